@@ -1,0 +1,140 @@
+#include "lib/base/text.h"
+
+#define REPLACEMENT 0xfffdu
+#define HIGH_SURROGATE 0xd800u
+#define LOW_SURROGATE 0xdc00u
+#define SURROGATES_END 0xe000u
+#define FIRST_ASTRAL 0x10000u
+#define LAST_CODE_POINT 0x10ffffu
+
+static bool is_surrogate(uint32_t code) {
+    return code >= HIGH_SURROGATE && code < SURROGATES_END;
+}
+
+static bool is_continuation(uint8_t byte) {
+    return (byte & 0xc0) == 0x80;
+}
+
+static uint32_t next_utf8(nt_cursor *cursor) {
+    static const uint32_t least[] = {0, 0x80, 0x800, FIRST_ASTRAL};
+    uint32_t code = nt_cursor_u8(cursor);
+
+    if (code < 0x80)
+        return code;
+    if (code < 0xc0 || code >= 0xf8)
+        return REPLACEMENT;
+
+    unsigned extra = 1U + (code >= 0xe0) + (code >= 0xf0);
+    code &= 0x3fU >> extra;
+    for (unsigned i = 0; i < extra; i++) {
+        if (!nt_cursor_left(cursor) || !is_continuation(*cursor->at))
+            return REPLACEMENT;
+        code = code << 6 | (nt_cursor_u8(cursor) & 0x3fU);
+    }
+    return code < least[extra] || code > LAST_CODE_POINT || is_surrogate(code) ? REPLACEMENT : code;
+}
+
+static uint32_t next_utf16(nt_cursor *cursor) {
+    uint32_t high = nt_cursor_u16(cursor);
+
+    if (!is_surrogate(high))
+        return cursor->failed ? REPLACEMENT : high;
+
+    nt_cursor ahead = *cursor;
+    uint32_t low = nt_cursor_u16(&ahead);
+    if (high >= LOW_SURROGATE || low < LOW_SURROGATE || low >= SURROGATES_END)
+        return REPLACEMENT;
+    *cursor = ahead;
+    return FIRST_ASTRAL + ((high - HIGH_SURROGATE) << 10) + (low - LOW_SURROGATE);
+}
+
+static inline void put_utf8(nt_buf *out, uint32_t code) {
+    static const uint8_t lead[] = {0, 0xc0, 0xe0, 0xf0};
+
+    if (code < 0x80) {
+        nt_buf_put_u8(out, (uint8_t)code);
+        return;
+    }
+
+    unsigned extra = 1U + (code >= 0x800) + (code >= FIRST_ASTRAL);
+    nt_buf_put_u8(out, (uint8_t)(lead[extra] | code >> (6 * extra)));
+    while (extra--)
+        nt_buf_put_u8(out, (uint8_t)(0x80 | ((code >> (6 * extra)) & 0x3f)));
+}
+
+/* C0 and C1 controls, line separators, and the marks that reorder what a person sees. */
+static bool is_control(uint32_t code) {
+    return code < 0x20 || (code >= 0x7f && code < 0xa0) || code == 0x61c || code == 0x200e ||
+           code == 0x200f || (code >= 0x2028 && code <= 0x202e) ||
+           (code >= 0x2066 && code <= 0x2069);
+}
+
+static void put_escaped(nt_buf *out, uint32_t code) {
+    if (!is_control(code))
+        put_utf8(out, code);
+    else if (code == '\n')
+        nt_buf_put_text(out, "\\n");
+    else if (code == '\r')
+        nt_buf_put_text(out, "\\r");
+    else if (code == '\t')
+        nt_buf_put_text(out, "\\t");
+    else
+        nt_buf_printf(out, "\\u%04x", code);
+}
+
+void nt_text_from_utf16(nt_buf *out, nt_span text) {
+    for (nt_cursor cursor = nt_cursor_over(text.data, text.size); nt_cursor_left(&cursor);)
+        put_utf8(out, next_utf16(&cursor));
+}
+
+void nt_text_to_utf16(nt_buf *out, nt_span text) {
+    for (nt_cursor cursor = nt_cursor_over(text.data, text.size); nt_cursor_left(&cursor);) {
+        uint32_t code = next_utf8(&cursor);
+
+        if (code >= FIRST_ASTRAL) {
+            nt_buf_put_u16(out, (uint16_t)(HIGH_SURROGATE + ((code - FIRST_ASTRAL) >> 10)));
+            code = LOW_SURROGATE + (code & 0x3ff);
+        }
+        nt_buf_put_u16(out, (uint16_t)(code ? code : REPLACEMENT));
+    }
+    nt_buf_put_u16(out, 0);
+}
+
+void nt_text_clean(nt_buf *out, nt_span text) {
+    for (nt_cursor cursor = nt_cursor_over(text.data, text.size); nt_cursor_left(&cursor);) {
+        uint32_t code = next_utf8(&cursor);
+        put_utf8(out, code ? code : REPLACEMENT);
+    }
+}
+
+char *nt_text_copy(nt_span text) {
+    nt_buf buf = {0};
+
+    nt_text_clean(&buf, text);
+    return nt_buf_steal_text(&buf);
+}
+
+nt_span nt_text_prefix(nt_span text, size_t limit) {
+    if (text.size <= limit)
+        return text;
+    while (limit && is_continuation(text.data[limit]))
+        limit--;
+    return (nt_span){text.data, limit};
+}
+
+void nt_text_printable(nt_buf *out, nt_span text) {
+    for (nt_cursor cursor = nt_cursor_over(text.data, text.size); nt_cursor_left(&cursor);)
+        put_escaped(out, next_utf8(&cursor));
+}
+
+void nt_text_json(nt_buf *out, nt_span text) {
+    nt_buf_put_u8(out, '"');
+    for (nt_cursor cursor = nt_cursor_over(text.data, text.size); nt_cursor_left(&cursor);) {
+        uint32_t code = next_utf8(&cursor);
+
+        if (code == '"' || code == '\\')
+            nt_buf_put_u8(out, '\\');
+        put_escaped(out, code);
+    }
+    nt_buf_put_u8(out, '"');
+}

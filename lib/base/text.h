@@ -1,0 +1,28 @@
+/*
+ * Text from traced processes. Nothing here trusts its input: whatever is not valid in the source
+ * encoding becomes U+FFFD, so the output is always valid.
+ */
+#pragma once
+
+#include "lib/base/buf.h"
+
+/* Appends UTF-16LE `text` as UTF-8. */
+void nt_text_from_utf16(nt_buf *out, nt_span text);
+
+/* Appends UTF-8 `text` as UTF-16LE with a terminating zero unit. */
+void nt_text_to_utf16(nt_buf *out, nt_span text);
+
+/* Appends `text` as valid UTF-8 that holds no zero byte, and so is safe as a C string. */
+void nt_text_clean(nt_buf *out, nt_span text);
+
+/* nt_text_clean() into a string to free(); NULL when out of memory. */
+char *nt_text_copy(nt_span text);
+
+/* The longest prefix of `text` within `limit` bytes that does not split a character. */
+nt_span nt_text_prefix(nt_span text, size_t limit);
+
+/* Appends `text` for a terminal or a log line: control and bidirectional codes become escapes. */
+void nt_text_printable(nt_buf *out, nt_span text);
+
+/* Appends `text` as a quoted JSON string, which is also safe on a terminal. */
+void nt_text_json(nt_buf *out, nt_span text);

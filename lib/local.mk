@@ -1,0 +1,5 @@
+noinst_LIBRARIES += libnettrace.a
+libnettrace_a_SOURCES =
+LIB_LIBS = libnettrace.a $(XXHASH_LIBS) $(ZSTD_LIBS) $(ZLIB_LIBS) $(JANSSON_LIBS) -lm
+
+include lib/base/local.mk

@@ -1,0 +1,3 @@
+unit_tests_SOURCES += \
+	tests/unit/lib/base/test-bytes.c \
+	tests/unit/lib/base/test-containers.c

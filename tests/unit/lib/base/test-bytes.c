@@ -1,0 +1,65 @@
+#include "lib/base/buf.h"
+#include "lib/base/clock.h"
+#include "lib/base/text.h"
+#include "tests/unit/test.h"
+
+TEST(bytes, variable_length_numbers_round_trip) {
+    NT_CLEANUP(nt_buf_deinit) nt_buf buf = {0};
+    uint64_t seed = 2;
+
+    for (unsigned i = 0; i < 1000; i++) {
+        uint64_t value = test_random(&seed, 0) >> (i % 64);
+
+        nt_buf_clear(&buf);
+        nt_buf_put_varuint(&buf, value);
+        nt_buf_put_varint(&buf, (int64_t)~value);
+        nt_cursor cursor = nt_cursor_over(buf.data, buf.size);
+        CHECK_INT(nt_cursor_varuint(&cursor), value);
+        CHECK_INT(nt_cursor_varint(&cursor), ~value);
+        CHECK(!cursor.failed && !nt_cursor_left(&cursor));
+    }
+}
+
+TEST(bytes, a_read_past_the_end_fails_for_good) {
+    nt_cursor cursor = nt_cursor_over("abc", 3);
+
+    CHECK_INT(nt_cursor_u32(&cursor), 0);
+    CHECK_INT(nt_cursor_u8(&cursor), 0);
+    CHECK(cursor.failed);
+}
+
+TEST(text, utf16_round_trips_and_lone_surrogates_are_replaced) {
+    NT_CLEANUP(nt_buf_deinit) nt_buf wide = {0};
+    NT_CLEANUP(nt_buf_deinit) nt_buf narrow = {0};
+
+    nt_text_to_utf16(&wide, nt_span_of("aé€😀"));
+    CHECK_BYTES(nt_buf_span(&wide), BYTES("a\0\xe9\0\xac\x20\x3d\xd8\x00\xde\0\0"));
+    nt_text_from_utf16(&narrow, (nt_span){wide.data, wide.size - 2});
+    nt_text_from_utf16(&narrow, BYTES("\x3d\xd8z\0"));
+    CHECK_TEXT(nt_buf_text(&narrow), "aé€😀\uFFFDz");
+}
+
+TEST(text, controls_never_come_out_raw) {
+    NT_CLEANUP(nt_buf_deinit) nt_buf out = {0};
+
+    nt_text_printable(&out, BYTES("\x1b[2J\n\xc2\x9b\xff"));
+    nt_text_json(&out, BYTES("\"\\\0"));
+    CHECK_TEXT(nt_buf_text(&out), "\\u001b[2J\\n\\u009b\uFFFD\"\\\"\\\\\\u0000\"");
+}
+
+TEST(clock, dates_convert_both_ways) {
+    nt_date date = {.year = 2026, .month = 12, .day = 25, .hour = 3, .minute = 12, .nanosecond = 5};
+    char text[NT_RFC3339_SIZE];
+    int64_t utc = 0;
+
+    CHECK(nt_date_to_utc(&date, &utc));
+    CHECK_TEXT(nt_time_rfc3339(utc, text), "2026-12-25T03:12:00.000000005Z");
+    CHECK_TEXT(nt_time_rfc3339(-1, text), "1969-12-31T23:59:59.999999999Z");
+    CHECK(!nt_date_to_utc(&(nt_date){.year = 2026, .month = 2, .day = 30}, &utc));
+}
+
+TEST(clock, ticks_convert_without_overflow) {
+    CHECK_INT(nt_time_from_ticks(INT64_C(31536000000000001), 10000000),
+              INT64_C(3153600000000000100));
+    CHECK_INT(nt_time_from_ticks(INT64_MAX, 1), NT_TIME_MAX);
+}
