@@ -8,3 +8,4 @@ unit_tests_SOURCES = \
 	tests/unit/test.h
 
 include tests/unit/lib/base/local.mk
+include tests/unit/lib/store/local.mk

@@ -1,0 +1,101 @@
+#include "lib/store/compress.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+#include <zstd.h>
+
+#include "lib/store/file.h"
+
+#define COMPRESSION_LEVEL 3
+#define CHUNK_SIZE (128 * NT_KIB)
+
+typedef struct compressor {
+    ZSTD_CCtx *context;
+    uint8_t input[CHUNK_SIZE];
+    uint8_t output[CHUNK_SIZE];
+} compressor;
+
+/* Takes `size` bytes of input; none ends the frame. */
+static int compress_chunk(compressor *state, size_t size, nt_sink sink, nt_error *error) {
+    ZSTD_inBuffer in = {state->input, size, 0};
+    size_t unflushed;
+
+    do {
+        ZSTD_outBuffer out = {state->output, sizeof(state->output), 0};
+
+        unflushed =
+            ZSTD_compressStream2(state->context, &out, &in, size ? ZSTD_e_continue : ZSTD_e_end);
+        if (ZSTD_isError(unflushed))
+            return nt_fail(error, -EIO, "cannot compress: %s", ZSTD_getErrorName(unflushed));
+
+        int result = out.pos ? sink.write(sink.context, out.dst, out.pos) : 0;
+        if (result < 0)
+            return nt_fail_errno(error, result, "cannot write the compressed copy");
+    } while (size ? in.pos < in.size : unflushed > 0);
+    return 0;
+}
+
+static int compress_all(compressor *state, int fd, nt_sink sink, nt_error *error) {
+    ZSTD_CCtx_setParameter(state->context, ZSTD_c_compressionLevel, COMPRESSION_LEVEL);
+    ZSTD_CCtx_setParameter(state->context, ZSTD_c_checksumFlag, 1);
+    for (;;) {
+        ssize_t got = nt_file_read(fd, state->input, sizeof(state->input));
+
+        if (got < 0)
+            return nt_fail_errno(error, (int)got, "cannot read");
+        int result = compress_chunk(state, (size_t)got, sink, error);
+        if (result < 0 || got == 0)
+            return result;
+    }
+}
+
+int nt_compress(int fd, nt_sink sink, nt_error *error) {
+    compressor *state = malloc(sizeof(*state));
+
+    if (!state)
+        return nt_fail_memory(error);
+    state->context = ZSTD_createCCtx();
+
+    int result = state->context ? compress_all(state, fd, sink, error) : nt_fail_memory(error);
+    ZSTD_freeCCtx(state->context);
+    free(state);
+    return result;
+}
+
+static int compress_into(int fd, int directory_fd, const char *name, nt_error *error) {
+    NT_CLEANUP(nt_draft_deinit) nt_draft draft = {0};
+    struct stat status;
+    int result = nt_draft_begin(&draft, directory_fd, name);
+
+    if (result < 0)
+        return nt_fail_errno(error, result, "cannot create the compressed copy");
+    result = nt_compress(fd, nt_file_sink(&draft.fd), error);
+    if (result < 0)
+        return result;
+
+    /* The time of a trace says when it was finished, and ages are counted from it. */
+    if (fstat(fd, &status) < 0 ||
+        futimens(draft.fd, (struct timespec[]){status.st_atim, status.st_mtim}) < 0)
+        return nt_fail_errno(error, -errno, "cannot date the compressed copy");
+    result = nt_draft_commit(&draft);
+    return result < 0 ? nt_fail_errno(error, result, "cannot finish the compressed copy") : 0;
+}
+
+int nt_compress_trace(int directory_fd, const nt_stem *stem, nt_error *error) {
+    char plain[NT_SPOOL_NAME_SIZE];
+    char compressed[NT_SPOOL_NAME_SIZE];
+    NT_CLEANUP(nt_file_close)
+    int fd = nt_file_open(directory_fd, nt_spool_name(stem, NT_SPOOL_TRACE, plain), 0);
+
+    if (fd < 0)
+        return nt_fail_errno(error, fd, "cannot open %s", plain);
+
+    nt_spool_name(stem, NT_SPOOL_COMPRESSED, compressed);
+    int result = compress_into(fd, directory_fd, compressed, error);
+    if (result < 0)
+        return nt_error_prefix(error, result, "%s", plain);
+    if (unlinkat(directory_fd, plain, 0) < 0 && errno != ENOENT)
+        return nt_fail_errno(error, -errno, "cannot remove %s", plain);
+    return 0;
+}

@@ -1,0 +1,96 @@
+/*
+ * What one destination has received, and how shipping to it goes. The shipper keeps one file,
+ * NAME.receipts, for each [ship NAME] in a folder of its own, and replaces it whole. The daemon
+ * reads the files of the destinations in its configuration, to delete shipped traces first and to
+ * report the backlog. docs/shipping.md describes the format.
+ *
+ * The shipper talks to the network, so its files are not trusted: the reader follows no link,
+ * blocks on no FIFO, holds bounded memory, and lets only printable text through. False receipts can
+ * change the order of deletion and the reported figures, and nothing else.
+ */
+#pragma once
+
+#include "lib/base/buf.h"
+#include "lib/store/names.h"
+
+#define NT_RECEIPTS_DIRECTORY LOCALSTATEDIR "/lib/nettrace-ship"
+#define NT_RECEIPTS_MAX_STEMS 100000
+
+/* The shipper saves at least this often, so much older receipts mean that it is not running. */
+#define NT_RECEIPTS_HEARTBEAT_SECONDS 60
+
+/* The parts of an entry of the spool, as bits. */
+enum {
+    NT_PART_SUMMARY = 1,
+    NT_PART_TRACE = 2,
+};
+
+/* What a destination takes, as bits. */
+enum {
+    NT_TAKES_SUMMARIES = 1,
+    NT_TAKES_SNAPSHOTS = 2, /* traces that are pinned */
+    NT_TAKES_TRACES = 4,    /* pinned or not */
+    NT_TAKES_ALL = 7,
+};
+
+/* Every figure is zero or more. Times are UTC, and zero for "never" or "none". */
+typedef struct nt_ship_status {
+    int64_t updated;
+    int64_t backlog_files;  /* traces and summaries still to send */
+    int64_t backlog_bytes;  /* their size in the spool */
+    int64_t backlog_oldest; /* when the oldest of them was finished */
+    int64_t shipped_files;  /* this and the next two only grow, also across restarts */
+    int64_t shipped_bytes;  /* as sent */
+    int64_t failures;
+    int64_t failures_in_a_row;
+    int64_t last_success;
+    int64_t last_failure;
+    char last_error[400];
+} nt_ship_status;
+
+typedef struct nt_receipt {
+    nt_stem stem;
+    unsigned parts;
+} nt_receipt;
+
+/* Zeroed receipts are empty and ready. */
+typedef struct nt_receipts {
+    int64_t target; /* a digest of the destination's address: they hold for no other */
+    nt_ship_status status;
+    NT_ARRAY(nt_receipt) stems; /* ordered by nt_stem_compare() */
+} nt_receipts;
+
+void nt_receipts_deinit(nt_receipts *receipts);
+
+/* The parts of `stem` that the destination has. */
+unsigned nt_receipts_held(const nt_receipts *receipts, const nt_stem *stem);
+
+/*
+ * The parts of `entry` that a destination which `takes` these wants and does not have: none means
+ * shipped, or not wanted. An unfinished trace owes nothing yet, and a pin can make one owe again.
+ */
+unsigned nt_receipts_owed(const nt_receipts *receipts, unsigned takes, const nt_spool_entry *entry);
+
+/* Sets the backlog in `receipts->status`. It needs no running shipper to be right. */
+void nt_receipts_count_backlog(nt_receipts *receipts, unsigned takes,
+                               const nt_spool_listing *listing);
+
+/* Records `parts` as received. -E2BIG past NT_RECEIPTS_MAX_STEMS. */
+int nt_receipts_add(nt_receipts *receipts, const nt_stem *stem, unsigned parts);
+
+/* Forgets the stems that have no file in the spool any more. */
+void nt_receipts_prune(nt_receipts *receipts, const nt_spool_listing *listing, int spool_fd);
+
+void nt_receipts_set_error(nt_receipts *receipts, const char *message);
+
+void nt_receipts_format(const nt_receipts *receipts, nt_buf *out);
+int nt_receipts_save(const nt_receipts *receipts, int directory_fd, const char *name,
+                     nt_error *error);
+
+/*
+ * Each replaces `receipts`, and leaves them empty on failure, which reads as "nothing is shipped".
+ * -ENOENT: the shipper has not run yet. -EPROTONOSUPPORT: a later version wrote them.
+ */
+int nt_receipts_parse(nt_receipts *receipts, nt_span text, nt_error *error);
+int nt_receipts_load(nt_receipts *receipts, const char *directory, const char *name,
+                     nt_error *error);

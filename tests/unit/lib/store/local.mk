@@ -1,0 +1,6 @@
+unit_tests_SOURCES += \
+	tests/unit/lib/store/scratch.c \
+	tests/unit/lib/store/scratch.h \
+	tests/unit/lib/store/test-compress.c \
+	tests/unit/lib/store/test-names.c \
+	tests/unit/lib/store/test-receipts.c
