@@ -21,3 +21,4 @@ EXTRA_DIST = LICENSE .clang-format
 include lib/local.mk
 
 include tests/unit/local.mk
+include scripts/local.mk

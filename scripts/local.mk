@@ -1,0 +1,11 @@
+EXTRA_DIST += \
+	.clang-tidy \
+	.editorconfig \
+	.flake8 \
+	pyproject.toml \
+	scripts/build \
+	scripts/build-dotnet \
+	scripts/common.sh \
+	scripts/deps \
+	scripts/install-deps \
+	scripts/lint
