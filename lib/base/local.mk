@@ -10,6 +10,8 @@ libnettrace_a_SOURCES += \
 	lib/base/dict.h \
 	lib/base/error.c \
 	lib/base/error.h \
+	lib/base/idmap.c \
+	lib/base/idmap.h \
 	lib/base/list.h \
 	lib/base/macros.h \
 	lib/base/map.c \

@@ -107,6 +107,17 @@ void nt_text_clean(nt_buf *out, nt_span text) {
     }
 }
 
+void nt_text_put_string(nt_buf *out, nt_span text) {
+    size_t start = out->size;
+
+    /* The length comes first, and only cleaning tells it. */
+    nt_text_clean(out, text);
+    size_t size = out->size - start;
+    out->size = start;
+    nt_buf_put_varuint(out, size);
+    nt_text_clean(out, text);
+}
+
 char *nt_text_copy(nt_span text) {
     nt_buf buf = {0};
 
@@ -137,4 +148,19 @@ void nt_text_json(nt_buf *out, nt_span text) {
         put_escaped(out, code);
     }
     nt_buf_put_u8(out, '"');
+}
+
+bool nt_text_to_number(nt_span text, uint64_t *number) {
+    uint64_t value = 0;
+
+    for (size_t i = 0; i < text.size; i++) {
+        unsigned digit = text.data[i] - (unsigned)'0';
+
+        if (digit > 9 || __builtin_mul_overflow(value, 10, &value) ||
+            __builtin_add_overflow(value, digit, &value))
+            return false;
+    }
+    if (text.size)
+        *number = value;
+    return text.size > 0;
 }

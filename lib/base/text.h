@@ -15,6 +15,9 @@ void nt_text_to_utf16(nt_buf *out, nt_span text);
 /* Appends `text` as valid UTF-8 that holds no zero byte, and so is safe as a C string. */
 void nt_text_clean(nt_buf *out, nt_span text);
 
+/* nt_text_clean(), after its length as a varuint. */
+void nt_text_put_string(nt_buf *out, nt_span text);
+
 /* nt_text_clean() into a string to free(); NULL when out of memory. */
 char *nt_text_copy(nt_span text);
 
@@ -26,3 +29,6 @@ void nt_text_printable(nt_buf *out, nt_span text);
 
 /* Appends `text` as a quoted JSON string, which is also safe on a terminal. */
 void nt_text_json(nt_buf *out, nt_span text);
+
+/* Reads text that is all decimal digits and fits 64 bits. */
+bool nt_text_to_number(nt_span text, uint64_t *number);

@@ -1,0 +1,152 @@
+#include "lib/nettrace/header.h"
+
+#include <stdio.h>
+#include <stdlib.h>
+
+#include "lib/base/text.h"
+#include "lib/nettrace/format.h"
+
+void nt_header_deinit(nt_header *header) {
+    for (size_t i = 0; i < header->pairs.count; i++) {
+        free(header->pairs.items[i].key);
+        free(header->pairs.items[i].value);
+    }
+    free(header->pairs.items);
+    *header = (nt_header){0};
+}
+
+static nt_pair *find(const nt_header *header, const char *key) {
+    for (size_t i = 0; i < header->pairs.count; i++)
+        if (strcmp(header->pairs.items[i].key, key) == 0)
+            return &header->pairs.items[i];
+    return NULL;
+}
+
+const char *nt_header_get(const nt_header *header, const char *key) {
+    const nt_pair *pair = find(header, key);
+    return pair ? pair->value : NULL;
+}
+
+int nt_header_set(nt_header *header, nt_span key, nt_span value) {
+    nt_pair pair = {nt_text_copy(key), nt_text_copy(value)};
+    nt_pair *earlier = pair.key ? find(header, pair.key) : NULL;
+    int r = 0;
+
+    if (earlier && pair.value) {
+        nt_pair replaced = *earlier;
+        *earlier = pair;
+        pair = replaced;
+    } else if (pair.key && pair.value && NT_ARRAY_PUSH(&header->pairs, pair)) {
+        return 0;
+    } else {
+        r = -ENOMEM;
+    }
+    free(pair.key);
+    free(pair.value);
+    return r;
+}
+
+int nt_header_copy(nt_header *copy, const nt_header *header) {
+    int r = 0;
+
+    *copy = *header;
+    memset(&copy->pairs, 0, sizeof(copy->pairs));
+    for (size_t i = 0; r == 0 && i < header->pairs.count; i++)
+        r = nt_header_set(copy, nt_span_of(header->pairs.items[i].key),
+                          nt_span_of(header->pairs.items[i].value));
+    return r;
+}
+
+static int read_clock(nt_header *header, nt_cursor *block) {
+    nt_date date;
+
+    date.year = nt_cursor_u16(block);
+    date.month = nt_cursor_u16(block);
+    date.weekday = nt_cursor_u16(block);
+    date.day = nt_cursor_u16(block);
+    date.hour = nt_cursor_u16(block);
+    date.minute = nt_cursor_u16(block);
+    date.second = nt_cursor_u16(block);
+    int64_t nanosecond = nt_cursor_u16(block) * NT_MILLISECOND;
+    date.nanosecond = (int)NT_MIN(nanosecond, NT_SECOND);
+
+    int64_t ticks = (int64_t)nt_cursor_u64(block);
+    header->frequency = (int64_t)nt_cursor_u64(block);
+    header->pointer_size = nt_cursor_u32(block);
+    if (block->failed || header->frequency <= 0 || !nt_date_to_utc(&date, &header->clock.utc) ||
+        (header->pointer_size != sizeof(uint32_t) && header->pointer_size != sizeof(uint64_t)))
+        return -EBADMSG;
+    header->clock.time = nt_time_from_ticks(ticks, header->frequency);
+    return 0;
+}
+
+static int read_number_v5(nt_header *header, nt_cursor *block, const char *key) {
+    char text[16];
+
+    snprintf(text, sizeof(text), "%u", nt_cursor_u32(block));
+    return nt_header_set(header, nt_span_of(key), nt_span_of(text));
+}
+
+static int read_pairs_v5(nt_header *header, nt_cursor *block) {
+    static const char *const keys[] = {NT_KEY_PROCESS_ID, NT_KEY_PROCESSORS, NT_KEY_SAMPLING_RATE};
+    int r = 0;
+
+    for (size_t i = 0; r == 0 && i < NT_COUNT(keys); i++)
+        r = read_number_v5(header, block, keys[i]);
+    return r;
+}
+
+static int read_pairs_v6(nt_header *header, nt_cursor *block) {
+    uint32_t count = nt_cursor_u32(block);
+    int r = count > NT_LIMIT_HEADER_PAIRS ? -E2BIG : 0;
+
+    for (; r == 0 && count && !block->failed; count--) {
+        nt_span key = nt_cursor_string(block);
+        nt_span value = nt_cursor_string(block);
+
+        if (key.size + value.size > NT_LIMIT_NAME)
+            return -E2BIG;
+        r = nt_header_set(header, key, value);
+    }
+    return r;
+}
+
+int nt_header_read(nt_header *header, nt_cursor *block) {
+    int r = read_clock(header, block);
+
+    if (r == 0)
+        r = header->version >= NT_V6_MAJOR ? read_pairs_v6(header, block)
+                                           : read_pairs_v5(header, block);
+    if (r < 0)
+        return r;
+
+    const char *pid = nt_header_get(header, NT_KEY_PROCESS_ID);
+    if (pid)
+        nt_text_to_number(nt_span_of(pid), &header->pid);
+    return block->failed ? -EBADMSG : 0;
+}
+
+void nt_header_write_clock(nt_buf *out, const nt_header *header) {
+    nt_date date = nt_date_from_utc(header->clock.utc);
+    const int parts[] = {
+        date.year, date.month,  date.weekday, date.day,
+        date.hour, date.minute, date.second,  (int)(date.nanosecond / NT_MILLISECOND)};
+
+    for (size_t i = 0; i < NT_COUNT(parts); i++)
+        nt_buf_put_u16(out, (uint16_t)parts[i]);
+    nt_buf_put_u64(out, (uint64_t)(header->clock.time - date.nanosecond % NT_MILLISECOND));
+    nt_buf_put_u64(out, NT_SECOND);
+    nt_buf_put_u32(out, header->pointer_size);
+}
+
+void nt_header_write_v6(nt_buf *out, const nt_header *header) {
+    nt_header_write_clock(out, header);
+    nt_buf_put_u32(out, (uint32_t)header->pairs.count);
+    for (size_t i = 0; i < header->pairs.count; i++) {
+        const nt_pair *pair = &header->pairs.items[i];
+        nt_span key = nt_text_prefix(nt_span_of(pair->key), NT_LIMIT_NAME);
+
+        nt_buf_put_string(out, key);
+        nt_buf_put_string(out, nt_text_prefix(nt_span_of(pair->value), NT_LIMIT_NAME - key.size));
+    }
+}

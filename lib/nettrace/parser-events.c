@@ -1,0 +1,262 @@
+#include <inttypes.h>
+
+#include "lib/nettrace/parser-private.h"
+
+#define HEAD_ALL 0xff
+#define HEAD_ACTIVITIES (NT_HEAD_LABELS | NT_HEAD_V5_RELATED_ACTIVITY)
+#define HEAD_REFERENCES                                                                            \
+    (NT_HEAD_METADATA | NT_HEAD_CAPTURE | NT_HEAD_THREAD | NT_HEAD_STACK | HEAD_ACTIVITIES)
+
+/* A row's header. A compressed one holds only what changed since the previous row's. */
+struct head {
+    uint32_t metadata_id;
+    uint32_t sequence;
+    uint64_t capture;
+    uint64_t thread;
+    uint32_t processor;
+    uint32_t stack_id;
+    uint64_t ticks;
+    uint32_t labels_id;
+    uint32_t size;
+    nt_guid activity;
+    nt_guid related_activity;
+};
+
+/* These two return NT_HEAD_ flags. The loop that calls them is the parser's hot path. */
+static inline __attribute__((always_inline)) unsigned read_compressed(nt_cursor *rows, bool v6,
+                                                                      struct head *head) {
+    unsigned flags = nt_cursor_u8(rows);
+
+    if (flags & NT_HEAD_METADATA)
+        head->metadata_id = nt_cursor_varuint32(rows);
+    if (flags & NT_HEAD_CAPTURE) {
+        head->sequence += nt_cursor_varuint32(rows);
+        head->capture = nt_cursor_varuint(rows);
+        head->processor = (uint32_t)nt_cursor_varuint(rows);
+    }
+    head->sequence++;
+    if (flags & NT_HEAD_THREAD)
+        head->thread = nt_cursor_varuint(rows);
+    if (flags & NT_HEAD_STACK)
+        head->stack_id = nt_cursor_varuint32(rows);
+    head->ticks += nt_cursor_varuint(rows);
+    if (flags & HEAD_ACTIVITIES) {
+        if (v6 && (flags & NT_HEAD_LABELS))
+            head->labels_id = nt_cursor_varuint32(rows);
+        if (!v6 && (flags & NT_HEAD_LABELS))
+            nt_cursor_copy(rows, &head->activity, NT_GUID_SIZE);
+        if (!v6 && (flags & NT_HEAD_V5_RELATED_ACTIVITY))
+            nt_cursor_copy(rows, &head->related_activity, NT_GUID_SIZE);
+    }
+    if (flags & NT_HEAD_SIZE)
+        head->size = nt_cursor_varuint32(rows);
+    return flags;
+}
+
+static inline __attribute__((always_inline)) unsigned read_plain(nt_cursor *rows, bool v6,
+                                                                 struct head *head) {
+    nt_cursor_u32(rows); /* the row's size, which the payload's size repeats */
+
+    uint32_t word = nt_cursor_u32(rows);
+    head->metadata_id = word & ~NT_PLAIN_SORTED;
+    head->sequence = nt_cursor_u32(rows);
+    head->thread = nt_cursor_u64(rows);
+    head->capture = nt_cursor_u64(rows);
+    head->processor = nt_cursor_u32(rows);
+    head->stack_id = nt_cursor_u32(rows);
+    head->ticks = nt_cursor_u64(rows);
+    if (v6) {
+        head->labels_id = nt_cursor_u32(rows);
+    } else {
+        nt_cursor_copy(rows, &head->activity, NT_GUID_SIZE);
+        nt_cursor_copy(rows, &head->related_activity, NT_GUID_SIZE);
+    }
+    head->size = nt_cursor_u32(rows);
+    return word & NT_PLAIN_SORTED ? HEAD_ALL : HEAD_ALL & ~NT_HEAD_SORTED;
+}
+
+static inline __attribute__((always_inline)) unsigned
+read_row(nt_cursor *rows, bool v6, bool compressed, struct head *head, nt_span *payload) {
+    unsigned flags = compressed ? read_compressed(rows, v6, head) : read_plain(rows, v6, head);
+
+    *payload = nt_cursor_take(rows, head->size);
+    if (!compressed && !v6) {
+        /* Blocks and plain headers are multiples of the alignment, so only payloads need any. */
+        size_t padding = (0U - head->size) % NT_V5_ALIGNMENT;
+        nt_cursor_take(rows, NT_MIN(padding, nt_cursor_left(rows)));
+    }
+    return flags;
+}
+
+static int read_block_header(nt_parser *parser, nt_cursor *block, bool *compressed,
+                             nt_interval *times) {
+    size_t size = nt_cursor_u16(block);
+
+    *compressed = nt_cursor_u16(block) & NT_EVENT_BLOCK_COMPRESSED;
+    times->from = nt_time_from_ticks((int64_t)nt_cursor_u64(block), parser->header.frequency);
+    times->until = nt_time_from_ticks((int64_t)nt_cursor_u64(block), parser->header.frequency);
+    nt_cursor_take(block, size - NT_EVENT_BLOCK_HEADER_SIZE);
+    if (block->failed)
+        return nt_parser_fail_row(parser, -EBADMSG, parser->unit, "the header of a block");
+    return 0;
+}
+
+static int fail_undefined(nt_parser *parser, const uint8_t *at, const char *what, uint32_t id) {
+    return nt_parser_fail(parser, -EBADMSG, at, "%s %" PRIu32 " is not defined", what, id);
+}
+
+static int find_activities(nt_parser *parser, const struct head *head, nt_labels **result) {
+    nt_labels *labels = parser->activities;
+
+    *result = NULL;
+    if (nt_guid_is_zero(&head->activity) && nt_guid_is_zero(&head->related_activity))
+        return 0;
+    if (!labels || memcmp(&labels->activity, &head->activity, NT_GUID_SIZE) != 0 ||
+        memcmp(&labels->related_activity, &head->related_activity, NT_GUID_SIZE) != 0) {
+        nt_labels_unref(labels);
+        labels = parser->activities = nt_labels_new();
+        if (!labels)
+            return nt_fail_memory(parser->error);
+        labels->activity = head->activity;
+        labels->related_activity = head->related_activity;
+    }
+    *result = labels;
+    return 0;
+}
+
+static int find_labels(nt_parser *parser, const struct head *head, const uint8_t *at,
+                       nt_event *event) {
+    if (!parser->v6)
+        return find_activities(parser, head, &event->labels);
+    event->labels = head->labels_id ? nt_idmap_get(&parser->labels, head->labels_id) : NULL;
+    if (head->labels_id && !event->labels)
+        return fail_undefined(parser, at, "label list", head->labels_id);
+    return 0;
+}
+
+static int find_metadata(nt_parser *parser, const struct head *head, const uint8_t *at,
+                         nt_event *event) {
+    event->metadata = nt_idmap_get(&parser->metadata, head->metadata_id);
+    if (!event->metadata)
+        return fail_undefined(parser, at, "metadata id", head->metadata_id);
+    if (NT_UNLIKELY(event->metadata->unsettled))
+        nt_metadata_settle(event->metadata, event->payload);
+    if (NT_UNLIKELY(event->labels && event->labels->overrides.any))
+        return nt_parser_apply_overrides(parser, &event->metadata, &event->labels->overrides, at);
+    return 0;
+}
+
+/* Other readers take a stale stack id as no stack, so only a strict parser minds. */
+static int find_stack(nt_parser *parser, const struct head *head, const uint8_t *at,
+                      nt_event *event) {
+    nt_stack *stack = head->stack_id ? nt_idmap_get(&parser->stacks, head->stack_id) : NULL;
+
+    if (head->stack_id && !stack && parser->v6 && parser->options.strict)
+        return fail_undefined(parser, at, "stack id", head->stack_id);
+    event->stack = stack && stack->count ? stack : NULL;
+    return 0;
+}
+
+/* Looks up again only the references that `changed` names. */
+static int resolve(nt_parser *parser, const struct head *head, unsigned changed, const uint8_t *at,
+                   nt_event *event) {
+    int r = 0;
+
+    if (changed & HEAD_ACTIVITIES)
+        r = find_labels(parser, head, at, event);
+    if (r == 0 && (changed & (NT_HEAD_METADATA | HEAD_ACTIVITIES)))
+        r = find_metadata(parser, head, at, event);
+    if (r == 0 && (changed & NT_HEAD_STACK))
+        r = find_stack(parser, head, at, event);
+    if (r == 0 && (changed & NT_HEAD_THREAD)) {
+        r = nt_parser_find_thread(parser, head->thread, at, &event->thread);
+        if (r == 0)
+            event->thread->active = true;
+    }
+    if (r == 0 && (changed & NT_HEAD_CAPTURE)) {
+        r = nt_parser_find_thread(parser, head->capture, at, &event->capture);
+        if (r == 0)
+            event->capture->active = true;
+        event->processor = head->processor;
+    }
+    return r;
+}
+
+static int bridge_gap(nt_parser *parser, const nt_event *event, uint32_t sequence,
+                      const uint8_t *at) {
+    int r = nt_parser_checkpoint(parser, event->capture, sequence - 1, nt_event_true_time(event));
+
+    if (r == 0 && parser->v6 && parser->options.strict && event->capture->sequence != sequence - 1)
+        return nt_parser_fail(parser, -EBADMSG, at,
+                              "a thread's sequence number goes back to %" PRIu32, sequence);
+    return r;
+}
+
+static inline __attribute__((always_inline)) int read_rows(nt_parser *parser, nt_cursor *block,
+                                                           bool compressed) {
+    const int64_t frequency = parser->header.frequency;
+    const bool v6 = parser->v6;
+    nt_cursor rows = *block;
+    unsigned unknown = HEAD_REFERENCES;
+    nt_event event = {.time = parser->last_time};
+    struct head head = {0};
+    int r = 0;
+
+    while (r == 0 && nt_cursor_left(&rows)) {
+        const uint8_t *at = rows.at;
+        unsigned flags = read_row(&rows, v6, compressed, &head, &event.payload) | unknown;
+
+        if (NT_UNLIKELY(rows.failed || head.size > NT_LIMIT_PAYLOAD)) {
+            block->failed = rows.failed;
+            return nt_parser_fail_row(parser, rows.failed ? -EBADMSG : -E2BIG, at, "an event");
+        }
+        unknown = 0;
+        if ((flags & HEAD_REFERENCES) && (r = resolve(parser, &head, flags, at, &event)) < 0)
+            return r;
+        event.sorted = flags & NT_HEAD_SORTED;
+        event.time = frequency == NT_SECOND ? nt_time_clamp((int64_t)head.ticks)
+                                            : nt_time_from_ticks((int64_t)head.ticks, frequency);
+        if (NT_UNLIKELY(head.sequence != event.capture->sequence + 1) &&
+            (r = bridge_gap(parser, &event, head.sequence, at)) < 0)
+            return r;
+        event.capture->sequence = head.sequence;
+        r = parser->handler->event(parser->context, &event, parser->error);
+    }
+    parser->last_time = event.time;
+    return r;
+}
+
+int nt_parser_read_events(nt_parser *parser, nt_cursor *block) {
+    const nt_parser_handler *handler = parser->handler;
+    nt_interval times;
+    bool compressed;
+    int r = read_block_header(parser, block, &compressed, &times);
+
+    if (r == 0 && parser->options.strict && parser->v6 && !nt_cursor_left(block))
+        r = nt_parser_fail(parser, -EBADMSG, parser->unit, "an event block is empty");
+    if (r == 0 && handler->event_block)
+        r = handler->event_block(parser->context, times.from, times.until, parser->error);
+    if (r < 0 || !handler->event)
+        return r;
+    return compressed ? read_rows(parser, block, true) : read_rows(parser, block, false);
+}
+
+/* Before v6, metadata rows travel as the payloads of event rows. */
+int nt_parser_read_metadata_v5(nt_parser *parser, nt_cursor *block) {
+    nt_interval times;
+    bool compressed;
+    struct head head = {0};
+    int r = read_block_header(parser, block, &compressed, &times);
+
+    while (r == 0 && nt_cursor_left(block)) {
+        const uint8_t *at = block->at;
+        nt_span payload;
+
+        read_row(block, false, compressed, &head, &payload);
+        if (block->failed)
+            return nt_parser_fail_row(parser, -EBADMSG, at, "a metadata row");
+        r = nt_parser_add_metadata(parser,
+                                   (nt_cursor){payload.data, payload.data + payload.size, false});
+    }
+    return r;
+}

@@ -1,0 +1,43 @@
+/*
+ * Decodes a payload by its fields, one value at a time, allocating nothing.
+ *
+ * A caller that must not show half an event walks twice: first with no visitor, to see that the
+ * payload fits.
+ */
+#pragma once
+
+#include "lib/nettrace/metadata.h"
+
+typedef enum nt_value_kind {
+    NT_VALUE_BOOL,     /* number, as stored */
+    NT_VALUE_SIGNED,   /* integer */
+    NT_VALUE_UNSIGNED, /* number; pointers too */
+    NT_VALUE_REAL,     /* real */
+    NT_VALUE_FILETIME, /* integer: 100 ns units since 1601 */
+    NT_VALUE_UTF16,    /* bytes: a string, a character, or an array of characters */
+    NT_VALUE_UTF8,     /* bytes: the same */
+    NT_VALUE_GUID,     /* bytes */
+    NT_VALUE_DECIMAL,  /* bytes: System.Decimal as it lies in memory */
+    NT_VALUE_BEGIN_OBJECT,
+    NT_VALUE_END_OBJECT,
+    NT_VALUE_BEGIN_ARRAY, /* number: how many elements follow */
+    NT_VALUE_END_ARRAY,
+} nt_value_kind;
+
+typedef struct nt_value {
+    const nt_field *field; /* for an element of an array, the element type */
+    nt_value_kind kind;
+    union {
+        uint64_t number;
+        int64_t integer;
+        double real;
+    };
+    nt_span bytes; /* where a value that is not an object or an array lies in the payload */
+} nt_value;
+
+/* A negative result ends the walk and becomes its result. */
+typedef int (*nt_value_visitor)(void *context, const nt_value *value);
+
+/* Returns how many bytes the fields took, or -EBADMSG if the payload is too short for them. */
+int nt_payload_walk(nt_fields fields, nt_span payload, unsigned pointer_size,
+                    nt_value_visitor visit, void *context);

@@ -1,0 +1,204 @@
+#include "lib/nettrace/writer.h"
+
+#include <assert.h>
+
+/* A flags byte, seven 32-bit varuints and a 64-bit one, rounded up. */
+#define HEAD_SIZE_MAX 64
+
+/* Far enough below a block's limit for any one more row. */
+#define ROWS_SIZE_MAX (4 * NT_MIB)
+
+void nt_writer_deinit(nt_writer *writer) {
+    nt_buf_deinit(&writer->out);
+    nt_buf_deinit(&writer->metadata.rows);
+    nt_buf_deinit(&writer->threads.rows);
+    nt_buf_deinit(&writer->stacks.rows);
+    nt_buf_deinit(&writer->labels.rows);
+    nt_buf_deinit(&writer->events);
+    *writer = (nt_writer){0};
+}
+
+int nt_writer_status(const nt_writer *writer) {
+    bool failed = writer->out.failed || writer->events.failed || writer->metadata.rows.failed ||
+                  writer->threads.rows.failed || writer->stacks.rows.failed ||
+                  writer->labels.rows.failed;
+    return failed ? -ENOMEM : 0;
+}
+
+static size_t begin_block(nt_writer *writer) {
+    size_t start = writer->out.size;
+
+    nt_buf_put_u32(&writer->out, 0);
+    return start;
+}
+
+static void end_block(nt_writer *writer, size_t start, nt_block_kind kind) {
+    if (writer->out.failed)
+        return;
+
+    size_t size = writer->out.size - start - NT_V6_BLOCK_HEADER_SIZE;
+    uint32_t word = (uint32_t)size | (uint32_t)kind << NT_V6_BLOCK_SIZE_BITS;
+    assert(size <= NT_LIMIT_BLOCK);
+    nt_buf_patch(&writer->out, start, &word, sizeof(word));
+    writer->flushed += NT_V6_BLOCK_HEADER_SIZE + size;
+}
+
+void nt_writer_begin(nt_writer *writer, const nt_header *header) {
+    writer->pointer_size = header->pointer_size;
+    nt_buf_put_text(&writer->out, NT_MAGIC);
+    nt_buf_put_u32(&writer->out, 0);
+    nt_buf_put_u32(&writer->out, NT_V6_MAJOR);
+    nt_buf_put_u32(&writer->out, 0);
+    writer->flushed = NT_V6_STREAM_HEADER_SIZE;
+
+    size_t start = begin_block(writer);
+    nt_header_write_v6(&writer->out, header);
+    end_block(writer, start, NT_BLOCK_TRACE);
+}
+
+static void flush_table(nt_writer *writer, nt_writer_table *table, nt_block_kind kind) {
+    if (!table->rows.size)
+        return;
+
+    size_t start = begin_block(writer);
+    if (kind == NT_BLOCK_METADATA) {
+        nt_buf_put_u16(&writer->out, 0); /* the size of a header that has no use yet */
+    } else if (kind != NT_BLOCK_THREAD) {
+        nt_buf_put_u32(&writer->out, table->flushed_id + 1);
+        nt_buf_put_u32(&writer->out, table->last_id - table->flushed_id);
+    }
+    nt_buf_put_span(&writer->out, nt_buf_span(&table->rows));
+    end_block(writer, start, kind);
+    table->rows.size = 0;
+    table->flushed_id = table->last_id;
+}
+
+void nt_writer_flush(nt_writer *writer) {
+    flush_table(writer, &writer->metadata, NT_BLOCK_METADATA);
+    flush_table(writer, &writer->threads, NT_BLOCK_THREAD);
+    flush_table(writer, &writer->stacks, NT_BLOCK_STACK);
+    flush_table(writer, &writer->labels, NT_BLOCK_LABEL_LIST);
+    if (!writer->events.size)
+        return;
+
+    size_t start = begin_block(writer);
+    nt_buf_put_u16(&writer->out, NT_EVENT_BLOCK_HEADER_SIZE);
+    nt_buf_put_u16(&writer->out, NT_EVENT_BLOCK_COMPRESSED);
+    nt_buf_put_u64(&writer->out, (uint64_t)writer->first_time);
+    nt_buf_put_u64(&writer->out, (uint64_t)writer->previous.time);
+    nt_buf_put_span(&writer->out, nt_buf_span(&writer->events));
+    end_block(writer, start, NT_BLOCK_EVENT);
+    writer->events.size = 0;
+    writer->previous = (nt_writer_event){0};
+}
+
+static uint32_t next_id(nt_writer *writer, nt_writer_table *table) {
+    if (table->rows.size > ROWS_SIZE_MAX)
+        nt_writer_flush(writer);
+    return ++table->last_id;
+}
+
+static uint32_t add_row(nt_writer *writer, nt_writer_table *table, nt_span rest) {
+    uint8_t encoded[NT_VARUINT_MAX_SIZE];
+    uint32_t id = next_id(writer, table);
+    size_t id_size = (size_t)(nt_store_varuint(encoded, id) - encoded);
+
+    assert(id_size + rest.size <= NT_V6_ROW_SIZE_MAX);
+    nt_buf_put_u16(&table->rows, (uint16_t)(id_size + rest.size));
+    nt_buf_put(&table->rows, encoded, id_size);
+    nt_buf_put_span(&table->rows, rest);
+    return id;
+}
+
+uint32_t nt_writer_add_metadata(nt_writer *writer, nt_span row) {
+    return add_row(writer, &writer->metadata, row);
+}
+
+uint32_t nt_writer_add_thread(nt_writer *writer, nt_span info) {
+    return add_row(writer, &writer->threads, info);
+}
+
+uint32_t nt_writer_add_stack(nt_writer *writer, const nt_stack *stack) {
+    uint32_t id = next_id(writer, &writer->stacks);
+    nt_buf *rows = &writer->stacks.rows;
+
+    nt_buf_put_u32(rows, (uint32_t)(stack->count * writer->pointer_size));
+    if (writer->pointer_size == sizeof(uint64_t))
+        nt_buf_put(rows, stack->frames, stack->count * sizeof(uint64_t));
+    else
+        for (size_t i = 0; i < stack->count; i++)
+            nt_buf_put_u32(rows, (uint32_t)stack->frames[i]);
+    return id;
+}
+
+uint32_t nt_writer_add_labels(nt_writer *writer, nt_span list) {
+    uint32_t id = next_id(writer, &writer->labels);
+
+    nt_buf_put_span(&writer->labels.rows, list);
+    return id;
+}
+
+static inline uint8_t *store_if_changed(uint8_t *at, uint32_t value, uint32_t previous,
+                                        unsigned flag, unsigned *flags) {
+    if (value == previous)
+        return at;
+    *flags |= flag;
+    return nt_store_varuint(at, value);
+}
+
+void nt_writer_add_event(nt_writer *writer, const nt_writer_event *event, const void *payload) {
+    if (NT_UNLIKELY(writer->events.size > ROWS_SIZE_MAX))
+        nt_writer_flush(writer);
+
+    const nt_writer_event *previous = &writer->previous;
+    uint8_t *start = nt_buf_reserve(&writer->events, HEAD_SIZE_MAX + event->size);
+    unsigned flags = NT_HEAD_SORTED;
+
+    if (NT_UNLIKELY(!start))
+        return;
+    if (NT_UNLIKELY(!writer->events.size))
+        writer->first_time = event->time;
+
+    uint8_t *at = start + 1;
+    at = store_if_changed(at, event->metadata, previous->metadata, NT_HEAD_METADATA, &flags);
+    if (event->capture != previous->capture || event->sequence != previous->sequence + 1 ||
+        event->processor != previous->processor) {
+        flags |= NT_HEAD_CAPTURE;
+        at = nt_store_varuint(at, event->sequence - previous->sequence - 1);
+        at = nt_store_varuint(at, event->capture);
+        at = nt_store_varuint(at, event->processor);
+    }
+    at = store_if_changed(at, event->thread, previous->thread, NT_HEAD_THREAD, &flags);
+    at = store_if_changed(at, event->stack, previous->stack, NT_HEAD_STACK, &flags);
+    at = nt_store_varuint(at, (uint64_t)(event->time - previous->time));
+    at = store_if_changed(at, event->labels, previous->labels, NT_HEAD_LABELS, &flags);
+    at = store_if_changed(at, event->size, previous->size, NT_HEAD_SIZE, &flags);
+    *start = (uint8_t)flags;
+    if (event->size)
+        memcpy(at, payload, event->size);
+    writer->events.size += (size_t)(at - start) + event->size;
+    writer->previous = *event;
+}
+
+void nt_writer_sequence_point(nt_writer *writer, int64_t time,
+                              const nt_writer_checkpoint *checkpoints, size_t count) {
+    nt_writer_flush(writer);
+
+    size_t start = begin_block(writer);
+    nt_buf_put_u64(&writer->out, (uint64_t)time);
+    nt_buf_put_u32(&writer->out, NT_SEQUENCE_POINT_FLUSH_THREADS);
+    nt_buf_put_u32(&writer->out, (uint32_t)count);
+    for (size_t i = 0; i < count; i++) {
+        nt_buf_put_varuint(&writer->out, checkpoints[i].thread);
+        nt_buf_put_varuint(&writer->out, checkpoints[i].sequence);
+    }
+    end_block(writer, start, NT_BLOCK_SEQUENCE_POINT);
+    writer->threads.last_id = writer->threads.flushed_id = 0;
+    writer->stacks.last_id = writer->stacks.flushed_id = 0;
+    writer->labels.last_id = writer->labels.flushed_id = 0;
+}
+
+void nt_writer_end(nt_writer *writer) {
+    nt_writer_flush(writer);
+    end_block(writer, begin_block(writer), NT_BLOCK_END);
+}

@@ -1,0 +1,84 @@
+/*
+ * Encodes a NetTrace v6 stream from events that are already in time order. The caller defines
+ * metadata, threads, stacks and labels, and then writes events by the ids that it was given;
+ * lib/compose/ decides what to define and when.
+ *
+ * Whole blocks collect in `out`, which the caller empties as it likes. Running out of memory is
+ * sticky: check nt_writer_status() before using `out`. A zeroed nt_writer is ready to begin.
+ */
+#pragma once
+
+#include "lib/nettrace/event.h"
+#include "lib/nettrace/header.h"
+
+/* The ids of one event. Zero means no stack and no labels. */
+typedef struct nt_writer_event {
+    int64_t time; /* not negative, and not before the previous event's */
+    uint32_t metadata;
+    uint32_t thread;
+    uint32_t capture;
+    uint32_t sequence;
+    uint32_t processor;
+    uint32_t stack;
+    uint32_t labels;
+    uint32_t size;
+} nt_writer_event;
+
+typedef struct nt_writer_checkpoint {
+    uint32_t thread;
+    uint32_t sequence;
+} nt_writer_checkpoint;
+
+/* Definitions that wait to go out ahead of the next event block. */
+typedef struct nt_writer_table {
+    nt_buf rows;
+    uint32_t last_id;
+    uint32_t flushed_id;
+} nt_writer_table;
+
+typedef struct nt_writer {
+    nt_buf out;
+    uint64_t flushed; /* bytes ever put in `out` for this stream */
+    unsigned pointer_size;
+    nt_writer_table metadata, threads, stacks, labels;
+    nt_buf events;
+    nt_writer_event previous; /* in the open event block */
+    int64_t first_time;
+} nt_writer;
+
+/* Leaves it zeroed, and so ready to begin again. */
+void nt_writer_deinit(nt_writer *writer);
+
+void nt_writer_begin(nt_writer *writer, const nt_header *header);
+
+/* `row` is from nt_metadata_write_v6(). The id lasts for the whole stream. */
+uint32_t nt_writer_add_metadata(nt_writer *writer, nt_span row);
+
+/* `info` holds NT_THREAD_INFO_ entries. These three ids last until a sequence point. */
+uint32_t nt_writer_add_thread(nt_writer *writer, nt_span info);
+uint32_t nt_writer_add_stack(nt_writer *writer, const nt_stack *stack);
+/* `list` is from nt_labels_write(), and not empty. */
+uint32_t nt_writer_add_labels(nt_writer *writer, nt_span list);
+
+/* Every event is marked IsSorted: only then does TraceEvent notice a change of capture thread. */
+void nt_writer_add_event(nt_writer *writer, const nt_writer_event *event, const void *payload);
+
+/*
+ * Ends all threads, stacks and labels. Threads end by this flag and never by a RemoveThread
+ * block, which TraceEvent applies to the wrong thread.
+ */
+void nt_writer_sequence_point(nt_writer *writer, int64_t time,
+                              const nt_writer_checkpoint *checkpoints, size_t count);
+
+/* Moves everything written so far into `out`, as whole blocks. */
+void nt_writer_flush(nt_writer *writer);
+
+void nt_writer_end(nt_writer *writer);
+
+/* Bytes not yet in `out`. */
+static inline size_t nt_writer_pending(const nt_writer *writer) {
+    return writer->events.size + writer->metadata.rows.size + writer->threads.rows.size +
+           writer->stacks.rows.size + writer->labels.rows.size;
+}
+
+int nt_writer_status(const nt_writer *writer);
