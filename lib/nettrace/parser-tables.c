@@ -206,10 +206,10 @@ struct thread_info {
 };
 
 /* An entry of an unknown kind has no size, so the rest of the row goes with it. */
-static bool next_thread_info(nt_cursor *row, thread_info *info) {
+static bool next_thread_info(nt_cursor *row, struct thread_info *info) {
     if (!nt_cursor_left(row))
         return false;
-    *info = (thread_info){.kind = nt_cursor_u8(row)};
+    *info = (struct thread_info){.kind = nt_cursor_u8(row)};
     if (info->kind == NT_THREAD_INFO_KEY_VALUE)
         info->key = nt_cursor_string(row);
     if (info->kind == NT_THREAD_INFO_KEY_VALUE || info->kind == NT_THREAD_INFO_NAME)
@@ -224,7 +224,7 @@ static bool next_thread_info(nt_cursor *row, thread_info *info) {
 nt_span nt_thread_row_get(const nt_thread_row *row, const char *key) {
     nt_cursor cursor = nt_cursor_over(row->info.data, row->info.size);
 
-    for (thread_info info; next_thread_info(&cursor, &info);)
+    for (struct thread_info info; next_thread_info(&cursor, &info);)
         if (key ? info.kind == NT_THREAD_INFO_KEY_VALUE && nt_span_is(info.key, key)
                 : info.kind == NT_THREAD_INFO_NAME)
             return info.text;
@@ -275,7 +275,7 @@ static int read_thread(nt_parser *parser, nt_cursor *block) {
     int r = cursor.failed
                 ? -EBADMSG
                 : add_thread(parser, index, (nt_span){cursor.at, nt_cursor_left(&cursor)}, &row);
-    for (thread_info info; r == 0 && next_thread_info(&cursor, &info);) {
+    for (struct thread_info info; r == 0 && next_thread_info(&cursor, &info);) {
         if (info.kind == NT_THREAD_INFO_PID)
             row->pid = info.number;
         else if (info.kind == NT_THREAD_INFO_TID)
