@@ -22,3 +22,4 @@ include lib/local.mk
 
 include tests/unit/local.mk
 include scripts/local.mk
+include tests/e2e/local.mk

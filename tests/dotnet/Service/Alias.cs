@@ -1,0 +1,1 @@
+Service.Program.Main(args);

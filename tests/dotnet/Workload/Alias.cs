@@ -1,0 +1,1 @@
+return Workload.Program.Main(args);

@@ -1,0 +1,8 @@
+EXTRA_DIST += \
+	tests/README.md \
+	tests/dotnet \
+	tests/e2e
+
+# Whole folders are shipped, less what running the tests leaves in them.
+dist-hook:
+	find $(distdir) -name __pycache__ -prune -exec rm -rf {} +

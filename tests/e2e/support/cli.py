@@ -1,0 +1,18 @@
+"""The nettrace command."""
+
+import json
+import subprocess
+from typing import Any
+
+from .environment import built
+from .process import run
+
+
+def nettrace(*args: object, **options: Any) -> "subprocess.CompletedProcess[Any]":
+    """Runs it to its end; `options` are those of process.run(), such as `status` and `env`."""
+    return run(built("nettrace"), *args, **options)
+
+
+def nettrace_json(*args: object, **options: Any) -> Any:
+    """Runs it with --json, and returns what it printed."""
+    return json.loads(nettrace(*args, "--json", **options).stdout)

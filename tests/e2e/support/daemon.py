@@ -1,0 +1,73 @@
+"""nettraced, confined to a test's sandbox."""
+
+import signal
+from pathlib import Path
+from typing import Any, Optional
+
+from .environment import built
+from .process import Args, Env, Process
+from .sandbox import Sandbox
+from .wait import wait_for
+
+
+class Daemon(Process):
+    """A daemon that the test has not ended is stopped afterwards, and must then exit with 0."""
+
+    output: Path
+    control: Path
+    _end_seen = False
+
+    def wait(self) -> int:
+        status = super().wait()
+        self._end_seen = True
+        return status
+
+    def wait_recording(self, *processes: Process, count: int = 1) -> None:
+        """Returns once each process's sessions are running, for the `count`th time."""
+        for process in processes:
+            self.wait_log(rf"recording .* \(pid {process.pid}\)", count)
+
+    def files(self) -> list[Path]:
+        """The finished files, oldest first."""
+        found = [*self.output.glob("*.nettrace"), *self.output.glob("*.nettrace.zst")]
+        return sorted(found, key=lambda path: int(path.name.split("-")[-1].split(".")[0]))
+
+    def wait_files(self, count: int) -> list[Path]:
+        wait_for(lambda: len(self.files()) >= count, f"{count} finished files in {self.output}")
+        return self.files()
+
+    def stop(self, number: int = signal.SIGTERM) -> list[Path]:
+        """Stops it as an operator would, and returns its files."""
+        self.signal(number)
+        status = self.wait()
+        assert status == 0, f"nettraced ended with {status}:\n{self.log}"
+        return self.files()
+
+    def close(self) -> None:
+        try:
+            if not self._end_seen:
+                self.thaw()
+                self.stop()
+        finally:
+            super().close()
+
+
+def start_daemon(
+    sandbox: Sandbox,
+    *args: object,
+    output: Optional[Path] = None,
+    control: Optional[Path] = None,
+    socket_dir: Optional[Path] = None,
+    env: Env = None,
+    wrapper: Args = (),
+    **options: Any,
+) -> Daemon:
+    """Starts nettraced with `args`, and does not wait for anything. Daemons that run side by side
+    each need their own `output` and `control`."""
+    output = output or sandbox / "out"
+    control = control or sandbox / "ctl"
+    command = [*wrapper, built("nettraced"), "--output", output, "--control", control]
+    command += ["--socket-dir", socket_dir or sandbox.sockets, *args]
+    daemon = sandbox.start_as(Daemon, command, env, **options)
+    daemon.output, daemon.control = output, control
+    return daemon

@@ -1,0 +1,111 @@
+"""Real .NET processes to trace: tests/dotnet/Workload and tests/dotnet/Service."""
+
+import urllib.parse
+import urllib.request
+from pathlib import Path
+from typing import Any, Optional
+
+from . import dotnet
+from .process import Args, Env, Process
+from .sandbox import Sandbox
+from .wait import DEADLINE
+
+PROVIDER = "Test-Workload"
+SHAPES_PROVIDER = "Test-Shapes"
+
+# For --providers. On .NET Core 3.1 an EventSource that is enabled with no keywords stays silent.
+EVENTS = f"{PROVIDER}:0xFFFFFFFFFFFFFFFF:4,{SHAPES_PROVIDER}:0xFFFFFFFFFFFFFFFF:4"
+
+# A session needs this for Start and Stop events to carry activity ids.
+ACTIVITY_IDS = "System.Threading.Tasks.TplEventSource:0x80:4"
+
+
+class DotnetProcess(Process):
+    """`hello` is its first line: "pid" as it sees itself, and "runtime"."""
+
+    name: str
+    tmpdir: Path
+    hello: dict[str, Any]
+
+    def wait_ready(self) -> None:
+        self.hello = self.read_json()
+
+    @property
+    def socket(self) -> Path:
+        (path,) = self.tmpdir.glob(f"dotnet-diagnostic-{self.hello['pid']}-*-socket")
+        return path
+
+    def finish(self) -> None:
+        """Has it exit normally, which also makes the runtime flush and end its sessions."""
+        self.close_stdin()
+        assert self.wait() == 0, self.log
+
+
+class Workload(DotnetProcess):
+    def send(self, command: str, **keys: object) -> None:
+        words = [f"{key}={urllib.parse.quote(str(value))}" for key, value in keys.items()]
+        self.write_line(" ".join([command, *words]))
+
+    def receive(self) -> dict[str, Any]:
+        answer: dict[str, Any] = self.read_json()
+        assert "error" not in answer, answer["error"]
+        return answer
+
+    def run(self, command: str, **keys: object) -> dict[str, Any]:
+        """Runs a command of tests/dotnet/Workload/Commands/ to its end, and returns the answer."""
+        self.send(command, **keys)
+        return self.receive()
+
+
+class Service(DotnetProcess):
+    @property
+    def url(self) -> str:
+        return str(self.hello["url"])
+
+    def get(self, path: str, times: int = 1) -> bytes:
+        """Requests a path, and returns the last body."""
+        opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))
+        body = b""
+        for _ in range(times):
+            with opener.open(self.url + path, timeout=DEADLINE) as response:
+                body = response.read()
+        return body
+
+
+def _start(
+    kind: type[DotnetProcess],
+    sandbox: Sandbox,
+    runtime: Optional[int] = None,
+    *,
+    name: str = "",
+    args: Args = (),
+    env: Env = None,
+    wrapper: Args = (),
+    wait: bool = True,
+    **options: Any,
+) -> DotnetProcess:
+    command = [*wrapper, *dotnet.command(kind.__name__, runtime, name), *args]
+    process = sandbox.start_as(kind, command, env, **options)
+    process.name = name or kind.__name__
+    process.tmpdir = Path(str((env or {}).get("TMPDIR", sandbox.sockets)))
+    if wait:
+        process.wait_ready()
+        major = int(process.hello["runtime"].split(".")[0])
+        assert major == (runtime or dotnet.installed()), process.hello
+    return process
+
+
+def start_workload(sandbox: Sandbox, runtime: Optional[int] = None, **options: Any) -> Workload:
+    """Options: `name` (Billing, Orders or Search), `args`, `env`, `wrapper` (a command to run it
+    under), and `wait=False` for a process that starts suspended: call wait_ready() later."""
+    process = _start(Workload, sandbox, runtime, **options)
+    assert isinstance(process, Workload)
+    return process
+
+
+def start_service(sandbox: Sandbox, runtime: Optional[int] = None, **options: Any) -> Service:
+    """As start_workload(). Its names are Catalog, Checkout and Shipping; `args` are paths that it
+    keeps requesting from itself."""
+    process = _start(Service, sandbox, runtime, **options)
+    assert isinstance(process, Service)
+    return process
