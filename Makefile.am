@@ -12,6 +12,7 @@ ARFLAGS = cr
 
 bin_PROGRAMS =
 check_PROGRAMS =
+noinst_PROGRAMS =
 noinst_LIBRARIES =
 BUILT_SOURCES =
 CLEANFILES =
@@ -23,3 +24,4 @@ include lib/local.mk
 include tests/unit/local.mk
 include scripts/local.mk
 include tests/e2e/local.mk
+include tests/fake-runtime/local.mk

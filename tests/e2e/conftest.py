@@ -11,6 +11,7 @@ pytest.register_assert_rewrite("support")
 
 from support.daemon import start_daemon  # noqa: E402
 from support.environment import EVERYTHING  # noqa: E402
+from support.fake_runtime import start_fake_runtime  # noqa: E402
 from support.reader import VERSIONS, open_reader  # noqa: E402
 from support.sandbox import Sandbox  # noqa: E402
 from support.workload import start_service, start_workload  # noqa: E402
@@ -53,6 +54,12 @@ def workload(sandbox):
 def service(sandbox):
     """service(runtime=None, name=...) starts a Service and returns it once it listens."""
     return functools.partial(start_service, sandbox)
+
+
+@pytest.fixture
+def fake_runtime(sandbox):
+    """fake_runtime(count=..., fault=...) starts a fake runtime and returns it once it listens."""
+    return functools.partial(start_fake_runtime, sandbox)
 
 
 @pytest.fixture

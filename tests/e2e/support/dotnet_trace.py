@@ -33,7 +33,7 @@ def capture(sandbox: Sandbox, target: DotnetProcess, *args: object) -> Iterator[
     complete, rundown included, once the block has ended."""
     path = sandbox / f"capture-{len(sandbox.processes)}.nettrace"
     command = [*tool(), "collect", "--process-id", target.pid, "--output", path, *args]
-    env = {**ENV, "TMPDIR": target.tmpdir}
+    env = ENV | {"TMPDIR": target.tmpdir}
     collector = sandbox.start(*command, env=env, stdout=subprocess.DEVNULL)
 
     # It creates the file once the runtime has accepted the session.

@@ -53,13 +53,14 @@ class Process:
     def __init__(self, args: Args, log_path: Path, env: Env = None, **options: Any) -> None:
         self.args = [str(arg) for arg in args]
         self.log_path = log_path
+        self.env = environment(env)
         self._unread = b""
         with open(log_path, "ab") as log:
             options = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, **options}
             options.setdefault("stderr", log)
             self.popen: "subprocess.Popen[bytes]" = subprocess.Popen(
                 self.args,
-                env=environment(env),
+                env=self.env,
                 bufsize=0,
                 start_new_session=True,
                 **options,

@@ -24,11 +24,14 @@ class DotnetProcess(Process):
     """`hello` is its first line: "pid" as it sees itself, and "runtime"."""
 
     name: str
-    tmpdir: Path
     hello: dict[str, Any]
 
     def wait_ready(self) -> None:
         self.hello = self.read_json()
+
+    @property
+    def tmpdir(self) -> Path:
+        return Path(self.env["TMPDIR"])
 
     @property
     def socket(self) -> Path:
@@ -87,7 +90,6 @@ def _start(
     command = [*wrapper, *dotnet.command(kind.__name__, runtime, name), *args]
     process = sandbox.start_as(kind, command, env, **options)
     process.name = name or kind.__name__
-    process.tmpdir = Path(str((env or {}).get("TMPDIR", sandbox.sockets)))
     if wait:
         process.wait_ready()
         major = int(process.hello["runtime"].split(".")[0])
