@@ -1,4 +1,5 @@
 EXTRA_DIST += \
+	.ci/run \
 	.clang-tidy \
 	.editorconfig \
 	.flake8 \
@@ -8,4 +9,5 @@ EXTRA_DIST += \
 	scripts/common.sh \
 	scripts/deps \
 	scripts/install-deps \
-	scripts/lint
+	scripts/lint \
+	scripts/test
