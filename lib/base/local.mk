@@ -17,4 +17,6 @@ libnettrace_a_SOURCES += \
 	lib/base/map.c \
 	lib/base/map.h \
 	lib/base/text.c \
-	lib/base/text.h
+	lib/base/text.h \
+	lib/base/units.c \
+	lib/base/units.h
