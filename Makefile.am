@@ -2,6 +2,7 @@
 
 AM_CPPFLAGS = -include config.h -I$(top_srcdir) \
 	-DSYSCONFDIR='"$(sysconfdir)"' -DLOCALSTATEDIR='"$(localstatedir)"' \
+	-DRUNSTATEDIR='"$(runstatedir)"' \
 	$(UV_CFLAGS) $(SYSTEMD_CFLAGS) $(INIH_CFLAGS) $(JANSSON_CFLAGS) $(XXHASH_CFLAGS) \
 	$(ZSTD_CFLAGS) $(ZLIB_CFLAGS) $(CURL_CFLAGS) $(CUNIT_CFLAGS)
 AM_CFLAGS = -std=gnu11 -Wall -Wextra -Wconversion -Wshadow -Wformat=2 -Wundef -Wvla \
@@ -20,6 +21,7 @@ TESTS =
 EXTRA_DIST = LICENSE .clang-format
 
 include lib/local.mk
+include conf/local.mk
 
 include tests/unit/local.mk
 include scripts/local.mk

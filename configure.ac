@@ -1,4 +1,4 @@
-AC_PREREQ([2.69])
+AC_PREREQ([2.70])
 AC_INIT([nettraced], [0.1.0])
 AC_CONFIG_SRCDIR([lib/base/buf.c])
 AC_CONFIG_AUX_DIR([build-aux])
@@ -34,6 +34,14 @@ AC_ARG_ENABLE([sanitizers],
 AS_IF([test "x$enable_sanitizers" = xyes],
     [SANITIZER_CFLAGS="-fsanitize=address,undefined -fno-sanitize-recover=all -fno-omit-frame-pointer"])
 AC_SUBST([SANITIZER_CFLAGS])
+
+# A system-wide installation uses /etc, /var and /run unless told otherwise.
+AS_CASE([$prefix], [NONE | /usr | /usr/local], [
+    AS_IF([test "$sysconfdir" = '${prefix}/etc'], [sysconfdir=/etc])
+    AS_IF([test "$localstatedir" = '${prefix}/var'], [localstatedir=/var])
+])
+AS_IF([test "$localstatedir" = /var && test "$runstatedir" = '${localstatedir}/run'],
+    [runstatedir=/run])
 
 AC_CONFIG_FILES([Makefile])
 AC_OUTPUT

@@ -1,0 +1,183 @@
+/* How one process is recorded: its target, then its environment, then the defaults. */
+#include "conf/target.h"
+
+#include <strings.h>
+
+#include "lib/base/text.h"
+
+#define VARIABLE_MAX_SIZE 1024
+#define QUOTED_MAX_SIZE 60
+
+static bool target_matches(const conf_target *target, const conf_process *process) {
+    /* Every process has a name for "name = *" to match, even while we do not know it. */
+    return conf_list_passes(&target->name, process->name ? process->name : "") &&
+           conf_list_passes(&target->unit, process->unit) &&
+           (conf_list_passes(&target->user, process->user) ||
+            conf_list_passes(&target->user, process->uid)) &&
+           conf_list_passes(&target->container, process->container) &&
+           conf_list_passes(&target->command_line, process->command_line);
+}
+
+static const conf_target *find_target(const conf *config, const conf_process *process) {
+    const conf_target *target = NULL;
+
+    do
+        target = conf_next(config, &conf_target_kind, target);
+    while (target && !target_matches(target, process));
+    return target;
+}
+
+static bool lists(const conf_list *names, const char *name) {
+    for (size_t i = 0; i < names->count; i++)
+        if (strcasecmp(names->items[i], name) == 0)
+            return true;
+    return false;
+}
+
+static bool may_choose(const conf *config, const char *name) {
+    const conf_profile *profile = conf_profile_find(config, name, NULL);
+
+    return profile && (profile->section.place.layer != CONF_LAYER_DEFAULT ||
+                       lists(&config->discovery->allow_profiles, name));
+}
+
+static int warn_ignored(conf_decision *out, const char *name) {
+    nt_buf text = {0};
+
+    nt_buf_put_text(&text, CONF_PROFILE_VARIABLE " is ignored: '");
+    nt_text_printable(&text, nt_text_prefix(nt_span_of(name), QUOTED_MAX_SIZE));
+    nt_buf_put_text(&text, "' is neither defined as a [profile] nor listed in allow_profiles");
+    out->warning = nt_buf_steal_text(&text);
+    return out->warning ? 0 : -ENOMEM;
+}
+
+/* Leaves in `wishes` the profiles that the process asks for and may have. */
+static int read_variable(const conf *config, const char *text, conf_list *wishes,
+                         conf_decision *out) {
+    if (!text)
+        return 0;
+    if (strlen(text) > VARIABLE_MAX_SIZE)
+        return warn_ignored(out, text);
+
+    int r = conf_list_add_items(wishes, text);
+    if (r >= 0 && lists(wishes, "off")) {
+        out->verdict = CONF_SKIP_OPTED_OUT;
+        conf_list_deinit(wishes);
+    }
+    for (size_t i = 0; r >= 0 && i < wishes->count; i++) {
+        if (!may_choose(config, wishes->items[i])) {
+            r = warn_ignored(out, wishes->items[i]);
+            conf_list_deinit(wishes);
+        }
+    }
+    return r;
+}
+
+static int add_cycle(conf_decision *out, const conf_profile *profile) {
+    if (!NT_ARRAY_RESERVE(&out->cycles, out->cycles.count + 1))
+        return -ENOMEM;
+
+    conf_cycle *cycle = &out->cycles.items[out->cycles.count++];
+    *cycle = (conf_cycle){
+        .name = strdup(profile->section.name),
+        .duration = profile->duration,
+        .every = profile->every,
+    };
+    return cycle->name ? conf_providers_merge(&cycle->providers, &profile->providers) : -ENOMEM;
+}
+
+static int add_choice(const conf *config, const conf_list *names, const conf_providers *providers,
+                      conf_decision *out) {
+    int r = 0;
+
+    for (size_t i = 0; r >= 0 && i < names->count; i++) {
+        const conf_profile *profile = conf_profile_find(config, names->items[i], NULL);
+
+        if (lists(&out->profiles, profile->section.name))
+            continue;
+        r = conf_list_add(&out->profiles, profile->section.name);
+        if (r >= 0)
+            r = profile->every ? add_cycle(out, profile)
+                               : conf_providers_merge(&out->providers, &profile->providers);
+    }
+    return r < 0 || !providers ? r : conf_providers_merge(&out->providers, providers);
+}
+
+/* A process's wishes replace the default, but only add to what a target chose for it. */
+static int choose_providers(const conf *config, const conf_target *target, const conf_list *wishes,
+                            conf_decision *out) {
+    const conf_discovery *discovery = config->discovery;
+    int r = 0;
+
+    if (target && (target->profile.count > 0 || target->providers.count > 0))
+        r = add_choice(config, &target->profile, &target->providers, out);
+    else if (wishes->count == 0)
+        r = add_choice(config, &discovery->profile, &discovery->providers, out);
+    return r < 0 ? r : add_choice(config, wishes, NULL, out);
+}
+
+static int give_verdict(const conf *config, const conf_target *target, conf_decision *out) {
+    nt_buf reason = {0};
+
+    if (out->verdict == CONF_SKIP_OPTED_OUT) {
+        nt_buf_put_text(&reason, "opted out by " CONF_PROFILE_VARIABLE "=off");
+    } else if (target && !target->record) {
+        out->verdict = CONF_SKIP_TARGET;
+        nt_buf_printf(&reason, "opted out by [target %s]", target->section.name);
+    } else if (!config->discovery->auto_attach) {
+        out->verdict = CONF_SKIP_NO_AUTO_ATTACH;
+        nt_buf_put_text(&reason, "auto_attach is off");
+    } else if (target) {
+        nt_buf_printf(&reason, "matches [target %s]", target->section.name);
+    } else {
+        nt_buf_put_text(&reason, "recorded by default");
+    }
+    out->reason = nt_buf_steal_text(&reason);
+    return out->reason ? 0 : -ENOMEM;
+}
+
+static int give_names(const conf_target *target, const conf_process *process, conf_decision *out) {
+    const char *service = target && target->service ? target->service : process->name;
+
+    out->service = nt_text_copy(nt_span_of(service && *service ? service : "unknown"));
+    out->target = target ? strdup(target->section.name) : NULL;
+    return !out->service || (target && !out->target) ? -ENOMEM : 0;
+}
+
+int conf_decide(const conf *config, const conf_process *process, conf_decision *out) {
+    NT_CLEANUP(conf_list_deinit) conf_list wishes = {0};
+    const conf_target *target = find_target(config, process);
+
+    *out = (conf_decision){
+        .buffer_size = target ? target->buffer_size : config->limits->buffer_size,
+        .rate = target ? target->rate : config->limits->rate,
+        .exception_rate = target ? target->exception_rate : config->limits->exception_rate,
+        .old_runtimes = target ? target->old_runtimes : config->discovery->old_runtimes,
+    };
+
+    int r = read_variable(config, process->profile_variable, &wishes, out);
+    if (r >= 0)
+        r = choose_providers(config, target, &wishes, out);
+    if (r >= 0)
+        r = give_verdict(config, target, out);
+    if (r >= 0)
+        r = give_names(target, process, out);
+    if (r < 0)
+        conf_decision_deinit(out);
+    return r;
+}
+
+void conf_decision_deinit(conf_decision *decision) {
+    for (size_t i = 0; i < decision->cycles.count; i++) {
+        free(decision->cycles.items[i].name);
+        conf_providers_deinit(&decision->cycles.items[i].providers);
+    }
+    free(decision->cycles.items);
+    conf_providers_deinit(&decision->providers);
+    conf_list_deinit(&decision->profiles);
+    free(decision->reason);
+    free(decision->warning);
+    free(decision->target);
+    free(decision->service);
+    *decision = (conf_decision){0};
+}

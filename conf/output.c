@@ -1,0 +1,55 @@
+/* [output]: where files go, when they rotate, how long they stay, and what they leave out. */
+#include "conf/conf.h"
+
+#include <ctype.h>
+
+#include "lib/base/clock.h"
+
+#define HOST_NAME_MAX_LENGTH 64
+
+static const char *const compressions[] = {"none", "zstd", NULL};
+static const char *const privacies[] = {"keep", "drop", NULL};
+
+static const conf_key keys[] = {
+    {CONF_KEY(conf_output, directory, path, CONF_DEFAULT_DIRECTORY)},
+    {CONF_KEY(conf_output, max_size, size, "64M"), .min = 4 * NT_KIB},
+    {CONF_KEY(conf_output, max_age, duration, "15m"), .min = NT_SECOND, .can_be_off = true},
+    {CONF_KEY(conf_output, keep_size, size, "2G"), .min = 4 * NT_KIB, .can_be_off = true},
+    {CONF_KEY(conf_output, keep_time, duration, "7d"), .min = NT_SECOND, .can_be_off = true},
+    {CONF_KEY(conf_output, min_free, size, "1G"), .min = 4 * NT_KIB, .can_be_off = true},
+    {CONF_KEY(conf_output, snapshot_size, size, "1G"), .min = 4 * NT_KIB},
+    {CONF_KEY(conf_output, compress, choice, "none"), .choices = compressions},
+    {CONF_KEY(conf_output, exception_messages, choice, "keep"), .choices = privacies},
+    {CONF_KEY(conf_output, command_lines, choice, "drop"), .choices = privacies},
+    {CONF_KEY(conf_output, host_name, text, NULL)},
+    {CONF_KEY(conf_output, summaries, bool, "yes")},
+};
+
+static bool is_host_name(const char *name) {
+    for (const char *at = name; *at; at++)
+        if (!isalnum((unsigned char)*at) && (at == name || !strchr("-_.", *at)))
+            return false;
+    return strlen(name) <= HOST_NAME_MAX_LENGTH;
+}
+
+static int finish(conf *config, conf_section *section, nt_error *error) {
+    const conf_output *output = config->output;
+
+    if (!output->directory)
+        return conf_section_fail(section, "directory", error, "the directory is empty; name one");
+    if (output->host_name && !is_host_name(output->host_name))
+        return conf_section_fail(section, "host_name", error,
+                                 "host_name goes into file names; use up to %d letters, digits, "
+                                 "'-', '_' and '.'",
+                                 HOST_NAME_MAX_LENGTH);
+    return 0;
+}
+
+const conf_kind conf_output_kind = {
+    .name = "output",
+    .size = sizeof(conf_output),
+    .offset = offsetof(conf, output),
+    .keys = keys,
+    .key_count = NT_COUNT(keys),
+    .finish = finish,
+};

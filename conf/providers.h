@@ -1,0 +1,51 @@
+/*
+ * Sets of event providers, in dotnet-trace's syntax: Name[:Keywords[:Level[:k=v;k=v]]], separated
+ * by commas. A set owns its strings and holds each provider once, in the order of first mention.
+ * A zeroed set is empty. After a failure a set is valid, but may hold part of what was added.
+ */
+#pragma once
+
+#include "lib/base/array.h"
+#include "lib/base/buf.h"
+#include "lib/base/error.h"
+
+#define CONF_RUNTIME_PROVIDER "Microsoft-Windows-DotNETRuntime"
+#define CONF_KEYWORD_EXCEPTION UINT64_C(0x8000)
+#define CONF_KEYWORD_FORCE_GC UINT64_C(0x800000)
+
+typedef struct conf_provider {
+    char *name;
+    uint64_t keywords;
+    uint32_t level;
+    char *arguments; /* as the runtime takes them, quotes included; NULL for none */
+} conf_provider;
+
+typedef NT_ARRAY(conf_provider) conf_providers;
+
+void conf_providers_deinit(conf_providers *set);
+
+/* Names match in any letter case. NULL if it is not there. */
+conf_provider *conf_providers_find(const conf_providers *set, const char *name);
+
+/*
+ * Each of these three makes `set` a union: keywords are ORed, the more verbose level stays, and
+ * arguments are merged, the later value of a key winning.
+ */
+int conf_providers_add(conf_providers *set, const conf_provider *provider);
+int conf_providers_merge(conf_providers *set, const conf_providers *more);
+int conf_providers_parse(conf_providers *set, const char *text, nt_error *error);
+
+/* Appends text that parses back to the same set. */
+void conf_providers_format(const conf_providers *set, nt_buf *out);
+
+/* Whether both ask a runtime for the same, in any order. */
+bool conf_providers_equal(const conf_providers *a, const conf_providers *b);
+
+/*
+ * -EPERM for keywords that make the application run a full GC, unless `force`. -E2BIG for a set
+ * too large for one request to a runtime.
+ */
+int conf_providers_check(const conf_providers *set, bool force, nt_error *error);
+
+/* Moves the runtime's exception keyword, if `set` has it, into `exceptions`. */
+int conf_providers_split_exceptions(conf_providers *set, conf_providers *exceptions);

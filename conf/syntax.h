@@ -1,0 +1,7 @@
+/* The text of one configuration file: encodings, lines, comments and quotes. For conf/load.c. */
+#pragma once
+
+#include "conf/conf.h"
+
+/* Adds the sections and keys in `text`. `file` must last as long as `config`. */
+int conf_syntax_read(conf *config, const char *file, nt_span text, nt_error *error);
