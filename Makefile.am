@@ -21,6 +21,7 @@ TESTS =
 EXTRA_DIST = LICENSE .clang-format
 
 include lib/local.mk
+include ipc/local.mk
 include conf/local.mk
 
 include tests/unit/local.mk

@@ -1,0 +1,278 @@
+#include "ipc/session.h"
+
+#include "ipc/queue.h"
+#include "lib/base/clock.h"
+
+/* For a session that nobody waits for any more. */
+#define QUIET_STOP_MS 10000
+#define STOP_RETRY_MS 250
+
+/*
+ * A session is starting while it has a client but no channel, streaming while it has both, and
+ * over once it has neither. Its user may lose interest sooner: then `callbacks` is zeroed.
+ */
+struct ipc_session {
+    ipc_client *client;
+    ipc_channel *channel;
+    nt_list link;
+    ipc_session_callbacks callbacks;
+    void *context;
+    ipc_job collect;
+    ipc_job stop;
+    nt_buf requests[IPC_COLLECT_NEWEST]; /* by version, until the runtime accepts one */
+    uint64_t id;
+    uv_timer_t timer;  /* runs while stopping; closing it frees the session */
+    uint64_t deadline; /* in the loop's milliseconds */
+    bool stopping;
+    bool stop_failed;
+    bool freed;
+};
+
+static const struct {
+    const char *name;
+    const char *message;
+} reasons[] = {
+    [IPC_END_STOPPED] = {"stopped", "the session was stopped"},
+    [IPC_END_CANCELLED] = {"cancelled", "the session was stopped before it began"},
+    [IPC_END_TIMEOUT] = {"timeout", "the runtime did not end the session in time"},
+    [IPC_END_CLOSED] = {"closed", "the runtime ended the session"},
+    [IPC_END_EXITED] = {"exited", "the process has exited"},
+    [IPC_END_FAILED] = {"failed", "the session failed"},
+};
+
+const char *ipc_end_reason_name(ipc_end_reason reason) {
+    return reasons[reason].name;
+}
+
+static void drop_requests(ipc_session *session) {
+    for (size_t i = 0; i < NT_COUNT(session->requests); i++)
+        nt_buf_deinit(&session->requests[i]);
+}
+
+static void on_closed(uv_handle_t *handle) {
+    free(handle->data);
+}
+
+/* Runtimes reuse ids, so a stop that is still queued must never be sent after this. */
+static void detach(ipc_session *session) {
+    ipc_queue_cancel(session->client, &session->collect);
+    ipc_queue_cancel(session->client, &session->stop);
+    if (session->channel)
+        ipc_channel_release(session->channel);
+    session->channel = NULL;
+    session->client = NULL;
+    nt_list_remove(&session->link);
+    drop_requests(session);
+    uv_timer_stop(&session->timer);
+    if (session->freed)
+        uv_close((uv_handle_t *)&session->timer, on_closed);
+}
+
+static void report_end(ipc_session *session, ipc_end_reason reason, int status,
+                       const nt_error *error) {
+    ipc_session_callbacks callbacks = session->callbacks;
+    bool failed = reason == IPC_END_FAILED;
+    ipc_end end = {
+        .reason = reason,
+        .asked = session->stopping,
+        .started = session->id != 0,
+        .status = failed ? status : 0,
+        .message = failed ? error->message : reasons[reason].message,
+    };
+
+    session->callbacks = (ipc_session_callbacks){0};
+    if (callbacks.ended)
+        callbacks.ended(session->context, &end);
+}
+
+static void finish(ipc_session *session, ipc_end_reason reason, int status, const nt_error *error) {
+    bool exited = session->client->exited;
+
+    detach(session);
+    report_end(session, exited ? IPC_END_EXITED : reason, status, error);
+}
+
+static void on_stream(void *owner, int status, nt_span bytes) {
+    ipc_session *session = owner;
+    nt_error error;
+
+    if (bytes.size > 0) {
+        if (session->callbacks.data)
+            session->callbacks.data(session->context, bytes);
+    } else if (status < 0 && status != -ECONNRESET) {
+        nt_fail_errno(&error, status, "cannot read the session");
+        finish(session, IPC_END_FAILED, status, &error);
+    } else {
+        finish(session, session->stopping ? IPC_END_STOPPED : IPC_END_CLOSED, 0, NULL);
+    }
+}
+
+static void on_timer(uv_timer_t *timer);
+
+static void wake_within(ipc_session *session, uint64_t limit) {
+    uint64_t now = uv_now(session->timer.loop);
+    uint64_t left = session->deadline > now ? session->deadline - now : 0;
+
+    uv_timer_start(&session->timer, on_timer, NT_MIN(left, limit), 0);
+}
+
+static void set_deadline(ipc_session *session, uint64_t milliseconds) {
+    session->deadline = uv_now(session->timer.loop) + milliseconds;
+    wake_within(session, UINT64_MAX);
+}
+
+static bool is_sent(const ipc_session *session) {
+    return session->channel || session->client->running == &session->collect;
+}
+
+static void on_timer(uv_timer_t *timer) {
+    ipc_session *session = timer->data;
+
+    if (!is_sent(session)) {
+        finish(session, IPC_END_CANCELLED, 0, NULL);
+    } else if (uv_now(timer->loop) < session->deadline) {
+        if (session->stop_failed)
+            ipc_queue_prepend(session->client, &session->stop);
+        session->stop_failed = false;
+        wake_within(session, UINT64_MAX);
+    } else if (!session->channel || ipc_channel_is_young(session->channel)) {
+        /* Hanging up now could crash the process, so only our user stops waiting. */
+        set_deadline(session, QUIET_STOP_MS);
+        report_end(session, IPC_END_TIMEOUT, 0, NULL);
+    } else {
+        finish(session, IPC_END_TIMEOUT, 0, NULL);
+    }
+}
+
+static int encode_stop(ipc_job *job, nt_buf *message) {
+    return ipc_encode_stop(message, NT_CONTAINER_OF(job, ipc_session, stop)->id);
+}
+
+/* Success needs nothing here: the end of the stream is what counts. */
+static void stop_done(ipc_job *job, int status, NT_UNUSED nt_span payload,
+                      NT_UNUSED const nt_error *error) {
+    ipc_session *session = NT_CONTAINER_OF(job, ipc_session, stop);
+
+    session->stop_failed = status < 0 && status != -EREMOTEIO && !session->client->exited;
+    if (session->stop_failed)
+        wake_within(session, STOP_RETRY_MS);
+}
+
+static int encode_collect(ipc_job *job, nt_buf *message) {
+    ipc_session *session = NT_CONTAINER_OF(job, ipc_session, collect);
+
+    nt_buf_put_span(message, nt_buf_span(&session->requests[session->client->collect_version - 1]));
+    return nt_buf_status(message);
+}
+
+static void begin_streaming(ipc_session *session) {
+    ipc_client *client = session->client;
+
+    session->channel = ipc_queue_take_channel(client);
+    ipc_channel_stream(session->channel, on_stream, session);
+    drop_requests(session);
+    if (session->stopping)
+        ipc_queue_prepend(client, &session->stop);
+    if (session->stopping && !session->callbacks.ended)
+        set_deadline(session, QUIET_STOP_MS);
+    if (session->callbacks.started)
+        session->callbacks.started(session->context, client->collect_version);
+}
+
+static void collect_done(ipc_job *job, int status, nt_span payload, const nt_error *error) {
+    ipc_session *session = NT_CONTAINER_OF(job, ipc_session, collect);
+    ipc_client *client = session->client;
+    nt_error damage;
+
+    if (status == -ENOSYS && client->collect_version > 1) {
+        client->collect_version--;
+        if (session->stopping)
+            finish(session, IPC_END_CANCELLED, 0, NULL);
+        else
+            ipc_queue_prepend(client, job);
+    } else if (status < 0) {
+        finish(session, IPC_END_FAILED, status, error);
+    } else if (ipc_decode_session_id(payload, &session->id, &damage) < 0) {
+        finish(session, IPC_END_FAILED, -EBADMSG, &damage);
+    } else {
+        begin_streaming(session);
+    }
+}
+
+int ipc_session_start(ipc_session **out, ipc_client *client, const ipc_config *config,
+                      const ipc_session_callbacks *callbacks, void *context, nt_error *error) {
+    static const ipc_job_type collect = {encode_collect, collect_done, true};
+    static const ipc_job_type stop = {encode_stop, stop_done, false};
+    ipc_session *session = malloc(sizeof(*session));
+    int r = 0;
+
+    if (!session)
+        return nt_fail_memory(error);
+    *session = (ipc_session){.client = client, .callbacks = *callbacks, .context = context};
+    for (unsigned version = client->collect_version; version > 0 && r >= 0; version--)
+        r = ipc_encode_collect(&session->requests[version - 1], version, config, error);
+    if (r < 0) {
+        drop_requests(session);
+        free(session);
+        return r;
+    }
+    ipc_job_init(&session->collect, &collect);
+    ipc_job_init(&session->stop, &stop);
+    uv_timer_init(ipc_hub_loop(client->hub), &session->timer);
+    session->timer.data = session;
+    nt_list_append(&client->sessions, &session->link);
+    ipc_client_ensure_probe(client);
+    ipc_queue_append(client, &session->collect);
+    *out = session;
+    return 0;
+}
+
+void ipc_session_stop(ipc_session *session, int64_t timeout) {
+    uint64_t milliseconds = (uint64_t)(NT_MAX(timeout, 0) / NT_MILLISECOND);
+    bool first = !session->stopping;
+
+    if (!session->client)
+        return;
+    session->stopping = true;
+    if (!is_sent(session)) {
+        ipc_queue_cancel(session->client, &session->collect);
+        milliseconds = 0;
+    }
+    /* Ahead of its deadline, so that even a timeout of zero lets the stop go out. */
+    if (first && session->channel)
+        ipc_queue_prepend(session->client, &session->stop);
+    if (first || uv_now(session->timer.loop) + milliseconds < session->deadline)
+        set_deadline(session, milliseconds);
+}
+
+void ipc_session_free(ipc_session *session) {
+    if (!session)
+        return;
+    session->callbacks = (ipc_session_callbacks){0};
+    session->freed = true;
+    if (session->client)
+        ipc_session_stop(session, QUIET_STOP_MS * NT_MILLISECOND);
+    else
+        uv_close((uv_handle_t *)&session->timer, on_closed);
+}
+
+bool ipc_session_drained(const ipc_session *session) {
+    return !session->channel || ipc_channel_drained(session->channel);
+}
+
+size_t ipc_session_pending(const ipc_session *session) {
+    return session->channel ? ipc_channel_pending(session->channel) : 0;
+}
+
+void ipc_sessions_peer_exited(ipc_client *client) {
+    NT_LIST_FOR_EACH (ipc_session, session, &client->sessions, link) {
+        if (session->channel)
+            ipc_channel_peer_exited(session->channel);
+    }
+}
+
+void ipc_sessions_orphan(ipc_client *client) {
+    NT_LIST_FOR_EACH (ipc_session, session, &client->sessions, link) {
+        detach(session);
+    }
+}

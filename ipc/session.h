@@ -1,0 +1,65 @@
+/*
+ * One EventPipe session of a client's process. It is always read, since a runtime whose socket is
+ * full hangs at exit: once a loop turn, into a buffer that all sessions share. The rules for
+ * callbacks are those of client.h.
+ */
+#pragma once
+
+#include "ipc/client.h"
+
+typedef struct ipc_session ipc_session;
+
+typedef enum ipc_end_reason {
+    IPC_END_STOPPED,   /* the stream ended after we asked it to */
+    IPC_END_CANCELLED, /* it was stopped before the runtime heard of it */
+    IPC_END_TIMEOUT,   /* the stop's deadline passed, so the stream is cut anywhere */
+    IPC_END_CLOSED, /* the runtime ended it: the process is exiting, or another tool stopped it */
+    IPC_END_EXITED, /* after ipc_client_exited() */
+    IPC_END_FAILED, /* it could not be started, or read */
+} ipc_end_reason;
+
+typedef struct ipc_end {
+    ipc_end_reason reason;
+    bool asked;          /* whether ipc_session_stop() had been called */
+    bool started;        /* whether the runtime had accepted the session */
+    int status;          /* for IPC_END_FAILED, as for a probe; otherwise 0 */
+    const char *message; /* for people */
+} ipc_end;
+
+/* What these are given is valid during the call only. Any may be NULL. */
+typedef struct ipc_session_callbacks {
+    /* The version of CollectTracing says which options hold: see IPC_COLLECT_EVENT_FILTER. */
+    void (*started)(void *context, unsigned version);
+    void (*data)(void *context, nt_span bytes);
+    /* The last call, made once. The session still has to be freed. */
+    void (*ended)(void *context, const ipc_end *end);
+} ipc_session_callbacks;
+
+/*
+ * Copies `config` and `callbacks`. Fails only for a bad `config` or lack of memory. The request
+ * waits until the process has been probed, and is the newest version that the process knows.
+ */
+int ipc_session_start(ipc_session **out, ipc_client *client, const ipc_config *config,
+                      const ipc_session_callbacks *callbacks, void *context, nt_error *error);
+
+/*
+ * Asks the runtime to end the session, in whatever state it is. Data keeps coming until `ended`,
+ * which comes within `timeout` nanoseconds; a second call can only bring that forward. If the
+ * runtime has not even begun by then, the session is stopped quietly once it has.
+ */
+void ipc_session_stop(ipc_session *session, int64_t timeout);
+
+/* Takes NULL. Ends the callbacks. A session that has not ended is stopped quietly. */
+void ipc_session_free(ipc_session *session);
+
+/*
+ * Whether the last read emptied the socket. Between a loop's poll and its next timers, that means
+ * that all has been delivered that was sent before the poll.
+ */
+bool ipc_session_drained(const ipc_session *session);
+
+/* How many bytes wait in the socket now. Costs a system call. */
+size_t ipc_session_pending(const ipc_session *session);
+
+/* Such as "stopped". */
+const char *ipc_end_reason_name(ipc_end_reason reason);

@@ -1,0 +1,3 @@
+unit_tests_SOURCES += \
+	tests/unit/ipc/test-client.c \
+	tests/unit/ipc/test-message.c
