@@ -3,5 +3,6 @@ libnettrace_a_SOURCES =
 LIB_LIBS = libnettrace.a $(XXHASH_LIBS) $(ZSTD_LIBS) $(ZLIB_LIBS) $(JANSSON_LIBS) -lm
 
 include lib/base/local.mk
+include lib/decode/local.mk
 include lib/nettrace/local.mk
 include lib/store/local.mk

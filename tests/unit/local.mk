@@ -10,4 +10,5 @@ unit_tests_SOURCES = \
 include tests/unit/conf/local.mk
 include tests/unit/ipc/local.mk
 include tests/unit/lib/base/local.mk
+include tests/unit/lib/decode/local.mk
 include tests/unit/lib/store/local.mk

@@ -1,0 +1,142 @@
+#include "lib/decode/render.h"
+
+#include "lib/base/text.h"
+#include "lib/decode/scalar.h"
+#include "lib/decode/values.h"
+#include "lib/nettrace/format.h"
+
+struct render {
+    nt_buf *out;
+    bool json;
+    bool first;      /* nothing has been written yet in the innermost object or array */
+    uint64_t arrays; /* a bit for each open bracket, set for an array; the innermost is lowest */
+    nt_buf scratch;
+};
+
+_Static_assert(NT_LIMIT_NESTING < 63, "`arrays` has a bit for every level");
+
+static bool needs_no_escape(uint8_t byte) {
+    return byte >= ' ' && byte < 0x7f && byte != '"' && byte != '\\';
+}
+
+/* Most strings are plain ASCII, and skip the decoding and the escaping. `step` is 2 for UTF-16. */
+static bool put_plain(nt_buf *out, nt_span text, size_t step) {
+    uint8_t *room = nt_buf_reserve(out, text.size / step + 2);
+    size_t size = 0;
+
+    if (!room)
+        return true;
+    room[size++] = '"';
+    for (size_t i = 0; i + step <= text.size; i += step) {
+        if (!needs_no_escape(text.data[i]) || (step == 2 && text.data[i + 1]))
+            return false;
+        room[size++] = text.data[i];
+    }
+    room[size++] = '"';
+    out->size += size;
+    return true;
+}
+
+static void put_name(struct render *render, const char *name) {
+    if (!render->first)
+        nt_buf_put_u8(render->out, render->json ? ',' : ' ');
+    render->first = false;
+    if (render->arrays & 1)
+        return;
+    if (!render->json)
+        nt_text_printable(render->out, nt_span_of(name));
+    else if (!put_plain(render->out, nt_span_of(name), 1))
+        nt_text_json(render->out, nt_span_of(name));
+    nt_buf_put_u8(render->out, render->json ? ':' : '=');
+}
+
+static void put_quoted(struct render *render, const nt_value *value) {
+    nt_buf_clear(&render->scratch);
+    nt_scalar_put(&render->scratch, value);
+    nt_text_json(render->out, nt_buf_span(&render->scratch));
+    render->out->failed |= render->scratch.failed;
+}
+
+static bool put_styled(nt_buf *out, const nt_value *value) {
+    nt_style style = nt_field_style(value->field);
+    const char *name = nt_style_name(style, value->number);
+
+    if (name)
+        nt_buf_put_text(out, name);
+    else if (style == NT_STYLE_HEX)
+        nt_scalar_put_hex(out, value->number);
+    return name || style == NT_STYLE_HEX;
+}
+
+static void put_scalar(struct render *render, const nt_value *value) {
+    size_t start = render->out->size;
+
+    if (value->kind == NT_VALUE_UTF16 || value->kind == NT_VALUE_UTF8) {
+        if (!put_plain(render->out, value->bytes, value->kind == NT_VALUE_UTF16 ? 2 : 1))
+            put_quoted(render, value);
+    } else if (!render->json) {
+        if (!put_styled(render->out, value))
+            nt_scalar_put(render->out, value);
+    } else if (!nt_scalar_put(render->out, value)) {
+        render->out->size = start;
+        put_quoted(render, value);
+    }
+}
+
+static int visit(void *context, const nt_value *value) {
+    struct render *render = context;
+    bool array = value->kind == NT_VALUE_BEGIN_ARRAY || value->kind == NT_VALUE_END_ARRAY;
+
+    if (value->kind == NT_VALUE_END_OBJECT || value->kind == NT_VALUE_END_ARRAY) {
+        nt_buf_put_u8(render->out, array ? ']' : '}');
+        render->arrays >>= 1;
+        render->first = false;
+    } else if (array || value->kind == NT_VALUE_BEGIN_OBJECT) {
+        put_name(render, value->field->name);
+        nt_buf_put_u8(render->out, array ? '[' : '{');
+        render->arrays = render->arrays << 1 | array;
+        render->first = true;
+    } else if (render->json || nt_field_style(value->field) != NT_STYLE_INSTANCE) {
+        put_name(render, value->field->name);
+        put_scalar(render, value);
+    }
+    return 0;
+}
+
+static void put_bytes(struct render *render, const char *name, nt_span bytes) {
+    const char *quote = render->json ? "\"" : "";
+
+    if (!bytes.size)
+        return;
+    put_name(render, name);
+    nt_buf_put_text(render->out, quote);
+    nt_scalar_put_bytes(render->out, bytes);
+    nt_buf_put_text(render->out, quote);
+}
+
+static void put_payload(nt_buf *out, nt_fields fields, nt_span payload, bool json) {
+    struct render render = {.out = out, .json = json, .first = true};
+    size_t start = out->size;
+    int used = nt_payload_walk(fields, payload, NT_LAYOUT_POINTER_SIZE, visit, &render);
+
+    if (used < 0 || !fields.count) {
+        out->size = start;
+        render.first = true;
+        render.arrays = 0;
+        put_bytes(&render, NT_RENDER_PAYLOAD, payload);
+    } else if ((size_t)used < payload.size) {
+        put_bytes(&render, NT_RENDER_REST,
+                  (nt_span){payload.data + used, payload.size - (size_t)used});
+    }
+    nt_buf_deinit(&render.scratch);
+}
+
+void nt_render_json(nt_buf *out, nt_fields fields, nt_span payload) {
+    nt_buf_put_u8(out, '{');
+    put_payload(out, fields, payload, true);
+    nt_buf_put_u8(out, '}');
+}
+
+void nt_render_text(nt_buf *out, nt_fields fields, nt_span payload) {
+    put_payload(out, fields, payload, false);
+}
