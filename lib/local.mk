@@ -6,3 +6,6 @@ include lib/base/local.mk
 include lib/decode/local.mk
 include lib/nettrace/local.mk
 include lib/store/local.mk
+include lib/runtime/local.mk
+include lib/merge/local.mk
+include lib/compose/local.mk

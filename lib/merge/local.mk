@@ -1,0 +1,14 @@
+libnettrace_a_SOURCES += \
+	lib/merge/merger.c \
+	lib/merge/merger.h \
+	lib/merge/process.c \
+	lib/merge/process.h \
+	lib/merge/queue.c \
+	lib/merge/queue.h \
+	lib/merge/record.h \
+	lib/merge/rows.c \
+	lib/merge/rows.h \
+	lib/merge/source.c \
+	lib/merge/source.h \
+	lib/merge/story.c \
+	lib/merge/story.h

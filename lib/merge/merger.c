@@ -1,0 +1,118 @@
+#include "lib/merge/merger.h"
+
+#include <assert.h>
+#include <inttypes.h>
+#include <stdio.h>
+
+#define PROCESS_KEY_SIZE (NT_BOOT_ID_SIZE + 48)
+
+void nt_merger_init(nt_merger *merger, nt_merger_options options) {
+    *merger = (nt_merger){.options = options};
+}
+
+static inline void drop_oldest(nt_merger *merger, const nt_record *record) {
+    nt_metadata_unref(record->metadata);
+    nt_stack_unref(record->stack);
+    nt_labels_unref(record->labels);
+    if (record->capture != record->thread)
+        nt_thread_unref(record->capture);
+    nt_thread_unref(record->thread);
+    nt_queue_pop(&merger->queue);
+}
+
+void nt_merger_deinit(nt_merger *merger) {
+    for (const nt_record *record; (record = nt_queue_peek(&merger->queue));)
+        drop_oldest(merger, record);
+    assert(merger->processes.count == 0);
+    nt_queue_deinit(&merger->queue);
+    nt_dict_deinit(&merger->processes);
+    nt_name_pool_deinit(&merger->names);
+    nt_buf_deinit(&merger->scratch);
+    for (size_t i = 0; i < NT_COUNT(merger->story_metadata); i++)
+        nt_metadata_unref(merger->story_metadata[i]);
+    *merger = (nt_merger){0};
+}
+
+nt_process *nt_merger_process(nt_merger *merger, const nt_identity *identity) {
+    char key[PROCESS_KEY_SIZE];
+
+    snprintf(key, sizeof(key), "=%s/%" PRIu64 "/%" PRIu64, identity->boot_id, identity->pid,
+             identity->start_time);
+
+    nt_process *process = nt_process_obtain(&merger->processes, nt_span_of(key), &merger->names);
+    if (process)
+        process->identity = *identity;
+    return process;
+}
+
+nt_process *nt_merger_foreign_process(nt_merger *merger, uint64_t origin, uint64_t pid) {
+    char key[PROCESS_KEY_SIZE];
+
+    snprintf(key, sizeof(key), "%" PRIu64 "/%" PRIu64, origin, pid);
+
+    nt_process *process = nt_process_obtain(&merger->processes, nt_span_of(key), &merger->names);
+    if (process && process->refs == 1)
+        process->identity.pid = pid;
+    return process;
+}
+
+nt_process *nt_merger_next_process(const nt_merger *merger, const nt_process *process) {
+    nt_process **next = nt_dict_next(&merger->processes, process ? process->registration : NULL);
+    return next ? *next : NULL;
+}
+
+int nt_merger_tell(nt_merger *merger, nt_process *process, int64_t time, const nt_story *story) {
+    nt_metadata **metadata = &merger->story_metadata[story->kind];
+    nt_buf *payload = &merger->scratch;
+    nt_record *record = NULL;
+
+    nt_buf_clear(payload);
+    nt_story_write(payload, story);
+    if (!*metadata)
+        *metadata = nt_story_metadata(story->kind);
+
+    nt_thread *thread = nt_process_thread(process, 0);
+    if (thread && *metadata && !payload->failed)
+        record = nt_queue_push(&merger->queue, time, payload->size);
+    if (!record) {
+        nt_thread_unref(thread);
+        return -ENOMEM;
+    }
+    record->metadata = nt_metadata_ref(*metadata);
+    record->thread = record->capture = thread;
+    memcpy(record->payload, payload->data, payload->size);
+    return 0;
+}
+
+/* After the consumer, which therefore sees the state that led up to the record. */
+static int learn(const nt_record *record) {
+    nt_process *process = nt_record_process(record);
+    nt_span payload = nt_record_payload(record);
+
+    if (record->metadata->known_provider == NT_PROVIDER_EVENTPIPE)
+        return nt_role_of(record->metadata) ? nt_process_take_info(process, payload) : 0;
+    if (record->metadata->known_provider != NT_PROVIDER_NETTRACED)
+        return nt_symbols_apply(&process->symbols, record->metadata, payload);
+    return nt_process_take_story(process, record->metadata, payload);
+}
+
+int nt_merger_release(nt_merger *merger, int64_t until, nt_error *error) {
+    const nt_consumer consumer = merger->options.consumer;
+    const nt_record *record;
+    int r = 0;
+
+    while (r >= 0 && (record = nt_queue_peek(&merger->queue))) {
+        if (record->time > until) {
+            if (merger->queue.bytes <= merger->options.memory_limit)
+                break;
+            merger->forced++;
+        }
+        if (!record->hidden)
+            r = consumer.take(consumer.context, record, error);
+        if (record->metadata && record->metadata->known_provider != NT_PROVIDER_OTHER &&
+            learn(record) < 0 && r >= 0)
+            r = nt_fail_memory(error);
+        drop_oldest(merger, record);
+    }
+    return NT_MIN(r, 0);
+}

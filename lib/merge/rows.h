@@ -1,0 +1,23 @@
+/*
+ * Finds the process and the thread that a stream's thread row stands for. Rows that we wrote carry
+ * an identity, which makes one process of its appearances in many files, and they carry the ids
+ * that substitutes stand in for.
+ */
+#pragma once
+
+#include "lib/merge/merger.h"
+#include "lib/nettrace/header.h"
+
+typedef struct nt_rows {
+    nt_merger *merger;
+    const nt_header *header; /* set by the owner before the first row */
+    nt_process *owner;       /* of every row, in a live stream; else NULL */
+    uint64_t origin;
+    nt_map processes; /* by the pid that the stream shows, each with a reference */
+} nt_rows;
+
+void nt_rows_init(nt_rows *rows, nt_merger *merger, nt_process *owner, uint64_t origin);
+void nt_rows_deinit(nt_rows *rows);
+
+/* Returns a new reference, or NULL when out of memory. */
+nt_thread *nt_rows_resolve(nt_rows *rows, const nt_thread_row *row);

@@ -1,0 +1,9 @@
+libnettrace_a_SOURCES += \
+	lib/runtime/events.c \
+	lib/runtime/events.h \
+	lib/runtime/method-table.c \
+	lib/runtime/method-table.h \
+	lib/runtime/method.c \
+	lib/runtime/method.h \
+	lib/runtime/symbols.c \
+	lib/runtime/symbols.h

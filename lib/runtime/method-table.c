@@ -1,0 +1,143 @@
+#include "lib/runtime/method-table.h"
+
+#include <stdlib.h>
+
+#define PAGE_CAPACITY 32
+
+/* Never empty while it is in a table. */
+struct nt_method_page {
+    size_t count;
+    nt_method items[PAGE_CAPACITY];
+};
+
+/* The last page that starts at or below `address`, or else the first. There must be one. */
+static size_t page_for(const nt_method_table *table, uint64_t address) {
+    size_t low = 0;
+
+    for (size_t high = table->pages.count; high - low > 1;) {
+        size_t middle = low + (high - low) / 2;
+
+        if (table->pages.items[middle]->items[0].start <= address)
+            low = middle;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+static size_t count_at_or_below(const struct nt_method_page *page, uint64_t address) {
+    size_t low = 0;
+
+    for (size_t high = page->count; low < high;) {
+        size_t middle = low + (high - low) / 2;
+
+        if (page->items[middle].start <= address)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+void nt_method_table_deinit(nt_method_table *table) {
+    for (size_t i = 0; i < table->pages.count; i++) {
+        struct nt_method_page *page = table->pages.items[i];
+
+        for (size_t j = 0; j < page->count; j++)
+            nt_method_name_unref(page->items[j].name);
+        free(page);
+    }
+    free(table->pages.items);
+    *table = (nt_method_table){0};
+}
+
+const nt_method *nt_method_table_floor(const nt_method_table *table, uint64_t address) {
+    if (!table->count)
+        return NULL;
+
+    const struct nt_method_page *page = table->pages.items[page_for(table, address)];
+    size_t count = count_at_or_below(page, address);
+    return count ? &page->items[count - 1] : NULL;
+}
+
+const nt_method *nt_method_table_next(const nt_method_table *table, const nt_method *method) {
+    size_t index = 0;
+
+    if (method) {
+        index = page_for(table, method->start);
+
+        const struct nt_method_page *page = table->pages.items[index++];
+        if (method + 1 < page->items + page->count)
+            return method + 1;
+    }
+    return index < table->pages.count ? table->pages.items[index]->items : NULL;
+}
+
+const nt_method *nt_method_table_overlap(const nt_method_table *table, const nt_method *method) {
+    uint64_t last = method->start + (method->size ? method->size - 1 : 0);
+    const nt_method *found = nt_method_table_floor(table, last);
+
+    if (found && (found->start >= method->start || nt_method_covers(found, method->start)))
+        return found;
+    return NULL;
+}
+
+static struct nt_method_page *add_page(nt_method_table *table, size_t index) {
+    struct nt_method_page *page = malloc(sizeof(*page));
+
+    if (!page || !NT_ARRAY_PUSH(&table->pages, page)) {
+        free(page);
+        return NULL;
+    }
+    memmove(&table->pages.items[index + 1], &table->pages.items[index],
+            (table->pages.count - 1 - index) * sizeof(page));
+    table->pages.items[index] = page;
+    page->count = 0;
+    return page;
+}
+
+int nt_method_table_insert(nt_method_table *table, const nt_method *method) {
+    size_t index = table->count ? page_for(table, method->start) : 0;
+    struct nt_method_page *page = table->count ? table->pages.items[index] : add_page(table, 0);
+
+    if (!page)
+        return -ENOMEM;
+
+    size_t at = count_at_or_below(page, method->start);
+    if (page->count == PAGE_CAPACITY) {
+        /* Methods mostly come in rising order, and halving would leave every page half empty. */
+        size_t kept = at == PAGE_CAPACITY ? PAGE_CAPACITY - 1 : PAGE_CAPACITY / 2;
+        struct nt_method_page *next = add_page(table, index + 1);
+
+        if (!next)
+            return -ENOMEM;
+        next->count = PAGE_CAPACITY - kept;
+        memcpy(next->items, &page->items[kept], next->count * sizeof(*method));
+        page->count = kept;
+        if (at > kept) {
+            page = next;
+            at -= kept;
+        }
+    }
+    memmove(&page->items[at + 1], &page->items[at], (page->count++ - at) * sizeof(*method));
+    page->items[at] = *method;
+    table->count++;
+    table->name_bytes += nt_method_name_size(nt_method_name_ref(method->name));
+    return 0;
+}
+
+void nt_method_table_remove(nt_method_table *table, const nt_method *method) {
+    size_t index = page_for(table, method->start);
+    struct nt_method_page *page = table->pages.items[index];
+    size_t at = (size_t)(method - page->items);
+
+    table->count--;
+    table->name_bytes -= nt_method_name_size(method->name);
+    nt_method_name_unref(method->name);
+    memmove(&page->items[at], &page->items[at + 1], (--page->count - at) * sizeof(*method));
+    if (page->count)
+        return;
+    memmove(&table->pages.items[index], &table->pages.items[index + 1],
+            (--table->pages.count - index) * sizeof(page));
+    free(page);
+}
