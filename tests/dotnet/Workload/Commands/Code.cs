@@ -1,7 +1,6 @@
 using System;
 using System.Collections.Generic;
 using System.Collections.Immutable;
-using System.IO;
 using System.Linq;
 using System.Reflection.Emit;
 using System.Runtime.CompilerServices;
@@ -24,11 +23,16 @@ static class Code
 
     /// <summary>
     /// Makes methods named prefix0, prefix1..., each of which writes Mark(its name). Unless they are
-    /// kept, they are collected one by one, so that the next may get the same address.
+    /// kept, they are collected one by one, so that addresses are reused; a kept "Anchor" comes first.
     /// </summary>
     [Command("dynamic")]
     static void Dynamic(int count = 1, string prefix = "Dynamic", bool keep = true)
     {
+        if (!keep && Kept.Count == 0)
+        {
+            // The runtime gives up a code heap that falls empty, and starts the next one elsewhere.
+            RunDynamic("Anchor", keep: true);
+        }
         for (int i = 0; i < count; i++)
         {
             RunDynamic(prefix + i, keep);
@@ -82,11 +86,11 @@ static class Code
 
     static void UseXml(Action mark)
     {
-        XDocument document = XDocument.Parse("<order><item>tea</item><item>milk</item></order>");
+        // Before .NET 6, parsing or writing XML seeds a hash from OpenSSL 1, which few machines have.
+        var document = new XDocument(new XElement("order", new XElement("item", "tea")));
         document.Changed += (_, _) => mark();
         document.Root!.SetAttributeValue("paid", true);
         document.Descendants("item").Remove();
-        document.Save(TextWriter.Null);
     }
 
     static void UseJson(Action mark) =>
