@@ -125,6 +125,16 @@ static bool is_sent(const ipc_session *session) {
     return session->channel || session->client->running == &session->collect;
 }
 
+/*
+ * Hanging up before the trace has begun can crash a runtime, and hanging up with no StopTracing can
+ * deadlock one. A stop that waits behind another command will get its turn when the process runs.
+ */
+static bool may_hang_up(const ipc_session *session) {
+    bool stop_waits = !nt_list_empty(&session->stop.link) && session->client->channel;
+
+    return session->channel && !ipc_channel_is_young(session->channel) && !stop_waits;
+}
+
 static void on_timer(uv_timer_t *timer) {
     ipc_session *session = timer->data;
 
@@ -135,8 +145,8 @@ static void on_timer(uv_timer_t *timer) {
             ipc_queue_prepend(session->client, &session->stop);
         session->stop_failed = false;
         wake_within(session, UINT64_MAX);
-    } else if (!session->channel || ipc_channel_is_young(session->channel)) {
-        /* Hanging up now could crash the process, so only our user stops waiting. */
+    } else if (!may_hang_up(session)) {
+        /* Only our user stops waiting. */
         set_deadline(session, QUIET_STOP_MS);
         report_end(session, IPC_END_TIMEOUT, 0, NULL);
     } else {

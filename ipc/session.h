@@ -13,9 +13,9 @@ typedef enum ipc_end_reason {
     IPC_END_STOPPED,   /* the stream ended after we asked it to */
     IPC_END_CANCELLED, /* it was stopped before the runtime heard of it */
     IPC_END_TIMEOUT,   /* the stop's deadline passed, so the stream is cut anywhere */
-    IPC_END_CLOSED, /* the runtime ended it: the process is exiting, or another tool stopped it */
-    IPC_END_EXITED, /* after ipc_client_exited() */
-    IPC_END_FAILED, /* it could not be started, or read */
+    IPC_END_CLOSED,    /* the process is dying, or another tool stopped the session */
+    IPC_END_EXITED,    /* after ipc_client_exited() */
+    IPC_END_FAILED,    /* it could not be started, or read */
 } ipc_end_reason;
 
 typedef struct ipc_end {
@@ -45,7 +45,8 @@ int ipc_session_start(ipc_session **out, ipc_client *client, const ipc_config *c
 /*
  * Asks the runtime to end the session, in whatever state it is. Data keeps coming until `ended`,
  * which comes within `timeout` nanoseconds; a second call can only bring that forward. If the
- * runtime has not even begun by then, the session is stopped quietly once it has.
+ * runtime has not begun the trace by then, or is busy with an earlier command, the session stays
+ * open and is stopped quietly later.
  */
 void ipc_session_stop(ipc_session *session, int64_t timeout);
 

@@ -291,6 +291,20 @@ TEST(ipc_session, is_shut_down_at_the_deadline) {
     tear_down();
 }
 
+TEST(ipc_session, is_kept_past_the_deadline_until_its_stop_has_had_a_turn) {
+    int peer = set_up_streaming();
+
+    ipc_client_resume(f.client, NULL, NULL);
+
+    int busy = expect(IPC_RESUME_RUNTIME);
+    ipc_session_stop(f.session, 0);
+    check_end(IPC_END_TIMEOUT, true);
+    CHECK(!hung_up(peer));
+    reply_with(busy, IPC_REPLY_OK, BYTES("\0\0\0\0"));
+    expect(IPC_STOP_TRACING);
+    tear_down();
+}
+
 TEST(ipc_session, no_stop_is_sent_after_the_stream_has_ended) {
     int peer = set_up_streaming();
 
