@@ -159,8 +159,9 @@ static int parse_path(const conf_value *value, void *field, nt_error *error) {
 static int parse_socket(const conf_value *value, void *field, nt_error *error) {
     size_t limit = sizeof((struct sockaddr_un){0}.sun_path) - 1;
     int r = parse_path(value, field, error);
+    const char *path = *(char **)field;
 
-    if (r >= 0 && value->place.layer != CONF_LAYER_DEFAULT && strlen(*(char **)field) > limit)
+    if (path && value->place.layer != CONF_LAYER_DEFAULT && strlen(path) > limit)
         return nt_fail(error, -E2BIG,
                        "a socket's path holds at most %zu bytes; choose a shorter one", limit);
     return r;

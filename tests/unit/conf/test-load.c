@@ -11,6 +11,7 @@
 
 #define RUNTIME CONF_RUNTIME_PROVIDER
 #define DEFAULT_PROVIDERS RUNTIME ":0x1C001:4"
+#define FIFTY_LETTERS "abcdefghijabcdefghijabcdefghijabcdefghijabcdefghij"
 #define LOADED NT_CLEANUP(free_config) conf *
 
 static const char everything[] = "[output]\nmax_size = 1M\n"
@@ -141,9 +142,10 @@ TEST(conf_load, mistakes_name_the_line_and_the_cure) {
         {"[discovery]\nproviders = A:1:4:a=1 ; b=2", "quote the value"},
         {"[discovery]\nprofile = samplng", "t.conf:2: there is no profile 'samplng'; did you mean"},
         {"[discovery]\nproviders = " RUNTIME ":*", "force it with 'force = yes' under [discovery]"},
+        {"[control]\nsocket = /" FIFTY_LETTERS FIFTY_LETTERS "/a.sock", "at most 107 bytes"},
         {"[profile]", "needs a name"},
         {"[profile a]", "t.conf:1: [profile a] is empty"},
-        {"[profile aaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaaa]", "shorten the name"},
+        {"[profile " FIFTY_LETTERS "]", "shorten the name"},
         {"[profile a]\nprofile = b\n[profile b]\nprofile = a", "includes itself"},
         {"[profile sampling]\nevery = 1m", "needs both keys"},
         {"[profile jit]\nevery=1m\nduration=1s\n[profile a]\nprofile=jit", "all the time"},

@@ -1,4 +1,4 @@
-/* Keeps the shipped file and the manuals in step with the tables of keys. */
+/* Keeps the shipped file in step with the tables of keys. */
 #include "conf/conf.h"
 #include "tests/unit/test.h"
 
