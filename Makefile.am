@@ -28,3 +28,5 @@ include tests/unit/local.mk
 include scripts/local.mk
 include tests/e2e/local.mk
 include tests/fake-runtime/local.mk
+include man/local.mk
+include docs/local.mk

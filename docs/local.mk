@@ -1,0 +1,2 @@
+dist_doc_DATA = \
+	docs/configuration.md
