@@ -44,6 +44,8 @@ static inline void *nt_list_owner(const nt_list *head, nt_list *link, size_t off
     ((type *)nt_list_owner(head, (item)->member.next, offsetof(type, member)))
 
 /* The body may remove and free `item`, but no other entry. */
+/* NOLINTBEGIN(bugprone-macro-parentheses): a declaration cannot be put in parentheses. */
 #define NT_LIST_FOR_EACH(type, item, head, member)                                                 \
     for (type *item = NT_LIST_FIRST(head, type, member), *item##_next;                             \
          item && (item##_next = NT_LIST_NEXT(head, item, type, member), true); item = item##_next)
+/* NOLINTEND(bugprone-macro-parentheses) */
