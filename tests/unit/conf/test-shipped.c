@@ -2,18 +2,24 @@
 #include "conf/conf.h"
 #include "tests/unit/test.h"
 
+#include <libgen.h>
+#include <limits.h>
 #include <stdio.h>
 
 #define SOURCE_OF_THIS_TEST "tests/unit/conf/test-shipped.c"
 
-/* The compiler's path to this file leads from the build folder to the sources. */
+/* The compiler's path to this file leads from the test program's folder to the sources. */
 static const char *read_source(const char *name, nt_buf *out) {
-    char chunk[4096];
+    NT_CLEANUP(nt_buf_deinit) nt_buf path = {0};
+    char chunk[PATH_MAX];
 
-    snprintf(chunk, sizeof(chunk), "%.*s%s", (int)(sizeof(__FILE__) - sizeof(SOURCE_OF_THIS_TEST)),
-             __FILE__, name);
+    CHECK(realpath("/proc/self/exe", chunk) != NULL);
+    if (__FILE__[0] != '/')
+        nt_buf_printf(&path, "%s/", dirname(chunk));
+    nt_buf_put(&path, __FILE__, sizeof(__FILE__) - sizeof(SOURCE_OF_THIS_TEST));
+    nt_buf_put_text(&path, name);
 
-    FILE *file = fopen(chunk, "re");
+    FILE *file = fopen(nt_buf_text(&path), "re");
     CHECK(file != NULL);
     for (size_t size; (size = fread(chunk, 1, sizeof(chunk), file)) > 0;)
         nt_buf_put(out, chunk, size);
