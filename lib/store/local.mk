@@ -6,4 +6,6 @@ libnettrace_a_SOURCES += \
 	lib/store/names.c \
 	lib/store/names.h \
 	lib/store/receipts.c \
-	lib/store/receipts.h
+	lib/store/receipts.h \
+	lib/store/summary.c \
+	lib/store/summary.h

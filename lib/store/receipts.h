@@ -1,8 +1,8 @@
 /*
  * What one destination has received, and how shipping to it goes. The shipper keeps one file,
- * NAME.receipts, for each [ship NAME] in a folder of its own, and replaces it whole. The daemon
- * reads the files of the destinations in its configuration, to delete shipped traces first and to
- * report the backlog. docs/shipping.md describes the format.
+ * NAME.receipts, for each [ship NAME] in its own folder, [output] receipts, and replaces it whole.
+ * The daemon reads the files of the destinations in its configuration, to delete shipped traces
+ * first and to report the backlog. docs/shipping.md describes the format.
  *
  * The shipper talks to the network, so its files are not trusted: the reader follows no link,
  * blocks on no FIFO, holds bounded memory, and lets only printable text through. False receipts can
@@ -13,7 +13,6 @@
 #include "lib/base/buf.h"
 #include "lib/store/names.h"
 
-#define NT_RECEIPTS_DIRECTORY LOCALSTATEDIR "/lib/nettrace-ship"
 #define NT_RECEIPTS_MAX_STEMS 100000
 
 /* The shipper saves at least this often, so much older receipts mean that it is not running. */
