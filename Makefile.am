@@ -4,7 +4,7 @@ AM_CPPFLAGS = -include config.h -I$(top_srcdir) \
 	-DSYSCONFDIR='"$(sysconfdir)"' -DLOCALSTATEDIR='"$(localstatedir)"' \
 	-DRUNSTATEDIR='"$(runstatedir)"' \
 	$(UV_CFLAGS) $(SYSTEMD_CFLAGS) $(INIH_CFLAGS) $(JANSSON_CFLAGS) $(XXHASH_CFLAGS) \
-	$(ZSTD_CFLAGS) $(ZLIB_CFLAGS) $(CURL_CFLAGS) $(CUNIT_CFLAGS)
+	$(ZSTD_CFLAGS) $(ZLIB_CFLAGS) $(CURL_CFLAGS) $(MD_CFLAGS) $(CUNIT_CFLAGS)
 AM_CFLAGS = -std=gnu11 -Wall -Wextra -Wconversion -Wshadow -Wformat=2 -Wundef -Wvla \
 	-Wstrict-prototypes -Wmissing-prototypes -Wwrite-strings -Wpointer-arith \
 	$(WERROR_CFLAGS) $(SANITIZER_CFLAGS)
@@ -23,6 +23,8 @@ EXTRA_DIST = LICENSE .clang-format
 include lib/local.mk
 include ipc/local.mk
 include conf/local.mk
+include ship/local.mk
+include systemd/local.mk
 
 include tests/unit/local.mk
 include scripts/local.mk

@@ -21,6 +21,7 @@ PKG_CHECK_MODULES([XXHASH], [libxxhash >= 0.8])
 PKG_CHECK_MODULES([ZSTD], [libzstd >= 1.4])
 PKG_CHECK_MODULES([ZLIB], [zlib])
 PKG_CHECK_MODULES([CURL], [libcurl >= 7.75])
+PKG_CHECK_MODULES([MD], [libmd])
 PKG_CHECK_MODULES([CUNIT], [cunit], [],
     [AC_MSG_WARN([CUnit was not found, so "make check" will not build])])
 

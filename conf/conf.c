@@ -6,6 +6,7 @@
 
 #include "conf/forward.h"
 #include "conf/profile.h"
+#include "conf/ship.h"
 #include "conf/target.h"
 #include "conf/trigger.h"
 
@@ -24,6 +25,7 @@ const conf_kind *const conf_kinds[] = {
     &conf_target_kind,
     &conf_trigger_kind,
     &conf_forward_kind,
+    &conf_ship_kind,
     /* One row for each kind. */
     NULL,
 };

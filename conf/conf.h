@@ -6,7 +6,7 @@
  *
  * Sizes are bytes and durations nanoseconds. A limit that can be "off" is 0 when it is.
  * conf/nettraced.conf says what each key means. The named sections are in profile.h, target.h,
- * trigger.h and forward.h.
+ * trigger.h, forward.h and ship.h.
  */
 #pragma once
 
@@ -45,6 +45,7 @@ typedef struct conf_output {
     conf_privacy command_lines;
     char *host_name; /* NULL for the system's; safe in a file name */
     bool summaries;
+    char *receipts; /* the shipper's folder; never NULL once loaded */
 } conf_output;
 
 typedef struct conf_discovery {

@@ -21,6 +21,8 @@ libconf_a_SOURCES = \
 	conf/providers.h \
 	conf/section.c \
 	conf/section.h \
+	conf/ship.c \
+	conf/ship.h \
 	conf/syntax.c \
 	conf/syntax.h \
 	conf/target.c \

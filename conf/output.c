@@ -23,6 +23,7 @@ static const conf_key keys[] = {
     {CONF_KEY(conf_output, command_lines, choice, "drop"), .choices = privacies},
     {CONF_KEY(conf_output, host_name, text, NULL)},
     {CONF_KEY(conf_output, summaries, bool, "yes")},
+    {CONF_KEY(conf_output, receipts, path, NULL)},
 };
 
 static bool is_host_name(const char *name) {
@@ -30,6 +31,18 @@ static bool is_host_name(const char *name) {
         if (!isalnum((unsigned char)*at) && (at == name || !strchr("-_.", *at)))
             return false;
     return strlen(name) <= HOST_NAME_MAX_LENGTH;
+}
+
+/* Beside the spool, so that each spool has its own, and a user who could make one can make both. */
+static int default_receipts(conf_output *output, nt_error *error) {
+    size_t length = strlen(output->directory);
+    nt_buf path = {0};
+
+    while (length > 1 && output->directory[length - 1] == '/')
+        length--;
+    nt_buf_printf(&path, "%.*s-ship", (int)length, output->directory);
+    output->receipts = nt_buf_steal_text(&path);
+    return output->receipts ? 0 : nt_fail_memory(error);
 }
 
 static int finish(conf *config, conf_section *section, nt_error *error) {
@@ -42,7 +55,7 @@ static int finish(conf *config, conf_section *section, nt_error *error) {
                                  "host_name goes into file names; use up to %d letters, digits, "
                                  "'-', '_' and '.'",
                                  HOST_NAME_MAX_LENGTH);
-    return 0;
+    return output->receipts ? 0 : default_receipts((conf_output *)section, error);
 }
 
 const conf_kind conf_output_kind = {

@@ -1,2 +1,4 @@
 dist_doc_DATA = \
-	docs/configuration.md
+	docs/configuration.md \
+	docs/fleet.md \
+	docs/shipping.md

@@ -1,7 +1,7 @@
 check_PROGRAMS += unit-tests
 TESTS += unit-tests
 unit_tests_LDFLAGS = $(AM_LDFLAGS) -Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=strdup
-unit_tests_LDADD = $(IPC_LIBS) $(CONF_LIBS) $(LIB_LIBS) $(CUNIT_LIBS)
+unit_tests_LDADD = $(SHIP_LIBS) $(IPC_LIBS) $(CONF_LIBS) $(LIB_LIBS) $(CUNIT_LIBS)
 unit_tests_SOURCES = \
 	tests/unit/allocation.c \
 	tests/unit/test.c \
@@ -12,3 +12,4 @@ include tests/unit/ipc/local.mk
 include tests/unit/lib/base/local.mk
 include tests/unit/lib/decode/local.mk
 include tests/unit/lib/store/local.mk
+include tests/unit/ship/local.mk

@@ -4,7 +4,7 @@ import contextlib
 import shutil
 import tempfile
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Callable, TypeVar
 
 from .process import Args, Env, Process
 
@@ -35,6 +35,10 @@ class Sandbox:
     def folder(self, name: str) -> Path:
         (self.path / name).mkdir(parents=True, exist_ok=True)
         return self.path / name
+
+    def defer(self, cleanup: Callable[[], object]) -> None:
+        """Runs `cleanup` at the end, once the processes started after this call have ended."""
+        self._cleanup.callback(cleanup)
 
     def start_as(self, kind: type[P], args: Args, env: Env = None, **options: Any) -> P:
         log_path = self._logs / f"{len(self.processes)}.log"

@@ -1,0 +1,92 @@
+/* nettrace-ship, which `nettrace ship` runs. docs/shipping.md says what it does. */
+#include <curl/curl.h>
+#include <fcntl.h>
+#include <getopt.h>
+#include <signal.h>
+#include <stdio.h>
+#include <unistd.h>
+
+#include "ship/service.h"
+#include "ship/system.h"
+
+#define EXIT_USAGE 2
+#define GO_ON (-1)
+
+static const char usage[] =
+    "Usage: nettrace ship [--config FILE] [--output DIR] [--once]\n"
+    "\n"
+    "Sends the daemon's finished traces and summaries to every [ship NAME] of the configuration.\n"
+    "\n"
+    "  -c, --config FILE  the configuration (default: " CONF_DEFAULT_FILE ")\n"
+    "      --output DIR   the daemon's folder, if the daemon was given this flag\n"
+    "      --once         send what is there now, and exit with 1 if anything is left\n"
+    "  -h, --help         show this text\n"
+    "      --version      show the version\n";
+
+static const struct option flags[] = {
+    {"config", required_argument, NULL, 'c'}, {"output", required_argument, NULL, 'o'},
+    {"once", no_argument, NULL, '1'},         {"help", no_argument, NULL, 'h'},
+    {"version", no_argument, NULL, 'v'},      {0},
+};
+
+static int refuse(const char *problem, const char *argument) {
+    ship_log(LOG_ERR, "%s '%s'; see nettrace ship --help", problem, argument);
+    return EXIT_USAGE;
+}
+
+static int show(const char *text) {
+    return fputs(text, stdout) < 0 || fflush(stdout) != 0 ? EXIT_FAILURE : EXIT_SUCCESS;
+}
+
+/* Returns an exit status, or GO_ON. */
+static int parse_flags(int argc, char **argv, ship_options *options) {
+    for (int flag; (flag = getopt_long(argc, argv, ":c:h", flags, NULL)) >= 0;) {
+        switch (flag) {
+        case 'c':
+            options->file = optarg;
+            break;
+        case 'o':
+            options->output = (conf_override){"--output", "output", "directory", optarg};
+            break;
+        case '1':
+            options->once = true;
+            break;
+        case 'h':
+            return show(usage);
+        case 'v':
+            return show("nettrace-ship " PACKAGE_VERSION "\n");
+        case ':':
+            return refuse("a value must follow", argv[optind - 1]);
+        default:
+            return refuse("unknown option", argv[optind - 1]);
+        }
+    }
+    return optind < argc ? refuse("unexpected argument", argv[optind]) : GO_ON;
+}
+
+/* A parcel or a socket that came to be descriptor 2 would get the log written into it. */
+static bool fill_standard_descriptors(void) {
+    for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+        if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR) != fd)
+            return false;
+    return true;
+}
+
+int main(int argc, char **argv) {
+    ship_options options = {0};
+    int status = parse_flags(argc, argv, &options);
+
+    if (status != GO_ON)
+        return status;
+    if (!fill_standard_descriptors() || curl_global_init(CURL_GLOBAL_DEFAULT) != CURLE_OK) {
+        ship_log(LOG_ERR, "cannot open /dev/null, or start libcurl");
+        return EXIT_FAILURE;
+    }
+    signal(SIGPIPE, SIG_IGN);
+
+    /* If the parent left this ignored, the status of a command would be lost. */
+    signal(SIGCHLD, SIG_DFL);
+    status = ship_serve(&options);
+    curl_global_cleanup();
+    return status;
+}

@@ -1,0 +1,88 @@
+#include "ship/rows.h"
+
+#include <jansson.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "lib/store/summary.h"
+
+#define MAX_FIRST_LINE (64 * NT_KIB)
+
+/* Enough for any measure, and few enough that 0.1 stays 0.1. */
+#define REAL_DIGITS 15
+
+void ship_rows_machine_id(int fd, char id[NT_MACHINE_ID_SIZE]) {
+    char start[MAX_FIRST_LINE];
+    ssize_t size = pread(fd, start, sizeof(start), 0);
+    json_auto_t *row = json_loadb(start, (size_t)NT_MAX(size, 0), JSON_DISABLE_EOF_CHECK, NULL);
+    const char *text = json_string_value(json_object_get(row, "machine_id"));
+
+    if (text && nt_machine_id_valid(text))
+        memcpy(id, text, NT_MACHINE_ID_SIZE);
+}
+
+static int convert_time(json_t *row, nt_error *error) {
+    const char *text = json_string_value(json_object_get(row, "time"));
+    struct tm date = {0};
+    const char *rest = text ? strptime(text, "%Y-%m-%dT%H:%M:%SZ", &date) : NULL;
+
+    if (!rest || *rest)
+        return nt_fail(error, -EBADMSG, "it has no time such as 2026-12-25T03:12:00Z");
+    if (json_object_set_new(row, "time", json_integer(timegm(&date))) < 0)
+        return nt_fail_memory(error);
+    return 0;
+}
+
+static int convert_labels(json_t *row, nt_error *error) {
+    json_auto_t *names = json_array();
+    json_auto_t *values = json_array();
+    json_t *labels = json_object_get(row, "labels");
+
+    for (void *at = json_object_iter(labels); at; at = json_object_iter_next(labels, at))
+        if (json_array_append_new(names, json_string(json_object_iter_key(at))) < 0 ||
+            json_array_append(values, json_object_iter_value(at)) < 0)
+            return nt_fail_memory(error);
+    json_object_del(row, "labels");
+    if (json_object_set(row, "label_names", names) < 0 ||
+        json_object_set(row, "label_values", values) < 0)
+        return nt_fail_memory(error);
+    return 0;
+}
+
+static int append(const char *text, size_t size, void *rows) {
+    nt_buf_put(rows, text, size);
+    return 0;
+}
+
+static int convert_line(nt_span line, nt_buf *rows, nt_error *error) {
+    json_error_t problem;
+    json_auto_t *row = json_loadb((const char *)line.data, line.size, JSON_ALLOW_NUL, &problem);
+
+    if (!row)
+        return nt_fail(error, -EBADMSG, "%s", problem.text);
+    if (json_integer_value(json_object_get(row, "version")) != NT_SUMMARY_VERSION)
+        return nt_fail(error, -EBADMSG, "it is not a summary of version %d", NT_SUMMARY_VERSION);
+
+    int result = convert_time(row, error);
+    if (result >= 0)
+        result = convert_labels(row, error);
+    if (result < 0)
+        return result;
+    result = json_dump_callback(row, append, rows, JSON_COMPACT | JSON_REAL_PRECISION(REAL_DIGITS));
+    nt_buf_put_u8(rows, '\n');
+    return result < 0 || rows->failed ? nt_fail_memory(error) : 0;
+}
+
+int ship_rows_convert(nt_span summary, nt_buf *rows, nt_error *error) {
+    nt_cursor cursor = nt_cursor_over(summary.data, summary.size);
+
+    for (size_t number = 1; nt_cursor_left(&cursor); number++) {
+        const uint8_t *end = memchr(cursor.at, '\n', nt_cursor_left(&cursor));
+        nt_span line = nt_cursor_take(&cursor, (size_t)((end ? end + 1 : cursor.end) - cursor.at));
+        int result = nt_span_is(line, "\n") ? 0 : convert_line(line, rows, error);
+
+        if (result < 0)
+            return nt_error_prefix(error, result, "line %zu", number);
+    }
+    return 0;
+}

@@ -1,0 +1,17 @@
+/* Clocks, chance and the log. All of it may be called from any thread. */
+#pragma once
+
+#include <syslog.h>
+
+#include "lib/base/clock.h"
+#include "lib/base/macros.h"
+
+int64_t ship_monotonic(void);
+int64_t ship_utc(void);
+uint64_t ship_random(void);
+
+/* Milliseconds from now to a monotonic time, for poll(). */
+int ship_poll_timeout(int64_t until);
+
+/* Writes one printable line to stderr, with its priority if that is the journal. */
+void ship_log(int priority, const char *format, ...) NT_PRINTF(2, 3);

@@ -1,0 +1,3 @@
+unit_tests_SOURCES += \
+	tests/unit/ship/test-queue.c \
+	tests/unit/ship/test-text.c
