@@ -351,6 +351,10 @@ int nt_composer_catch_up(nt_composer *composer, nt_process *process) {
     return status_of(composer);
 }
 
+bool nt_composer_empty(const nt_composer *composer) {
+    return composer->file.members.count == 0;
+}
+
 size_t nt_composer_buffered(const nt_composer *composer) {
     return composer->file.writer.out.size + nt_writer_pending(&composer->file.writer);
 }

@@ -43,6 +43,9 @@ int nt_composer_lose(nt_composer *composer, nt_process *process, uint64_t count)
 /* The process's symbols have been refreshed: names the addresses that were waiting for that. */
 int nt_composer_catch_up(nt_composer *composer, nt_process *process);
 
+/* Whether the file has no event yet. Readers refuse such a file. */
+bool nt_composer_empty(const nt_composer *composer);
+
 /* Bytes that the next flush would give. */
 size_t nt_composer_buffered(const nt_composer *composer);
 

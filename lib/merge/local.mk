@@ -1,4 +1,6 @@
 libnettrace_a_SOURCES += \
+	lib/merge/census.c \
+	lib/merge/census.h \
 	lib/merge/merger.c \
 	lib/merge/merger.h \
 	lib/merge/process.c \

@@ -51,7 +51,7 @@ nt_process *nt_merger_foreign_process(nt_merger *merger, uint64_t origin, uint64
     snprintf(key, sizeof(key), "%" PRIu64 "/%" PRIu64, origin, pid);
 
     nt_process *process = nt_process_obtain(&merger->processes, nt_span_of(key), &merger->names);
-    if (process && process->refs == 1)
+    if (process)
         process->identity.pid = pid;
     return process;
 }

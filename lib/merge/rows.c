@@ -42,14 +42,15 @@ static nt_process *obtain_process(nt_rows *rows, const nt_thread_row *row) {
         .pid = number_or(row, NT_ROW_PID, row->pid),
         .start_time = number_or(row, NT_ROW_START_TIME, 0),
     };
-    nt_process *process = read_boot_id(row, identity.boot_id)
+    bool identified = read_boot_id(row, identity.boot_id);
+    nt_process *process = identified
                               ? nt_merger_process(rows->merger, &identity)
                               : nt_merger_foreign_process(rows->merger, rows->origin, row->pid);
 
-    if (process) {
-        process->identity.pid = identity.pid;
-        process->local_pid = number_or(row, NT_ROW_LOCAL_PID, 0);
-    }
+    /* Without an identity, only its substitute tells a process from another with the same pid. */
+    if (process)
+        process->local_pid = number_or(row, NT_ROW_LOCAL_PID,
+                                       !identified && identity.pid != row->pid ? identity.pid : 0);
     return process;
 }
 

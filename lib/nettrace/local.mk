@@ -17,5 +17,7 @@ libnettrace_a_SOURCES += \
 	lib/nettrace/parser.h \
 	lib/nettrace/payload.c \
 	lib/nettrace/payload.h \
+	lib/nettrace/verifier.c \
+	lib/nettrace/verifier.h \
 	lib/nettrace/writer.c \
 	lib/nettrace/writer.h

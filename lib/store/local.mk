@@ -3,9 +3,16 @@ libnettrace_a_SOURCES += \
 	lib/store/compress.h \
 	lib/store/file.c \
 	lib/store/file.h \
+	lib/store/input.c \
+	lib/store/input.h \
 	lib/store/names.c \
 	lib/store/names.h \
+	lib/store/paths.c \
+	lib/store/reader.c \
+	lib/store/reader.h \
 	lib/store/receipts.c \
 	lib/store/receipts.h \
 	lib/store/summary.c \
-	lib/store/summary.h
+	lib/store/summary.h \
+	lib/store/survey.c \
+	lib/store/survey.h

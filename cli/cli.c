@@ -1,0 +1,84 @@
+#include "cli/cli.h"
+
+#include <limits.h>
+#include <stdarg.h>
+#include <unistd.h>
+
+#include "cli/progress.h"
+#include "lib/base/text.h"
+#include "lib/store/file.h"
+
+NT_PRINTF(1, 0) static void say(const char *format, va_list arguments) {
+    NT_CLEANUP(nt_buf_deinit) nt_buf line = {0};
+    char text[2048];
+
+    vsnprintf(text, sizeof(text), format, arguments);
+    nt_text_printable(&line, nt_span_of(text));
+    cli_progress_erase();
+    fprintf(stderr, "nettrace: %s\n", line.failed ? "out of memory" : nt_buf_text(&line));
+}
+
+void cli_warn(const char *format, ...) {
+    va_list arguments;
+
+    va_start(arguments, format);
+    say(format, arguments);
+    va_end(arguments);
+}
+
+int cli_fail(const char *format, ...) {
+    va_list arguments;
+
+    va_start(arguments, format);
+    say(format, arguments);
+    va_end(arguments);
+    return CLI_FAILED;
+}
+
+int cli_usage(const char *command, const char *format, ...) {
+    va_list arguments;
+
+    va_start(arguments, format);
+    say(format, arguments);
+    va_end(arguments);
+    fprintf(stderr, "Try 'nettrace %s%s--help'.\n", command ? command : "", command ? " " : "");
+    return CLI_USAGE;
+}
+
+int cli_option(int argc, char **argv, const char *short_options, const struct option *options) {
+    bool in_order = *short_options == '+';
+    char quiet[64];
+
+    /* A colon after any plus makes getopt tell a missing value from an unknown option. */
+    snprintf(quiet, sizeof(quiet), "%s:%s", in_order ? "+" : "", short_options + in_order);
+
+    int option = getopt_long(argc, argv, quiet, options, NULL);
+    if (option == ':')
+        cli_usage(argv[0], "%s needs a value", argv[optind - 1]);
+    else if (option == '?' && optopt > ' ' && optopt < 0x7f && argv[optind - 1][1] != '-')
+        cli_usage(argv[0], "unknown option -%c", optopt);
+    else if (option == '?')
+        cli_usage(argv[0], "unknown option %s", argv[optind - 1]);
+    return option == ':' ? '?' : option;
+}
+
+int cli_print(nt_buf *out, int status) {
+    int fd = STDOUT_FILENO;
+
+    cli_progress_erase();
+
+    int r = nt_buf_drain(out, nt_file_sink(&fd));
+    return r < 0 ? cli_fail("cannot write the output: %s", strerror(-r)) : status;
+}
+
+char *cli_sibling(const char *program) {
+    char self[PATH_MAX];
+    ssize_t size = readlink("/proc/self/exe", self, sizeof(self));
+    const char *slash = size > 0 ? memrchr(self, '/', (size_t)size) : NULL;
+    nt_buf path = {0};
+
+    if (slash)
+        nt_buf_put(&path, self, (size_t)(slash - self) + 1);
+    nt_buf_put_text(&path, program);
+    return nt_buf_steal_text(&path);
+}

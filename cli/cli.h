@@ -1,0 +1,47 @@
+/* What the subcommands of nettrace share: their entry points, exit statuses and messages. */
+#pragma once
+
+#include <getopt.h>
+#include <stdbool.h>
+#include <stdio.h>
+
+#include "lib/base/buf.h"
+#include "lib/base/error.h"
+
+enum {
+    CLI_DONE = 0,
+    CLI_FAILED = 1, /* or damaged input */
+    CLI_USAGE = 2,
+};
+
+/* Options that come before the subcommand. */
+typedef struct cli_globals {
+    const char *control; /* NULL for the configured socket */
+} cli_globals;
+
+typedef struct cli_command {
+    const char *name;
+    const char *summary;
+    const char *help; /* for NAME --help: usage, options and examples */
+    /* argv[0] is the subcommand's name. Returns the exit status. */
+    int (*run)(const cli_globals *globals, int argc, char **argv);
+} cli_command;
+
+extern const cli_command cli_info;
+extern const cli_command cli_merge;
+extern const cli_command cli_ship;
+extern const cli_command cli_verify;
+
+/* Each writes one line to stderr, with control characters escaped. Two return an exit status. */
+void cli_warn(const char *format, ...) NT_PRINTF(1, 2);
+int cli_fail(const char *format, ...) NT_PRINTF(1, 2);
+int cli_usage(const char *command, const char *format, ...) NT_PRINTF(2, 3);
+
+/* getopt_long() that explains a bad option itself, and then returns '?'. */
+int cli_option(int argc, char **argv, const char *short_options, const struct option *options);
+
+/* Writes `out` to stdout and clears it. Returns `status`, or CLI_FAILED if that did not work. */
+int cli_print(nt_buf *out, int status);
+
+/* The path of a program that was installed with this one, to free(). NULL if out of memory. */
+char *cli_sibling(const char *program);

@@ -1,0 +1,46 @@
+#include "cli/inputs.h"
+
+#include "cli/progress.h"
+#include "conf/conf.h"
+
+static int add(nt_paths *paths, const char *path) {
+    nt_error error;
+    int r = nt_paths_add(paths, path, &error);
+
+    if (r == -EACCES)
+        return cli_fail("%s. Traces are readable by root and the group nettrace", error.message);
+    return r < 0 ? cli_fail("%s", error.message) : CLI_DONE;
+}
+
+static int add_daemon_folder(nt_paths *paths) {
+    conf *config;
+    nt_error error;
+
+    if (conf_load(&config, NULL, NULL, 0, &error) < 0)
+        return cli_fail("cannot tell where the daemon writes, so name a PATH: %s", error.message);
+
+    int status = add(paths, config->output->directory);
+    conf_free(config);
+    return status;
+}
+
+int cli_inputs_find(nt_paths *paths, int count, char **arguments) {
+    int status = count ? CLI_DONE : add_daemon_folder(paths);
+
+    for (int i = 0; status == CLI_DONE && i < count; i++)
+        status = add(paths, arguments[i]);
+    return status;
+}
+
+static void warn(void *context NT_UNUSED, const char *path, const nt_error *error) {
+    cli_warn("%s: %s", path, error->message);
+}
+
+int cli_inputs_open(nt_reader **reader, const nt_paths *paths) {
+    nt_reader_options options = {.warn = warn, .progress = cli_progress_reading(paths)};
+    nt_error error;
+
+    if (nt_reader_open(reader, paths, &options, &error) < 0)
+        return cli_fail("%s", error.message);
+    return CLI_DONE;
+}

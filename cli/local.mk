@@ -1,0 +1,16 @@
+bin_PROGRAMS += nettrace
+nettrace_LDADD = $(CONF_LIBS) $(LIB_LIBS)
+nettrace_SOURCES = \
+	cli/cli.c \
+	cli/cli.h \
+	cli/info.c \
+	cli/inputs.c \
+	cli/inputs.h \
+	cli/main.c \
+	cli/merge.c \
+	cli/output.c \
+	cli/output.h \
+	cli/progress.c \
+	cli/progress.h \
+	cli/ship.c \
+	cli/verify.c

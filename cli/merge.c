@@ -1,0 +1,97 @@
+#include "cli/inputs.h"
+#include "cli/output.h"
+#include "lib/compose/composer.h"
+
+struct merge {
+    nt_reader *reader;
+    nt_composer *composer;
+    cli_output output;
+    bool begun;
+};
+
+static int flush(struct merge *merge, nt_error *error) {
+    nt_buf *blocks = nt_composer_flush(merge->composer);
+
+    if (!blocks)
+        return nt_fail_memory(error);
+
+    int r = nt_buf_drain(blocks, cli_output_sink(&merge->output));
+    return r < 0 ? nt_fail_errno(error, r, "cannot write %s", merge->output.path) : 0;
+}
+
+static int begin(struct merge *merge, int64_t time) {
+    nt_header header = *nt_reader_header(merge->reader);
+
+    header.clock = (nt_clock){time, nt_clock_to_utc(header.clock, time)};
+    merge->begun = true;
+    return nt_composer_begin(merge->composer, &header);
+}
+
+static int take(void *context, const nt_record *record, nt_error *error) {
+    struct merge *merge = context;
+
+    if ((NT_UNLIKELY(!merge->begun) && begin(merge, record->time) < 0) ||
+        nt_composer_add(merge->composer, record) < 0)
+        return nt_fail_memory(error);
+    return nt_composer_buffered(merge->composer) < NT_COMPOSER_BLOCK_SIZE ? 0 : flush(merge, error);
+}
+
+static int write_all(struct merge *merge, nt_error *error) {
+    merge->composer = nt_composer_new();
+    if (!merge->composer)
+        return nt_fail_memory(error);
+
+    int r = nt_reader_run(merge->reader, (nt_consumer){take, merge}, error);
+    if (r < 0)
+        return r;
+    if (!merge->begun || nt_composer_empty(merge->composer))
+        return nt_fail(error, -ENODATA, "there is no event to write");
+    return nt_composer_end(merge->composer) < 0 ? nt_fail_memory(error) : flush(merge, error);
+}
+
+static int merge_files(const nt_paths *paths, const char *path) {
+    struct merge merge = {0};
+    nt_error error;
+    int status = cli_output_open(&merge.output, path, paths, true);
+
+    if (status == CLI_DONE)
+        status = cli_inputs_open(&merge.reader, paths);
+    if (status == CLI_DONE && write_all(&merge, &error) < 0)
+        status = cli_fail("%s", error.message);
+    if (status == CLI_DONE)
+        status = cli_output_commit(&merge.output);
+    if (status == CLI_DONE && nt_reader_damaged(merge.reader))
+        status = cli_fail("%s holds all that could be read", path);
+    nt_composer_free(merge.composer);
+    nt_reader_free(merge.reader);
+    cli_output_deinit(&merge.output);
+    return status;
+}
+
+static int run(const cli_globals *globals NT_UNUSED, int argc, char **argv) {
+    static const struct option options[] = {{"output", required_argument, NULL, 'o'}, {0}};
+    NT_CLEANUP(nt_paths_deinit) nt_paths paths = {0};
+    const char *path = NULL;
+
+    for (int option; (option = cli_option(argc, argv, "o:", options)) != -1;) {
+        if (option != 'o')
+            return CLI_USAGE;
+        path = optarg;
+    }
+    if (!path)
+        return cli_usage(argv[0], "name the file to write with -o FILE");
+
+    int status = cli_inputs_find(&paths, argc - optind, argv + optind);
+    return status == CLI_DONE ? merge_files(&paths, path) : status;
+}
+
+const cli_command cli_merge = {
+    .name = "merge",
+    .summary = "Merge traces into one file that stands alone",
+    .help = "Usage: nettrace merge [PATH...] -o FILE\n"
+            "Merge traces of any version into one NetTrace v6 file, in time order.\n\n"
+            "  -o, --output FILE  the file to write, or - for standard output\n\n"
+            "Example:\n"
+            "  nettrace merge web.nettrace worker.nettrace -o both.nettrace\n",
+    .run = run,
+};

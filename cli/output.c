@@ -1,0 +1,69 @@
+#include "cli/output.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+static bool is_input(const struct stat *existing, const nt_paths *inputs) {
+    struct stat status;
+
+    for (size_t i = 0; inputs && i < inputs->count; i++)
+        if (stat(inputs->items[i], &status) == 0 && status.st_dev == existing->st_dev &&
+            status.st_ino == existing->st_ino)
+            return true;
+    return false;
+}
+
+static int begin_draft(cli_output *output) {
+    const char *slash = strrchr(output->path, '/');
+    char *folder = slash ? strndup(output->path, (size_t)(slash - output->path) + 1) : strdup(".");
+
+    if (!folder)
+        return -ENOMEM;
+    output->is_draft = true;
+    output->folder_fd = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+
+    int r = output->folder_fd < 0 ? -errno : 0;
+    free(folder);
+    if (r == 0)
+        r = nt_draft_begin(&output->draft, output->folder_fd, slash ? slash + 1 : output->path);
+    return r < 0 ? r : output->draft.fd;
+}
+
+int cli_output_open(cli_output *output, const char *path, const nt_paths *inputs, bool binary) {
+    bool standard = strcmp(path, "-") == 0;
+    struct stat status;
+    int fd;
+
+    *output = (cli_output){.path = path, .fd = -1, .folder_fd = -1};
+    if (!standard && stat(path, &status) == 0 && is_input(&status, inputs))
+        return cli_usage(NULL, "%s is also an input; write to another file", path);
+    if (!standard && (lstat(path, &status) < 0 || S_ISREG(status.st_mode))) {
+        fd = begin_draft(output);
+    } else {
+        fd = standard ? fcntl(STDOUT_FILENO, F_DUPFD_CLOEXEC, 0)
+                      : open(path, O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, NT_FILE_MODE);
+        fd = fd < 0 ? -errno : fd;
+    }
+    if (fd < 0)
+        return cli_fail("cannot write %s: %s", path, strerror(-fd));
+    output->fd = fd;
+    if (binary && isatty(fd))
+        return cli_usage(NULL, "the output is binary; send it to a file or a pipe");
+    return CLI_DONE;
+}
+
+int cli_output_commit(cli_output *output) {
+    int r = output->is_draft ? nt_draft_commit(&output->draft) : 0;
+    return r < 0 ? cli_fail("cannot write %s: %s", output->path, strerror(-r)) : CLI_DONE;
+}
+
+void cli_output_deinit(cli_output *output) {
+    if (!output->path)
+        return;
+    if (!output->is_draft)
+        nt_file_close(&output->fd);
+    nt_draft_deinit(&output->draft);
+    nt_file_close(&output->folder_fd);
+    *output = (cli_output){0};
+}

@@ -1,0 +1,15 @@
+/* One line of progress on stderr, shown only on a terminal. There is one, as there is one screen.
+ */
+#pragma once
+
+#include "lib/store/input.h"
+
+/* Replaces the line. The text must be printable. */
+void cli_progress_show(const char *format, ...) NT_PRINTF(1, 2);
+
+/* Removes it, ahead of other output. */
+void cli_progress_erase(void);
+
+/* Shows the share of `paths` that has been read, once the work has lasted long enough to need it.
+ */
+nt_progress cli_progress_reading(const nt_paths *paths);

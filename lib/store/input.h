@@ -1,0 +1,56 @@
+/*
+ * Trace files as users name them, and their bytes. A file may be plain or compressed with zstd,
+ * whatever its name, and may be read more than once. Everything here blocks.
+ */
+#pragma once
+
+#include <sys/types.h>
+
+#include "lib/base/array.h"
+#include "lib/base/error.h"
+#include "lib/nettrace/parser.h"
+
+/* How much to read at a time. */
+#define NT_INPUT_READ_SIZE (128 * NT_KIB)
+
+/* Owns its strings. A zeroed list is empty. */
+typedef NT_ARRAY(char *) nt_paths;
+
+/* Adds a file, "-" for standard input, or the traces in a folder, oldest first. */
+int nt_paths_add(nt_paths *paths, const char *path, nt_error *error);
+void nt_paths_deinit(nt_paths *paths);
+
+typedef struct nt_input {
+    const char *path; /* borrowed */
+    int fd;           /* -1 while closed */
+    bool kept;        /* `fd` is a copy of a pipe, and stays open between passes */
+    bool growing;     /* a .part file, for which being cut short is no damage */
+    uint64_t size;    /* on disk; zero for a pipe */
+    uint64_t offset;  /* on disk */
+    struct nt_input_buffer *buffer;
+} nt_input;
+
+void nt_input_init(nt_input *input, const char *path);
+void nt_input_deinit(nt_input *input);
+
+/*
+ * Starts a pass at the first byte. If another will follow, say so with `again`: a pipe is then
+ * copied to an unnamed file in TMPDIR. A spool file is followed to its present name.
+ */
+int nt_input_open(nt_input *input, bool again, nt_error *error);
+void nt_input_close(nt_input *input);
+
+/* Returns the number of bytes, or zero at the end. -EBADMSG if compressed data is damaged. */
+ssize_t nt_input_read(nt_input *input, void *data, size_t size, nt_error *error);
+
+/* Told after each read how many more bytes of the files on disk have been read. */
+typedef struct nt_progress {
+    void (*advance)(void *context, uint64_t bytes);
+    void *context;
+} nt_progress;
+
+/*
+ * Feeds the rest of an open input to `parser`, and finishes it. Returns the parser's error, or the
+ * input's if that came first. A .part file that is merely unfinished succeeds.
+ */
+int nt_input_parse(nt_input *input, nt_parser *parser, nt_progress progress, nt_error *error);

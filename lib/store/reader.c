@@ -1,0 +1,276 @@
+#include "lib/store/reader.h"
+
+#include "lib/merge/source.h"
+#include "lib/store/survey.h"
+
+/* Beyond this, records go out before their turn. Only a file without ordering hints gets near. */
+#define QUEUE_LIMIT (256 * NT_MIB)
+
+/* The daemon starts a new file when the wall clock steps by more than the first of these. */
+#define SAME_BOOT_TOLERANCE (100 * NT_MILLISECOND)
+#define SAME_CLOCK_TOLERANCE (2 * NT_MILLISECOND)
+
+struct file {
+    nt_input input;
+    nt_survey survey;
+    size_t number;
+    int64_t shift;      /* from its timeline to ours */
+    int64_t watermark;  /* nothing that is left in it is older */
+    nt_source *preview; /* holds its processes, and so their names, until the real pass is done */
+    nt_source *source;
+};
+
+struct nt_reader {
+    nt_reader_options options;
+    nt_header header;
+    nt_merger merger;
+    NT_ARRAY(struct file) files; /* by their first time */
+    size_t opened;
+    NT_ARRAY(struct file *) active;
+    bool damaged;
+    uint8_t data[NT_INPUT_READ_SIZE];
+};
+
+static void warn(nt_reader *reader, const struct file *file, const nt_error *error) {
+    reader->damaged = true;
+    if (reader->options.warn)
+        reader->options.warn(reader->options.context, file->input.path, error);
+}
+
+static void close_file(struct file *file) {
+    nt_source_free(file->source);
+    nt_source_free(file->preview);
+    file->source = file->preview = NULL;
+    nt_survey_deinit(&file->survey);
+    nt_input_deinit(&file->input);
+}
+
+static int add_file(nt_reader *reader, const char *path, bool alone, nt_error *error) {
+    struct file file = {.number = reader->files.count};
+
+    nt_input_init(&file.input, path);
+
+    int r = nt_survey_take(&file.survey, &file.input, (nt_progress){0}, error);
+    if (r == 0 && NT_ARRAY_PUSH(&reader->files, file))
+        return 0;
+    close_file(&file);
+    if (r == 0 || r == -ENOMEM)
+        return nt_fail_memory(error);
+    if (alone)
+        return nt_error_prefix(error, r, "%s", path);
+    if (r != -ENODATA || !file.input.growing)
+        warn(reader, &file, error);
+    return 0;
+}
+
+static bool same_value(const nt_header *a, const nt_header *b, const char *key) {
+    const char *first = nt_header_get(a, key);
+    const char *second = nt_header_get(b, key);
+    return first && second && strcmp(first, second) == 0;
+}
+
+static int64_t shift_between(const nt_header *reference, const nt_header *header) {
+    int64_t shift =
+        nt_time_clamp(nt_clock_from_utc(reference->clock, header->clock.utc) - header->clock.time);
+    int64_t tolerance =
+        same_value(reference, header, NT_KEY_BOOT_ID) ? SAME_BOOT_TOLERANCE : SAME_CLOCK_TOLERANCE;
+
+    return llabs(shift) <= tolerance ? 0 : shift;
+}
+
+static int compare_files(const void *a, const void *b) {
+    const struct file *first = a;
+    const struct file *second = b;
+
+    if (first->watermark != second->watermark)
+        return first->watermark < second->watermark ? -1 : 1;
+    return first->number < second->number ? -1 : 1;
+}
+
+/* The count of processors stays even where files differ: TraceEvent sizes its GC tables by it. */
+static bool is_shared(const nt_reader *reader, const nt_header *reference, const char *key) {
+    for (size_t i = 0; i < reader->files.count && strcmp(key, NT_KEY_PROCESSORS) != 0; i++)
+        if (!same_value(reference, &reader->files.items[i].survey.header, key))
+            return false;
+    return strcmp(key, NT_KEY_PROCESS_ID) != 0;
+}
+
+static int align_files(nt_reader *reader) {
+    const nt_header *reference = &reader->files.items[0].survey.header;
+    nt_header *header = &reader->header;
+    int64_t first = NT_TIME_MAX;
+    int r = 0;
+
+    for (size_t i = 1; i < reader->files.count; i++)
+        if (reader->files.items[i].survey.header.clock.utc < reference->clock.utc)
+            reference = &reader->files.items[i].survey.header;
+    for (size_t i = 0; i < reader->files.count; i++) {
+        struct file *file = &reader->files.items[i];
+
+        file->shift = shift_between(reference, &file->survey.header);
+        file->watermark = nt_time_clamp(file->survey.first + file->shift);
+        first = NT_MIN(first, file->watermark);
+        header->pointer_size = NT_MAX(header->pointer_size, file->survey.header.pointer_size);
+    }
+    header->version = NT_V6_MAJOR;
+    header->frequency = NT_SECOND;
+    header->clock = (nt_clock){first, nt_clock_to_utc(reference->clock, first)};
+    for (size_t i = 0; r == 0 && i < reference->pairs.count; i++)
+        if (is_shared(reader, reference, reference->pairs.items[i].key))
+            r = nt_header_set(header, nt_span_of(reference->pairs.items[i].key),
+                              nt_span_of(reference->pairs.items[i].value));
+    qsort(reader->files.items, reader->files.count, sizeof(struct file), compare_files);
+    return r;
+}
+
+int nt_reader_open(nt_reader **out, const nt_paths *paths, const nt_reader_options *options,
+                   nt_error *error) {
+    nt_reader *reader = calloc(1, sizeof(*reader));
+    nt_error cause;
+    int r = 0;
+
+    if (!reader)
+        return nt_fail_memory(error);
+    reader->options = *options;
+    for (size_t i = 0; r == 0 && i < paths->count; i++)
+        r = add_file(reader, paths->items[i], paths->count == 1, &cause);
+    if (r == 0 && !reader->files.count)
+        r = nt_fail(&cause, -ENODATA, "there is no trace to read");
+    else if (r == 0 && align_files(reader) < 0)
+        r = nt_fail_memory(&cause);
+    if (r < 0) {
+        nt_reader_free(reader);
+        return nt_fail(error, r, "%s", cause.message);
+    }
+    nt_merger_init(&reader->merger, (nt_merger_options){.pointer_size = reader->header.pointer_size,
+                                                        .memory_limit = QUEUE_LIMIT});
+    *out = reader;
+    return 0;
+}
+
+void nt_reader_free(nt_reader *reader) {
+    if (!reader)
+        return;
+    for (size_t i = 0; i < reader->files.count; i++)
+        close_file(&reader->files.items[i]);
+    free(reader->files.items);
+    free(reader->active.items);
+    nt_merger_deinit(&reader->merger);
+    nt_header_deinit(&reader->header);
+    free(reader);
+}
+
+static int64_t align(void *context, const nt_header *header NT_UNUSED) {
+    return ((const struct file *)context)->shift;
+}
+
+static int begin_pass(nt_reader *reader, struct file *file, nt_source_purpose purpose,
+                      nt_source **source, nt_error *error) {
+    *source = nt_source_new(&reader->merger, &(nt_source_options){.purpose = purpose,
+                                                                  .origin = file->number,
+                                                                  .context = file,
+                                                                  .align = align});
+    if (!*source)
+        return nt_fail_memory(error);
+    return nt_input_open(&file->input, purpose == NT_SOURCE_PREVIEW, error);
+}
+
+/* Returns 1 while there is more. */
+static int feed(nt_reader *reader, struct file *file, nt_source *source, nt_error *error) {
+    ssize_t size = nt_input_read(&file->input, reader->data, sizeof(reader->data), error);
+
+    if (size > 0) {
+        int r = nt_source_feed(source, reader->data, (size_t)size, error);
+        return r < 0 ? r : 1;
+    }
+
+    int r = nt_source_finish(source, size < 0 ? NULL : error);
+    if (size < 0)
+        return (int)size;
+    return r == -ENODATA && file->input.growing ? 0 : r;
+}
+
+/* Damage ends a file, and only lack of memory ends the run. */
+static int end_file(nt_reader *reader, struct file *file, int status, const nt_error *cause,
+                    nt_error *error) {
+    if (status < 0 && status != -ENOMEM)
+        warn(reader, file, cause);
+    close_file(file);
+    return status == -ENOMEM ? nt_fail_memory(error) : 0;
+}
+
+static int open_next(nt_reader *reader, nt_error *error) {
+    struct file *file = &reader->files.items[reader->opened++];
+    nt_error cause;
+    int r = begin_pass(reader, file, NT_SOURCE_PREVIEW, &file->preview, &cause);
+
+    for (bool more = r == 0; more; more = r > 0)
+        r = feed(reader, file, file->preview, &cause);
+    if (r != -ENOMEM)
+        r = begin_pass(reader, file, NT_SOURCE_EVENTS, &file->source, &cause);
+    if (r == 0 && !NT_ARRAY_PUSH(&reader->active, file))
+        r = -ENOMEM;
+    return r < 0 ? end_file(reader, file, r, &cause, error) : 0;
+}
+
+static int advance(nt_reader *reader, size_t index, nt_error *error) {
+    struct file *file = reader->active.items[index];
+    uint64_t offset = file->input.offset;
+    nt_error cause;
+    int r = feed(reader, file, file->source, &cause);
+
+    if (reader->options.progress.advance)
+        reader->options.progress.advance(reader->options.progress.context,
+                                         file->input.offset - offset);
+    if (r <= 0) {
+        reader->active.items[index] = reader->active.items[--reader->active.count];
+        return end_file(reader, file, r, &cause, error);
+    }
+
+    int64_t late =
+        nt_survey_late_floor(&file->survey, nt_parser_offset(nt_source_parser(file->source)));
+    int64_t watermark =
+        NT_MIN(nt_source_watermark(file->source), nt_time_clamp(late + file->shift));
+    file->watermark = NT_MAX(file->watermark, watermark);
+    return 0;
+}
+
+/* Always reads on in the file that holds the others back, which keeps the queue short. */
+static int step(nt_reader *reader, nt_error *error) {
+    bool can_open = reader->opened < reader->files.count;
+    int64_t least = can_open ? reader->files.items[reader->opened].watermark : INT64_MAX;
+    size_t behind = SIZE_MAX;
+
+    for (size_t i = 0; i < reader->active.count; i++) {
+        if (reader->active.items[i]->watermark <= least) {
+            least = reader->active.items[i]->watermark;
+            behind = i;
+        }
+    }
+
+    int r = nt_merger_release(&reader->merger, least - 1, error);
+    if (r < 0)
+        return r;
+    return behind == SIZE_MAX ? open_next(reader, error) : advance(reader, behind, error);
+}
+
+int nt_reader_run(nt_reader *reader, nt_consumer consumer, nt_error *error) {
+    int r = 0;
+
+    reader->merger.options.consumer = consumer;
+    while (r == 0 && (reader->active.count || reader->opened < reader->files.count))
+        r = step(reader, error);
+    return r < 0 ? r : nt_merger_release(&reader->merger, INT64_MAX, error);
+}
+
+const nt_header *nt_reader_header(const nt_reader *reader) {
+    return &reader->header;
+}
+
+nt_merger *nt_reader_merger(nt_reader *reader) {
+    return &reader->merger;
+}
+
+bool nt_reader_damaged(const nt_reader *reader) {
+    return reader->damaged;
+}
