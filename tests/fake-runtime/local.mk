@@ -9,3 +9,5 @@ fake_runtime_SOURCES = \
 	tests/fake-runtime/server.c \
 	tests/fake-runtime/session.c \
 	tests/fake-runtime/stream.c
+
+EXTRA_DIST += tests/fake-runtime/recordings

@@ -1,5 +1,6 @@
 """nettraced, confined to a test's sandbox."""
 
+import contextlib
 import signal
 from pathlib import Path
 from typing import Any, Optional
@@ -36,6 +37,18 @@ class Daemon(Process):
         wait_for(lambda: len(self.files()) >= count, f"{count} finished files in {self.output}")
         return self.files()
 
+    def has_written(self, text: str) -> bool:
+        """Whether an event with this text is on disk, the open file included."""
+        for path in self.output.glob("*.nettrace*"):
+            # A file may be renamed or deleted at any moment.
+            with contextlib.suppress(FileNotFoundError):
+                if text.encode("utf-16-le") in path.read_bytes():
+                    return True
+        return False
+
+    def wait_written(self, text: str) -> None:
+        wait_for(lambda: self.has_written(text), f"{text!r} to be written")
+
     def stop(self, number: int = signal.SIGTERM) -> list[Path]:
         """Stops it as an operator would, and returns its files."""
         self.signal(number)
@@ -52,9 +65,17 @@ class Daemon(Process):
             super().close()
 
 
+def _write_config(sandbox: Sandbox, text: str) -> Path:
+    """Neither the machine's own configuration nor its free space may decide a test."""
+    path = sandbox.folder(f"config-{len(sandbox.processes)}") / "nettraced.conf"
+    path.write_text(text if "min_free" in text else f"{text}\n[output]\nmin_free = off\n")
+    return path
+
+
 def start_daemon(
     sandbox: Sandbox,
     *args: object,
+    config: str = "",
     output: Optional[Path] = None,
     control: Optional[Path] = None,
     socket_dir: Optional[Path] = None,
@@ -62,12 +83,14 @@ def start_daemon(
     wrapper: Args = (),
     **options: Any,
 ) -> Daemon:
-    """Starts nettraced with `args`, and does not wait for anything. Daemons that run side by side
-    each need their own `output` and `control`."""
+    """Starts nettraced with `args`, and does not wait for anything. `config` is the text of its
+    configuration. Daemons that run side by side each need their own `output` and `control`."""
     output = output or sandbox / "out"
     control = control or sandbox / "ctl"
     command = [*wrapper, built("nettraced"), "--output", output, "--control", control]
     command += ["--socket-dir", socket_dir or sandbox.sockets, *args]
+    if "--config" not in args:
+        command += ["--config", _write_config(sandbox, config)]
     daemon = sandbox.start_as(Daemon, command, env, **options)
     daemon.output, daemon.control = output, control
     return daemon
