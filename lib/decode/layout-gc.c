@@ -304,10 +304,12 @@ static const nt_field global_history[] = {
     COUNTED("Times", 11, FIELD(U32, "")),
 };
 
+/* The runtime sends a C structure as it lies in memory. The manifest omits its padding. */
 static const nt_field loh_heap[] = {
     FIELD(U32, "TimePlan"),
     FIELD(U32, "TimeCompact"),
     FIELD(U32, "TimeRelocate"),
+    FIELD(U32, "Padding"),
     STYLED(POINTER, "TotalRefs", AMOUNT),
     STYLED(POINTER, "ZeroRefs", AMOUNT),
 };
@@ -318,18 +320,13 @@ static const nt_field loh_compact[] = {
     COUNTED("Values", 1, OBJECT("", loh_heap)),
 };
 
-static const nt_field bucket[] = {
-    FIELD(U16, "Index"),
-    FIELD(U32, "Count"),
-    STYLED(POINTER, "Size", AMOUNT),
-};
-
+/* Buckets follow. They stay bytes, as no capture has shown whether they are padded too. */
 static const nt_field fit_buckets[] = {
     INSTANCE,
     FIELD(U16, "BucketKind"),
     FIELD(U64, "TotalSize"),
     FIELD(U16, "Count"),
-    COUNTED("Values", 3, OBJECT("", bucket)),
+
 };
 
 static const nt_field domain_allocated[] = {ID("AppDomainID"), FIELD(U64, "Allocated"), INSTANCE};
@@ -392,8 +389,7 @@ static const nt_table_row *const gc_rows[] = {
     [NT_CLR_GC_GEN_AWARE_END] = EVENT("GC/GenAwareEnd", INFO, count, 0),
     [NT_CLR_GC_LOH_COMPACT] = EVENT("GC/LOHCompact", INFO, loh_compact, 0),
     [NT_CLR_GC_FIT_BUCKETS] = EVENT("GC/FitBucketInfo", INFO, fit_buckets, 0),
-    [NT_CLR_ALLOCATION_SAMPLED] =
-        EVENT("AllocationSampling/AllocationSampled", INFO, allocation_sampled, 0),
+    [NT_CLR_ALLOCATION_SAMPLED] = EVENT("AllocationSampling", INFO, allocation_sampled, 0),
 };
 
 const nt_table nt_table_gc = LIST(gc_rows);

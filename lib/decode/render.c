@@ -37,6 +37,11 @@ static bool put_plain(nt_buf *out, nt_span text, size_t step) {
     return true;
 }
 
+void nt_render_string(nt_buf *out, nt_span text) {
+    if (!put_plain(out, text, 1))
+        nt_text_json(out, text);
+}
+
 static void put_name(struct render *render, const char *name) {
     if (!render->first)
         nt_buf_put_u8(render->out, render->json ? ',' : ' ');
@@ -45,8 +50,8 @@ static void put_name(struct render *render, const char *name) {
         return;
     if (!render->json)
         nt_text_printable(render->out, nt_span_of(name));
-    else if (!put_plain(render->out, nt_span_of(name), 1))
-        nt_text_json(render->out, nt_span_of(name));
+    else
+        nt_render_string(render->out, nt_span_of(name));
     nt_buf_put_u8(render->out, render->json ? ':' : '=');
 }
 

@@ -50,7 +50,7 @@ static class Events
         var fields = new Dictionary<string, object?>();
         for (int i = 0; i < e.PayloadNames.Length; i++)
         {
-            fields[e.PayloadNames[i]] = Plain(e.PayloadValue(i));
+            fields[e.PayloadNames[i]] = Plain(Field(e, i));
         }
         var line = new Dictionary<string, object?>
         {
@@ -67,6 +67,19 @@ static class Events
         AddActivity(line, "activity", e.ActivityID, e.ProcessID);
         AddActivity(line, "related", e.RelatedActivityID, e.ProcessID);
         return line;
+    }
+
+    // Some runtimes leave out a string that is null, and TraceEvent then reads past the payload.
+    static object? Field(TraceEvent e, int index)
+    {
+        try
+        {
+            return e.PayloadValue(index);
+        }
+        catch (Exception exception)
+        {
+            return exception;
+        }
     }
 
     static void AddActivity(Dictionary<string, object?> line, string key, Guid id, int pid)
