@@ -10,7 +10,8 @@ struct info {
     nt_census census;
     size_t files;
     uint64_t bytes;
-    nt_header header; /* of the first file */
+    nt_header header;  /* of the first file */
+    nt_reader *reader; /* only for a selection */
 };
 
 static int count_file(struct info *info, const char *path, nt_progress progress) {
@@ -30,6 +31,39 @@ static int count_file(struct info *info, const char *path, nt_progress progress)
     info->bytes += input.offset;
     nt_census_end(&info->census);
     return r < 0 ? cli_fail("%s: %s", path, error.message) : CLI_DONE;
+}
+
+static int count_record(void *context, const nt_record *record, nt_error *error) {
+    struct info *info = context;
+    int64_t utc = nt_clock_to_utc(info->header.clock, record->time);
+
+    return nt_census_add(&info->census, record, utc) < 0 ? nt_fail_memory(error) : 0;
+}
+
+/* Selecting needs the reader: dotnet-trace's files name their process only at the end. */
+static int count_selection(struct info *info, const nt_paths *paths,
+                           const nt_selection *selection) {
+    nt_error error;
+    int status = cli_inputs_open(&info->reader, paths, selection);
+
+    if (status != CLI_DONE)
+        return status;
+    if (nt_header_copy(&info->header, nt_reader_header(info->reader)) < 0)
+        return cli_fail("out of memory");
+    if (nt_reader_run(info->reader, (nt_consumer){count_record, info}, &error) < 0)
+        return cli_fail("%s", error.message);
+    info->files = nt_reader_files(info->reader, &info->bytes);
+    return nt_reader_damaged(info->reader) ? CLI_FAILED : CLI_DONE;
+}
+
+static int count_all(struct info *info, const nt_paths *paths) {
+    nt_progress progress = cli_progress_reading(paths);
+    int status = CLI_DONE;
+
+    for (size_t i = 0; i < paths->count; i++)
+        if (count_file(info, paths->items[i], progress) != CLI_DONE)
+            status = CLI_FAILED;
+    return status;
 }
 
 static void put_json_time(nt_buf *out, const char *key, const nt_census *census, int64_t utc) {
@@ -133,19 +167,18 @@ static void put_tables(nt_buf *out, const struct info *info) {
     }
 }
 
-static int describe(const nt_paths *paths, bool json) {
+static int describe(const nt_paths *paths, const nt_selection *selection, bool json) {
     NT_CLEANUP(nt_buf_deinit) nt_buf out = {0};
-    nt_progress progress = cli_progress_reading(paths);
     struct info info = {0};
-    int status = CLI_DONE;
 
     nt_census_init(&info.census);
-    for (size_t i = 0; i < paths->count; i++)
-        if (count_file(&info, paths->items[i], progress) != CLI_DONE)
-            status = CLI_FAILED;
+
+    int status = nt_selection_limits(selection) ? count_selection(&info, paths, selection)
+                                                : count_all(&info, paths);
     if (info.files || status == CLI_DONE)
         (json ? put_json : put_tables)(&out, &info);
     nt_census_deinit(&info.census);
+    nt_reader_free(info.reader);
     nt_header_deinit(&info.header);
     return cli_print(&out, status);
 }
@@ -153,25 +186,25 @@ static int describe(const nt_paths *paths, bool json) {
 static int run(const cli_globals *globals NT_UNUSED, int argc, char **argv) {
     static const struct option options[] = {{"json", no_argument, NULL, 'j'}, {0}};
     NT_CLEANUP(nt_paths_deinit) nt_paths paths = {0};
+    NT_CLEANUP(cli_selection_deinit) cli_selection selection = {0};
     bool json = false;
 
-    for (int option; (option = cli_option(argc, argv, "", options)) != -1;) {
+    for (int option; (option = cli_selection_option(&selection, argc, argv, "", options)) != -1;) {
         if (option != 'j')
             return CLI_USAGE;
         json = true;
     }
 
     int status = cli_inputs_find(&paths, argc - optind, argv + optind);
-    return status == CLI_DONE ? describe(&paths, json) : status;
+    return status == CLI_DONE ? describe(&paths, &selection.chosen, json) : status;
 }
 
 const cli_command cli_info = {
     .name = "info",
     .summary = "Count the events, losses and processes in traces",
-    .help = "Usage: nettrace info [--json] [PATH...]\n"
+    .help = "Usage: nettrace info [OPTION...] [PATH...]\n"
             "Count what traces hold, as it is stored.\n\n"
-            "  --json  print JSON instead of tables\n\n"
-            "Example:\n"
+            "  --json  print JSON instead of tables\n\n" CLI_SELECTION_HELP "Example:\n"
             "  nettrace info /var/lib/nettraced\n",
     .run = run,
 };

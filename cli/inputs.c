@@ -36,11 +36,23 @@ static void warn(void *context NT_UNUSED, const char *path, const nt_error *erro
     cli_warn("%s: %s", path, error->message);
 }
 
-int cli_inputs_open(nt_reader **reader, const nt_paths *paths) {
-    nt_reader_options options = {.warn = warn, .progress = cli_progress_reading(paths)};
+int cli_inputs_open(nt_reader **reader, const nt_paths *paths, const nt_selection *selection) {
+    nt_reader_options options = {
+        .selection = selection,
+        .warn = warn,
+        .progress = cli_progress_reading(paths),
+    };
     nt_error error;
+    uint64_t bytes;
 
     if (nt_reader_open(reader, paths, &options, &error) < 0)
         return cli_fail("%s", error.message);
+
+    nt_reader_files(*reader, &bytes);
+    cli_progress_expect(bytes);
+
+    const char *cut = nt_header_get(nt_reader_header(*reader), NT_KEY_SELECTION);
+    if (cut && selection && selection->with_story)
+        cli_warn("this trace was cut with %s, so other events may have happened", cut);
     return CLI_DONE;
 }

@@ -12,5 +12,9 @@ nettrace_SOURCES = \
 	cli/output.h \
 	cli/progress.c \
 	cli/progress.h \
+	cli/selection.c \
+	cli/selection.h \
 	cli/ship.c \
+	cli/when.c \
+	cli/when.h \
 	cli/verify.c

@@ -1,8 +1,10 @@
 #include "cli/inputs.h"
 #include "cli/output.h"
+#include "lib/base/text.h"
 #include "lib/compose/composer.h"
 
 struct merge {
+    const nt_selection *selection;
     nt_reader *reader;
     nt_composer *composer;
     cli_output output;
@@ -19,9 +21,29 @@ static int flush(struct merge *merge, nt_error *error) {
     return r < 0 ? nt_fail_errno(error, r, "cannot write %s", merge->output.path) : 0;
 }
 
-static int begin(struct merge *merge, int64_t time) {
-    nt_header header = *nt_reader_header(merge->reader);
+static void put_patterns(nt_buf *out, const char *option, const nt_patterns *patterns) {
+    for (size_t i = 0; i < patterns->count; i++)
+        nt_buf_printf(out, "%s%s %s", out->size ? " " : "", option, patterns->items[i]);
+}
 
+/* The file still says what was being recorded, so it must also say what was cut from it. */
+static int note_cut(nt_header *header, const nt_selection *selection) {
+    NT_CLEANUP(nt_buf_deinit) nt_buf text = {0};
+
+    put_patterns(&text, "--provider", &selection->providers);
+    put_patterns(&text, "--event", &selection->events);
+    if (text.failed || !text.size)
+        return nt_buf_status(&text);
+    return nt_header_set(header, nt_span_of(NT_KEY_SELECTION),
+                         nt_text_prefix(nt_buf_span(&text), NT_LIMIT_NAME));
+}
+
+static int begin(struct merge *merge, int64_t time) {
+    NT_CLEANUP(nt_header_deinit) nt_header header = {0};
+
+    if (nt_header_copy(&header, nt_reader_header(merge->reader)) < 0 ||
+        note_cut(&header, merge->selection) < 0)
+        return -ENOMEM;
     header.clock = (nt_clock){time, nt_clock_to_utc(header.clock, time)};
     merge->begun = true;
     return nt_composer_begin(merge->composer, &header);
@@ -45,17 +67,18 @@ static int write_all(struct merge *merge, nt_error *error) {
     if (r < 0)
         return r;
     if (!merge->begun || nt_composer_empty(merge->composer))
-        return nt_fail(error, -ENODATA, "there is no event to write");
+        return nt_fail(error, -ENODATA, "there is no event %s",
+                       nt_selection_limits(merge->selection) ? "in the selection" : "to write");
     return nt_composer_end(merge->composer) < 0 ? nt_fail_memory(error) : flush(merge, error);
 }
 
-static int merge_files(const nt_paths *paths, const char *path) {
-    struct merge merge = {0};
+static int merge_files(const nt_paths *paths, const nt_selection *selection, const char *path) {
+    struct merge merge = {.selection = selection};
     nt_error error;
     int status = cli_output_open(&merge.output, path, paths, true);
 
     if (status == CLI_DONE)
-        status = cli_inputs_open(&merge.reader, paths);
+        status = cli_inputs_open(&merge.reader, paths, selection);
     if (status == CLI_DONE && write_all(&merge, &error) < 0)
         status = cli_fail("%s", error.message);
     if (status == CLI_DONE)
@@ -71,9 +94,11 @@ static int merge_files(const nt_paths *paths, const char *path) {
 static int run(const cli_globals *globals NT_UNUSED, int argc, char **argv) {
     static const struct option options[] = {{"output", required_argument, NULL, 'o'}, {0}};
     NT_CLEANUP(nt_paths_deinit) nt_paths paths = {0};
+    NT_CLEANUP(cli_selection_deinit) cli_selection selection = {.chosen.with_story = true};
     const char *path = NULL;
 
-    for (int option; (option = cli_option(argc, argv, "o:", options)) != -1;) {
+    for (int option;
+         (option = cli_selection_option(&selection, argc, argv, "o:", options)) != -1;) {
         if (option != 'o')
             return CLI_USAGE;
         path = optarg;
@@ -82,16 +107,18 @@ static int run(const cli_globals *globals NT_UNUSED, int argc, char **argv) {
         return cli_usage(argv[0], "name the file to write with -o FILE");
 
     int status = cli_inputs_find(&paths, argc - optind, argv + optind);
-    return status == CLI_DONE ? merge_files(&paths, path) : status;
+    return status == CLI_DONE ? merge_files(&paths, &selection.chosen, path) : status;
 }
 
 const cli_command cli_merge = {
     .name = "merge",
     .summary = "Merge traces into one file that stands alone",
-    .help = "Usage: nettrace merge [PATH...] -o FILE\n"
-            "Merge traces of any version into one NetTrace v6 file, in time order.\n\n"
-            "  -o, --output FILE  the file to write, or - for standard output\n\n"
-            "Example:\n"
-            "  nettrace merge web.nettrace worker.nettrace -o both.nettrace\n",
+    .help =
+        "Usage: nettrace merge [OPTION...] [PATH...] -o FILE\n"
+        "Merge traces of any version into one NetTrace v6 file, in time order.\n\n"
+        "  -o, --output FILE  the file to write, or - for standard output\n\n" CLI_SELECTION_HELP
+        "Examples:\n"
+        "  nettrace merge web.nettrace worker.nettrace -o both.nettrace\n"
+        "  nettrace merge --since 03:10 --until 03:15 --service checkout -o incident.nettrace\n",
     .run = run,
 };

@@ -73,3 +73,7 @@ nt_progress cli_progress_reading(const nt_paths *paths) {
             line.total += (uint64_t)status.st_size;
     return (nt_progress){.advance = advance};
 }
+
+void cli_progress_expect(uint64_t bytes) {
+    line.total = bytes;
+}

@@ -13,3 +13,6 @@ void cli_progress_erase(void);
 /* Shows the share of `paths` that has been read, once the work has lasted long enough to need it.
  */
 nt_progress cli_progress_reading(const nt_paths *paths);
+
+/* Corrects the whole, once it is known which files need not be read. */
+void cli_progress_expect(uint64_t bytes);

@@ -5,15 +5,19 @@ static int on_header(void *context, const nt_header *header, nt_error *error NT_
     return 0;
 }
 
+static nt_tally *tally_for(nt_census *census, nt_process *process, uint64_t pid) {
+    nt_tally *tally =
+        nt_dict_insert(&census->processes, nt_dict_key(process->registration), sizeof(*tally));
+
+    if (tally && !tally->process)
+        *tally = (nt_tally){.process = nt_process_ref(process), .pid = pid};
+    return tally;
+}
+
 static nt_tally *find_tally(nt_census *census, nt_thread_row *row) {
     nt_thread *thread = nt_rows_resolve(&census->rows, row);
-    nt_tally *tally = NULL;
+    nt_tally *tally = thread ? tally_for(census, thread->process, row->pid) : NULL;
 
-    if (thread)
-        tally = nt_dict_insert(&census->processes, nt_dict_key(thread->process->registration),
-                               sizeof(*tally));
-    if (tally && !tally->process)
-        *tally = (nt_tally){.process = nt_process_ref(thread->process), .pid = row->pid};
     nt_thread_unref(thread);
     return row->user = tally;
 }
@@ -32,12 +36,6 @@ static bool add_counter(nt_census *census, nt_metadata *metadata) {
     return true;
 }
 
-static bool accepts(const nt_census *census, const nt_tally *tally, const nt_metadata *metadata,
-                    int64_t time) {
-    return census->accept(census->context, tally->process, metadata,
-                          nt_clock_to_utc(census->rows.header->clock, time));
-}
-
 static int on_event(void *context, const nt_event *event, nt_error *error) {
     nt_census *census = context;
     nt_metadata *metadata = event->metadata;
@@ -50,8 +48,6 @@ static int on_event(void *context, const nt_event *event, nt_error *error) {
     if (NT_UNLIKELY(metadata->known_provider == NT_PROVIDER_EVENTPIPE) && nt_role_of(metadata) &&
         nt_process_take_info(tally->process, event->payload) < 0)
         return nt_fail_memory(error);
-    if (NT_UNLIKELY(census->accept) && !accepts(census, tally, metadata, time))
-        return 0;
     tally->events++;
     ++*census->counters.items[metadata->mark.id];
     census->late += time != event->time;
@@ -60,15 +56,14 @@ static int on_event(void *context, const nt_event *event, nt_error *error) {
     return 0;
 }
 
-static int on_loss(void *context, nt_thread_row *row, int64_t time, uint32_t count,
+static int on_loss(void *context, nt_thread_row *row, int64_t time NT_UNUSED, uint32_t count,
                    nt_error *error) {
     nt_census *census = context;
     nt_tally *tally = tally_of(census, row);
 
     if (!tally)
         return nt_fail_memory(error);
-    if (!census->accept || accepts(census, tally, NULL, time))
-        tally->lost += count;
+    tally->lost += count;
     return 0;
 }
 
@@ -115,4 +110,29 @@ void nt_census_end(nt_census *census) {
     nt_parser_free(census->parser);
     census->parser = NULL;
     nt_rows_deinit(&census->rows);
+}
+
+int nt_census_add(nt_census *census, const nt_record *record, int64_t utc) {
+    nt_process *process = nt_record_process(record);
+    nt_tally *tally = tally_for(census, process, process->identity.pid);
+
+    if (!tally)
+        return -ENOMEM;
+    if (!record->metadata) {
+        tally->lost += record->lost;
+        census->lost += record->lost;
+        return 0;
+    }
+
+    uint64_t *counter = nt_dict_insert(&census->providers, nt_span_of(record->metadata->provider),
+                                       sizeof(*counter));
+    if (!counter)
+        return -ENOMEM;
+    ++*counter;
+    tally->events++;
+    census->events++;
+    census->late += record->labels && record->labels->late;
+    census->first = NT_MIN(census->first, utc);
+    census->last = NT_MAX(census->last, utc);
+    return 0;
 }

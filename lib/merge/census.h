@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "lib/merge/record.h"
 #include "lib/merge/rows.h"
 #include "lib/nettrace/parser.h"
 
@@ -22,11 +23,6 @@ typedef struct nt_census {
     nt_dict processes;   /* of nt_tally, in order of appearance */
     nt_dict providers;   /* of uint64_t, by name */
 
-    /* Decides which events and losses (NULL metadata) count. May be NULL. */
-    bool (*accept)(void *context, const nt_process *process, const nt_metadata *metadata,
-                   int64_t utc);
-    void *context;
-
     nt_merger registry;
     nt_rows rows;
     nt_parser *parser;
@@ -44,3 +40,6 @@ nt_parser *nt_census_begin(nt_census *census);
 
 /* Completes the counts, and frees that parser. */
 void nt_census_end(nt_census *census);
+
+/* In place of streams, counts a merger's records. The census must then end before that merger. */
+int nt_census_add(nt_census *census, const nt_record *record, int64_t utc);

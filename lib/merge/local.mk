@@ -1,6 +1,8 @@
 libnettrace_a_SOURCES += \
 	lib/merge/census.c \
 	lib/merge/census.h \
+	lib/merge/filter.c \
+	lib/merge/filter.h \
 	lib/merge/merger.c \
 	lib/merge/merger.h \
 	lib/merge/process.c \
@@ -10,6 +12,8 @@ libnettrace_a_SOURCES += \
 	lib/merge/record.h \
 	lib/merge/rows.c \
 	lib/merge/rows.h \
+	lib/merge/selection.c \
+	lib/merge/selection.h \
 	lib/merge/source.c \
 	lib/merge/source.h \
 	lib/merge/story.c \

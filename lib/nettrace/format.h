@@ -115,6 +115,7 @@ enum {
 #define NT_KEY_BOOT_ID "BootId"
 #define NT_KEY_MACHINE_ID "MachineId"
 #define NT_KEY_VERSION "NettracedVersion"
+#define NT_KEY_SELECTION "Selection" /* the --provider and --event that cut the file */
 #define NT_KEY_LABEL_PREFIX "Label."
 
 /* The runtime's event blocks reach about 100 KB, its payloads 80 KB, and its stacks 100 frames. */

@@ -12,6 +12,8 @@ libnettrace_a_SOURCES += \
 	lib/store/reader.h \
 	lib/store/receipts.c \
 	lib/store/receipts.h \
+	lib/store/relevance.c \
+	lib/store/relevance.h \
 	lib/store/summary.c \
 	lib/store/summary.h \
 	lib/store/survey.c \

@@ -1,6 +1,9 @@
 #include "lib/store/reader.h"
 
+#include "lib/decode/layout.h"
+#include "lib/merge/filter.h"
 #include "lib/merge/source.h"
+#include "lib/store/relevance.h"
 #include "lib/store/survey.h"
 
 /* Beyond this, records go out before their turn. Only a file without ordering hints gets near. */
@@ -24,7 +27,10 @@ struct nt_reader {
     nt_reader_options options;
     nt_header header;
     nt_merger merger;
+    nt_filter filter;
     NT_ARRAY(struct file) files; /* by their first time */
+    uint64_t bytes;
+    size_t skipped; /* files outside the selection */
     size_t opened;
     NT_ARRAY(struct file *) active;
     bool damaged;
@@ -45,18 +51,40 @@ static void close_file(struct file *file) {
     nt_input_deinit(&file->input);
 }
 
-static int add_file(nt_reader *reader, const char *path, bool alone, nt_error *error) {
-    struct file file = {.number = reader->files.count};
+/* The margin allows for a file that joins the timeline by its ticks and not by UTC. */
+static bool is_outside(const nt_selection *selection, const nt_survey *survey) {
+    nt_interval range = nt_selection_range(selection, survey->header.clock);
 
+    return survey->first - SAME_BOOT_TOLERANCE >= range.until ||
+           (survey->certain && survey->last + SAME_BOOT_TOLERANCE < range.from);
+}
+
+static int add_file(nt_reader *reader, const nt_paths *paths, size_t index, nt_error *error) {
+    nt_relevance relevance = nt_relevance_of_path(reader->options.selection, paths, index);
+    struct file file = {.number = reader->files.count};
+    const char *path = paths->items[index];
+
+    if (relevance == NT_RELEVANCE_NONE) {
+        reader->skipped++;
+        return 0;
+    }
     nt_input_init(&file.input, path);
 
     int r = nt_survey_take(&file.survey, &file.input, (nt_progress){0}, error);
-    if (r == 0 && NT_ARRAY_PUSH(&reader->files, file))
+    bool outside = r == 0 ? is_outside(reader->options.selection, &file.survey)
+                          : r != -ENOMEM && relevance == NT_RELEVANCE_LATE;
+    if (r == 0 && !outside && NT_ARRAY_PUSH(&reader->files, file)) {
+        reader->bytes += file.input.size;
         return 0;
+    }
     close_file(&file);
+    if (outside) {
+        reader->skipped++;
+        return 0;
+    }
     if (r == 0 || r == -ENOMEM)
         return nt_fail_memory(error);
-    if (alone)
+    if (paths->count == 1)
         return nt_error_prefix(error, r, "%s", path);
     if (r != -ENODATA || !file.input.growing)
         warn(reader, &file, error);
@@ -110,10 +138,8 @@ static int align_files(nt_reader *reader) {
         file->shift = shift_between(reference, &file->survey.header);
         file->watermark = nt_time_clamp(file->survey.first + file->shift);
         first = NT_MIN(first, file->watermark);
-        header->pointer_size = NT_MAX(header->pointer_size, file->survey.header.pointer_size);
     }
-    header->version = NT_V6_MAJOR;
-    header->frequency = NT_SECOND;
+    first = NT_MAX(first, nt_selection_range(reader->options.selection, reference->clock).from);
     header->clock = (nt_clock){first, nt_clock_to_utc(reference->clock, first)};
     for (size_t i = 0; r == 0 && i < reference->pairs.count; i++)
         if (is_shared(reader, reference, reference->pairs.items[i].key))
@@ -125,6 +151,7 @@ static int align_files(nt_reader *reader) {
 
 int nt_reader_open(nt_reader **out, const nt_paths *paths, const nt_reader_options *options,
                    nt_error *error) {
+    static const nt_selection everything;
     nt_reader *reader = calloc(1, sizeof(*reader));
     nt_error cause;
     int r = 0;
@@ -132,11 +159,19 @@ int nt_reader_open(nt_reader **out, const nt_paths *paths, const nt_reader_optio
     if (!reader)
         return nt_fail_memory(error);
     reader->options = *options;
+    if (!options->selection)
+        reader->options.selection = &everything;
+    reader->header = (nt_header){
+        .version = NT_V6_MAJOR,
+        .frequency = NT_SECOND,
+        .pointer_size = NT_LAYOUT_POINTER_SIZE,
+        .clock = {.utc = reader->options.selection->since},
+    };
     for (size_t i = 0; r == 0 && i < paths->count; i++)
-        r = add_file(reader, paths->items[i], paths->count == 1, &cause);
-    if (r == 0 && !reader->files.count)
+        r = add_file(reader, paths, i, &cause);
+    if (r == 0 && !reader->files.count && !reader->skipped)
         r = nt_fail(&cause, -ENODATA, "there is no trace to read");
-    else if (r == 0 && align_files(reader) < 0)
+    else if (r == 0 && reader->files.count && align_files(reader) < 0)
         r = nt_fail_memory(&cause);
     if (r < 0) {
         nt_reader_free(reader);
@@ -155,6 +190,7 @@ void nt_reader_free(nt_reader *reader) {
         close_file(&reader->files.items[i]);
     free(reader->files.items);
     free(reader->active.items);
+    nt_filter_deinit(&reader->filter);
     nt_merger_deinit(&reader->merger);
     nt_header_deinit(&reader->header);
     free(reader);
@@ -235,7 +271,10 @@ static int advance(nt_reader *reader, size_t index, nt_error *error) {
     return 0;
 }
 
-/* Always reads on in the file that holds the others back, which keeps the queue short. */
+/*
+ * Always reads on in the file that holds the others back, which keeps the queue short. Returns 1
+ * once the selection has been passed.
+ */
 static int step(nt_reader *reader, nt_error *error) {
     bool can_open = reader->opened < reader->files.count;
     int64_t least = can_open ? reader->files.items[reader->opened].watermark : INT64_MAX;
@@ -251,13 +290,16 @@ static int step(nt_reader *reader, nt_error *error) {
     int r = nt_merger_release(&reader->merger, least - 1, error);
     if (r < 0)
         return r;
+    if (least > reader->filter.range.until && !reader->filter.attached.count)
+        return 1;
     return behind == SIZE_MAX ? open_next(reader, error) : advance(reader, behind, error);
 }
 
 int nt_reader_run(nt_reader *reader, nt_consumer consumer, nt_error *error) {
     int r = 0;
 
-    reader->merger.options.consumer = consumer;
+    nt_filter_init(&reader->filter, reader->options.selection, reader->header.clock, consumer);
+    reader->merger.options.consumer = nt_filter_consumer(&reader->filter);
     while (r == 0 && (reader->active.count || reader->opened < reader->files.count))
         r = step(reader, error);
     return r < 0 ? r : nt_merger_release(&reader->merger, INT64_MAX, error);
@@ -269,6 +311,11 @@ const nt_header *nt_reader_header(const nt_reader *reader) {
 
 nt_merger *nt_reader_merger(nt_reader *reader) {
     return &reader->merger;
+}
+
+size_t nt_reader_files(const nt_reader *reader, uint64_t *bytes) {
+    *bytes = reader->bytes;
+    return reader->files.count;
 }
 
 bool nt_reader_damaged(const nt_reader *reader) {

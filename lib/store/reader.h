@@ -7,29 +7,35 @@
  * The timeline is that of the earliest file. Others join it by their ticks if they share its clock,
  * and otherwise by UTC.
  *
+ * Files outside the selection's times are left unread where their names show that (relevance.h),
+ * and otherwise are only surveyed.
+ *
  * A damaged file gives the events before the damage and a warning, and the others are read on.
  */
 #pragma once
 
 #include "lib/merge/merger.h"
+#include "lib/merge/selection.h"
 #include "lib/store/input.h"
 
 typedef struct nt_reader nt_reader;
 
 typedef struct nt_reader_options {
+    const nt_selection *selection; /* borrowed; NULL for everything */
     void (*warn)(void *context, const char *path, const nt_error *error);
     void *context;
     nt_progress progress; /* adds up to about the size of the files */
 } nt_reader_options;
 
-/* Borrows `paths`. Fails if none of them is a trace. */
+/* Borrows `paths`. Fails if none of them is a trace, but not if none is in the selection. */
 int nt_reader_open(nt_reader **out, const nt_paths *paths, const nt_reader_options *options,
                    nt_error *error);
 
 /* Takes NULL. The consumer must have dropped its references on processes and threads. */
 void nt_reader_free(nt_reader *reader);
 
-/* The timeline's clock at its start, the records' pointer size, and the pairs all files share. */
+/* The timeline's clock at its start, or at the selection's if that is later, and the pairs that all
+ * files share. Pointers in records are always 64 bits wide. */
 const nt_header *nt_reader_header(const nt_reader *reader);
 
 /* For its processes: nt_merger_next_process(). */
@@ -37,6 +43,9 @@ nt_merger *nt_reader_merger(nt_reader *reader);
 
 /* Once only. Fails with the consumer's error, or for lack of memory. */
 int nt_reader_run(nt_reader *reader, nt_consumer consumer, nt_error *error);
+
+/* How many files it reads events from, and their size on disk. */
+size_t nt_reader_files(const nt_reader *reader, uint64_t *bytes);
 
 /* Whether any file was unreadable or damaged. */
 bool nt_reader_damaged(const nt_reader *reader);

@@ -4,6 +4,7 @@ struct pass {
     nt_survey *survey;
     nt_parser *parser;
     int64_t late; /* the earliest in the label lists since the last event block */
+    bool untimed;
 };
 
 static int on_header(void *context, const nt_header *header, nt_error *error) {
@@ -27,6 +28,7 @@ static int on_event_block(void *context, int64_t first, int64_t last, nt_error *
     nt_lateness lateness = {nt_parser_offset(pass->parser), pass->late};
 
     /* Some writers leave the range zeroed. */
+    pass->untimed |= first <= 0;
     if (first > 0)
         survey->first = NT_MIN(survey->first, first);
     survey->first = NT_MIN(survey->first, pass->late);
@@ -54,6 +56,7 @@ int nt_survey_take(nt_survey *survey, nt_input *input, nt_progress progress, nt_
     int r = pass.parser ? nt_input_open(input, true, error) : nt_fail_memory(error);
     if (r == 0)
         r = nt_input_parse(input, pass.parser, progress, error);
+    survey->certain = r == 0 && nt_parser_ended(pass.parser) && !pass.untimed;
     if (r != -ENOMEM && survey->header.version)
         r = 0;
     else if (r == 0)

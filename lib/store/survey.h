@@ -16,6 +16,7 @@ typedef struct nt_survey {
     nt_header header;
     int64_t first; /* no event's true time is earlier */
     int64_t last;
+    bool certain; /* the file is whole, and each of its blocks has told its times */
     NT_ARRAY(nt_lateness) lateness; /* rising in both offset and time */
 } nt_survey;
 

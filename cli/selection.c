@@ -1,0 +1,119 @@
+#include "cli/selection.h"
+
+#include <assert.h>
+#include <time.h>
+
+#include "cli/when.h"
+#include "lib/base/text.h"
+
+#define OPTIONS_MAX 32
+
+/* Above the values that commands give their own options. */
+enum {
+    OPTION_SINCE = 0x10000,
+    OPTION_UNTIL,
+    OPTION_PID,
+    OPTION_SERVICE,
+    OPTION_PROVIDER,
+    OPTION_EVENT,
+};
+
+/* In the order of their values. */
+static const struct option shared[] = {
+    {"since", required_argument, NULL, OPTION_SINCE},
+    {"until", required_argument, NULL, OPTION_UNTIL},
+    {"pid", required_argument, NULL, OPTION_PID},
+    {"service", required_argument, NULL, OPTION_SERVICE},
+    {"provider", required_argument, NULL, OPTION_PROVIDER},
+    {"event", required_argument, NULL, OPTION_EVENT},
+    {0},
+};
+
+void cli_selection_deinit(cli_selection *selection) {
+    nt_selection_deinit(&selection->chosen);
+}
+
+int64_t cli_now(void) {
+    struct timespec now;
+
+    clock_gettime(CLOCK_REALTIME, &now);
+    return now.tv_sec * NT_SECOND + now.tv_nsec;
+}
+
+static int add_entry(nt_selection *chosen, int option, nt_span entry) {
+    uint64_t pid;
+
+    if (!entry.size)
+        return -EINVAL;
+    if (option == OPTION_SERVICE)
+        return nt_patterns_add(&chosen->services, entry);
+    if (option != OPTION_PID)
+        return nt_patterns_add(option == OPTION_EVENT ? &chosen->events : &chosen->providers,
+                               entry);
+    if (!nt_text_to_number(entry, &pid))
+        return -EINVAL;
+    return NT_ARRAY_PUSH(&chosen->pids, pid) ? 0 : -ENOMEM;
+}
+
+static int add_list(nt_selection *chosen, const char *command, int option, const char *list) {
+    int r = 0;
+
+    for (const char *at = list, *end = NULL; r == 0 && (!end || *end); at = end + 1) {
+        at += strspn(at, " ");
+        end = strchrnul(at, ',');
+
+        nt_span entry = {(const uint8_t *)at, (size_t)(end - at)};
+        while (entry.size && entry.data[entry.size - 1] == ' ')
+            entry.size--;
+        r = add_entry(chosen, option, entry);
+    }
+    if (r == -ENOMEM)
+        cli_fail("out of memory");
+    else if (r < 0)
+        cli_usage(command, "--%s needs %s separated by commas, not \"%s\"",
+                  shared[option - OPTION_SINCE].name, option == OPTION_PID ? "numbers" : "names",
+                  list);
+    return r;
+}
+
+/* Last, because a time of day after --until is taken to follow --since. */
+static int read_times(cli_selection *selection, const char *command) {
+    nt_selection *chosen = &selection->chosen;
+    int64_t now = cli_now();
+    nt_error error;
+
+    chosen->has_since = selection->since;
+    chosen->has_until = selection->until;
+    if (selection->since && when_parse_since(selection->since, now, &chosen->since, &error) < 0)
+        return cli_usage(command, "--since: %s", error.message);
+    if (selection->until &&
+        when_parse_until(selection->until, now, selection->since ? &chosen->since : NULL,
+                         &chosen->until, &error) < 0)
+        return cli_usage(command, "--until: %s", error.message);
+    if (selection->since && selection->until && chosen->until <= chosen->since)
+        return cli_usage(command, "--until %s is not after --since %s", selection->until,
+                         selection->since);
+    return CLI_DONE;
+}
+
+int cli_selection_option(cli_selection *selection, int argc, char **argv, const char *short_options,
+                         const struct option *options) {
+    struct option all[OPTIONS_MAX + NT_COUNT(shared)];
+    size_t count = 0;
+    int option;
+
+    for (; options[count].name; count++) {
+        assert(count < OPTIONS_MAX);
+        all[count] = options[count];
+    }
+    memcpy(all + count, shared, sizeof(shared));
+    while ((option = cli_option(argc, argv, short_options, all)) >= OPTION_SINCE) {
+        if (option == OPTION_SINCE)
+            selection->since = optarg;
+        else if (option == OPTION_UNTIL)
+            selection->until = optarg;
+        else if (add_list(&selection->chosen, argv[0], option, optarg) < 0)
+            return '?';
+    }
+    return option == -1 && read_times(selection, argv[0]) != CLI_DONE ? '?' : option;
+}

@@ -1,0 +1,127 @@
+#include "lib/merge/selection.h"
+
+#include <fnmatch.h>
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "lib/decode/layout.h"
+#include "lib/nettrace/format.h"
+
+/* Microsoft's documentation names these events other than TraceEvent does. */
+static const struct {
+    uint32_t id;
+    const char *name;
+} aliases[] = {
+    {NT_CLR_GC_STOP, "GCEnd"},
+    {NT_CLR_GC_SUSPEND_START, "GCSuspendEEBegin"},
+    {NT_CLR_GC_SUSPEND_STOP, "GCSuspendEEEnd"},
+    {NT_CLR_GC_RESTART_START, "GCRestartEEBegin"},
+    {NT_CLR_GC_RESTART_STOP, "GCRestartEEEnd"},
+    {NT_CLR_GC_FINALIZERS_START, "GCFinalizersBegin"},
+    {NT_CLR_GC_FINALIZERS_STOP, "GCFinalizersEnd"},
+    {NT_CLR_EXCEPTION_THROWN, "ExceptionThrown"},
+    {NT_CLR_EXCEPTION_STOP, "ExceptionThrownStop"},
+    {NT_CLR_ALLOCATION_SAMPLED, "AllocationSampled"},
+    {NT_CLR_MODULE_LOAD, "ModuleLoad"},
+    {NT_CLR_ASSEMBLY_LOAD, "AssemblyLoad"},
+};
+
+static void patterns_deinit(nt_patterns *patterns) {
+    for (size_t i = 0; i < patterns->count; i++)
+        free(patterns->items[i]);
+    free(patterns->items);
+}
+
+void nt_selection_deinit(nt_selection *selection) {
+    free(selection->pids.items);
+    patterns_deinit(&selection->services);
+    patterns_deinit(&selection->providers);
+    patterns_deinit(&selection->events);
+    *selection = (nt_selection){0};
+}
+
+int nt_patterns_add(nt_patterns *patterns, nt_span pattern) {
+    char *copy = strndup((const char *)pattern.data, pattern.size);
+
+    if (copy && NT_ARRAY_PUSH(patterns, copy))
+        return 0;
+    free(copy);
+    return -ENOMEM;
+}
+
+bool nt_patterns_match(const nt_patterns *patterns, const char *name) {
+    for (size_t i = 0; i < patterns->count; i++)
+        if (strcmp(patterns->items[i], name) == 0 ||
+            fnmatch(patterns->items[i], name, FNM_CASEFOLD) == 0)
+            return true;
+    return patterns->count == 0;
+}
+
+bool nt_selection_limits_events(const nt_selection *selection) {
+    return selection->providers.count || selection->events.count;
+}
+
+bool nt_selection_limits(const nt_selection *selection) {
+    return selection->has_since || selection->has_until || selection->pids.count ||
+           selection->services.count || nt_selection_limits_events(selection);
+}
+
+nt_interval nt_selection_range(const nt_selection *selection, nt_clock clock) {
+    return (nt_interval){
+        selection->has_since ? nt_clock_from_utc(clock, selection->since) : INT64_MIN,
+        selection->has_until ? nt_clock_from_utc(clock, selection->until) : INT64_MAX,
+    };
+}
+
+/* "GC/Start" also goes by "GCStart" and "GC", and "RequestStart" by "Request/Start". */
+static bool takes_name(const nt_patterns *events, const char *name) {
+    char other[NT_LIMIT_NAME + sizeof("/")];
+    const char *slash = strchr(name, '/');
+    const char *verb = strrchr(name, 'S');
+
+    if (nt_patterns_match(events, name))
+        return true;
+    if (slash) {
+        snprintf(other, sizeof(other), "%.*s%s", (int)(slash - name), name, slash + 1);
+        if (nt_patterns_match(events, other))
+            return true;
+        snprintf(other, sizeof(other), "%.*s", (int)(slash - name), name);
+    } else if (verb && (strcmp(verb, "Start") == 0 || strcmp(verb, "Stop") == 0)) {
+        snprintf(other, sizeof(other), "%.*s/%s", (int)(verb - name), name, verb);
+    } else {
+        return false;
+    }
+    return nt_patterns_match(events, other);
+}
+
+static bool takes_id(const nt_patterns *events, const nt_metadata *metadata) {
+    char id[sizeof("4294967295")];
+
+    snprintf(id, sizeof(id), "%" PRIu32, metadata->event_id);
+    for (size_t i = 0; i < events->count; i++)
+        if (strcmp(events->items[i], id) == 0)
+            return true;
+    for (size_t i = 0; i < NT_COUNT(aliases); i++)
+        if (metadata->known_provider == NT_PROVIDER_RUNTIME && metadata->event_id == aliases[i].id)
+            return nt_patterns_match(events, aliases[i].name);
+    return false;
+}
+
+/* As `print` shows an EventSource's event. */
+static bool takes_full_name(const nt_patterns *events, const nt_metadata *metadata) {
+    char name[2 * NT_LIMIT_NAME + sizeof("/")];
+
+    snprintf(name, sizeof(name), "%s/%s", metadata->provider, metadata->name);
+    for (size_t i = 0; i < events->count; i++)
+        if (strchr(events->items[i], '/') && fnmatch(events->items[i], name, FNM_CASEFOLD) == 0)
+            return true;
+    return false;
+}
+
+bool nt_selection_takes_type(const nt_selection *selection, const nt_metadata *metadata) {
+    const nt_patterns *events = &selection->events;
+
+    return nt_patterns_match(&selection->providers, metadata->provider) &&
+           (takes_name(events, nt_layout_of(metadata).name) || takes_id(events, metadata) ||
+            takes_full_name(events, metadata));
+}

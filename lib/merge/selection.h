@@ -1,0 +1,48 @@
+/*
+ * Which events a reader wants. Within one list any entry may match; the lists must all match, and
+ * an empty one matches everything. Names are shell patterns that ignore case. A zeroed selection
+ * takes everything.
+ */
+#pragma once
+
+#include "lib/base/array.h"
+#include "lib/base/clock.h"
+#include "lib/nettrace/metadata.h"
+
+typedef NT_ARRAY(char *) nt_patterns;
+
+typedef struct nt_selection {
+    bool has_since, has_until;
+    int64_t since, until; /* true times in UTC, from `since` up to but not including `until` */
+    NT_ARRAY(uint64_t) pids;
+    nt_patterns services; /* a process's name, or its systemd unit */
+    nt_patterns providers;
+    nt_patterns events;
+
+    /*
+     * For consumers that must know what was being recorded. The story events of the selected
+     * processes then pass whatever `providers` and `events` say, and those that stand at `since`
+     * are repeated there, as they are at the start of a file.
+     */
+    bool with_story;
+} nt_selection;
+
+void nt_selection_deinit(nt_selection *selection);
+
+/* Copies the pattern. */
+int nt_patterns_add(nt_patterns *patterns, nt_span pattern);
+
+bool nt_patterns_match(const nt_patterns *patterns, const char *name);
+
+/* Whether it leaves out any provider or event, and whether it leaves out anything at all. */
+bool nt_selection_limits_events(const nt_selection *selection);
+bool nt_selection_limits(const nt_selection *selection);
+
+/* Its times on the timeline of `clock`. */
+nt_interval nt_selection_range(const nt_selection *selection, nt_clock clock);
+
+/*
+ * Whether `providers` and `events` take this type. An event goes by its name, with or without the
+ * slash; by the runtime's own name for it; by the part before the slash; or by its id.
+ */
+bool nt_selection_takes_type(const nt_selection *selection, const nt_metadata *metadata);
