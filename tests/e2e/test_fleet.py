@@ -1,10 +1,13 @@
 """Summaries of several hosts in ClickHouse and DuckDB, with the tables and queries of the docs."""
 
+import re
+
 import pytest
+from support.environment import ROOT
 from support.gate import LOSE_ANSWER, Gate, at_first
 from support.sandbox import Sandbox
 from support.servers import ClickHouse, documented_query, duckdb
-from support.shipping import IMPATIENT, Shipper, Spool
+from support.shipping import IMPATIENT, MEASURES, Shipper, Spool
 
 AWKWARD = "it's \"a\\b\"\n\t'); DROP TABLE x; -- größe \U0001f600"
 
@@ -58,8 +61,25 @@ def test_the_documented_queries_agree_on_a_fleet(sandbox, clickhouse):
             {"zone": "a", "worst_ms": 812.125},
             {"zone": "b", "worst_ms": 3.5},
         ]
+    rows = clickhouse.query(documented_query("The longest GC pauses of an hour", "ClickHouse"))
+    assert rows[0]["trace_key"] == spools[4].key(stem)
     per_shard = [clickhouse.query("SELECT host FROM nettrace.summaries", i) for i in range(2)]
     assert all(per_shard) and sum(map(len, per_shard)) == 13
+
+
+def test_the_tables_and_the_docs_have_every_measure(sandbox, clickhouse):
+    source = (ROOT / "lib/store/summary.c").read_text()
+    measures = set(re.findall(r'{"(\w+)", AT\(', source))
+    assert measures == {"processes", *MEASURES}
+    assert measures <= set(re.findall(r"`(\w+)`", (ROOT / "docs/fleet.md").read_text()))
+
+    spool = Spool(sandbox / "spool")
+    values = {name: number for number, name in enumerate(sorted(measures))}
+    spool.add(rows=[values])
+    ask = ship_to_both(sandbox, clickhouse, [spool])
+    for engine, table in (("ClickHouse", "nettrace.fleet"), ("DuckDB", "summaries")):
+        (row,) = ask[engine](f"SELECT {', '.join(measures)} FROM {table};")
+        assert {name: float(value) for name, value in row.items()} == values
 
 
 def test_text_stays_text_and_later_fields_are_skipped(sandbox, clickhouse):

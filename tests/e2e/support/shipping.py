@@ -89,13 +89,13 @@ class Spool:
 
 
 class Shipper:
-    """A configuration for one spool folder, and ways to run nettrace-ship with it."""
+    """A configuration for one spool folder, and ways to run `nettrace ship` with it."""
 
     def __init__(self, sandbox: Sandbox, spool: Path, **destinations: str) -> None:
         self._sandbox, self._spool = sandbox, spool
         self.state = spool.with_name(spool.name + "-ship")
         self.config = sandbox.folder(spool.name + "-etc") / "nettraced.conf"
-        self._command = (built("nettrace-ship"), "--config", self.config)
+        self._command = (built("nettrace"), "ship", "--config", self.config)
         self.configure(**destinations)
 
     def configure(self, **destinations: str) -> None:
