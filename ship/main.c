@@ -2,6 +2,7 @@
 #include <curl/curl.h>
 #include <fcntl.h>
 #include <getopt.h>
+#include <limits.h>
 #include <signal.h>
 #include <stdio.h>
 #include <unistd.h>
@@ -23,10 +24,16 @@ static const char usage[] =
     "  -h, --help         show this text\n"
     "      --version      show the version\n";
 
+enum {
+    FLAG_OUTPUT = UCHAR_MAX + 1,
+    FLAG_ONCE,
+    FLAG_VERSION
+};
+
 static const struct option flags[] = {
-    {"config", required_argument, NULL, 'c'}, {"output", required_argument, NULL, 'o'},
-    {"once", no_argument, NULL, '1'},         {"help", no_argument, NULL, 'h'},
-    {"version", no_argument, NULL, 'v'},      {0},
+    {"config", required_argument, NULL, 'c'},     {"output", required_argument, NULL, FLAG_OUTPUT},
+    {"once", no_argument, NULL, FLAG_ONCE},       {"help", no_argument, NULL, 'h'},
+    {"version", no_argument, NULL, FLAG_VERSION}, {0},
 };
 
 static int refuse(const char *problem, const char *argument) {
@@ -45,19 +52,22 @@ static int parse_flags(int argc, char **argv, ship_options *options) {
         case 'c':
             options->file = optarg;
             break;
-        case 'o':
+        case FLAG_OUTPUT:
             options->output = (conf_override){"--output", "output", "directory", optarg};
             break;
-        case '1':
+        case FLAG_ONCE:
             options->once = true;
             break;
         case 'h':
             return show(usage);
-        case 'v':
+        case FLAG_VERSION:
             return show("nettrace-ship " PACKAGE_VERSION "\n");
         case ':':
             return refuse("a value must follow", argv[optind - 1]);
         default:
+            /* Within a group of letters, optind has not moved on yet. */
+            if (optopt > 0 && optopt <= UCHAR_MAX && optopt != 'h')
+                return refuse("unknown option", (char[]){'-', (char)optopt, '\0'});
             return refuse("unknown option", argv[optind - 1]);
         }
     }

@@ -198,6 +198,7 @@ def test_mistakes_are_named(sandbox, spool, gate):
     shipper.configure(web=f"url = {gate.url}")
     assert f"cannot list {spool.path}" in shipper.once(status=1).stderr
     assert "unknown option '--twice'" in run(built("nettrace-ship"), "--twice", status=2).stderr
+    assert "unknown option '-x'" in run(built("nettrace-ship"), "-xy", status=2).stderr
     assert "--once" in run(built("nettrace-ship"), "--help").stdout
 
 
