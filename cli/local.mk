@@ -14,6 +14,7 @@ nettrace_SOURCES = \
 	cli/progress.h \
 	cli/selection.c \
 	cli/selection.h \
+	cli/repair.c \
 	cli/ship.c \
 	cli/when.c \
 	cli/when.h \

@@ -9,6 +9,7 @@ static const cli_command *const commands[] = {
     &cli_info,
     &cli_verify,
     &cli_merge,
+    &cli_repair,
     &cli_ship,
 };
 

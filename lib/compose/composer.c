@@ -376,7 +376,7 @@ nt_buf *nt_composer_flush(nt_composer *composer) {
                               (window_size >= WINDOW_SIZE_MIN &&
                                window_size >= file->window_definitions * WINDOW_DEFINITIONS_SHARE)))
         end_window(composer);
-    nt_writer_flush(&file->writer);
+    nt_writer_seal(&file->writer);
     return status_of(composer) < 0 ? NULL : &file->writer.out;
 }
 

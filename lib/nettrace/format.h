@@ -10,6 +10,7 @@
 #define NT_V6_STREAM_HEADER_SIZE 20
 #define NT_V6_BLOCK_HEADER_SIZE 4
 #define NT_V6_BLOCK_SIZE_BITS 24
+#define NT_V6_BLOCK_SIZE_MASK ((UINT32_C(1) << NT_V6_BLOCK_SIZE_BITS) - 1)
 #define NT_V6_ROW_SIZE_MAX UINT16_MAX
 
 /* v4 and v5 wrap their blocks in the objects of a library named FastSerialization. */

@@ -1,7 +1,9 @@
+#include <assert.h>
 #include <inttypes.h>
 
 #include "lib/nettrace/parser-private.h"
 
+#define HEAD_SIZE_MIN 2 /* the flags and the time */
 #define HEAD_ALL 0xff
 #define HEAD_ACTIVITIES (NT_HEAD_LABELS | NT_HEAD_V5_RELATED_ACTIVITY)
 #define HEAD_REFERENCES                                                                            \
@@ -192,8 +194,27 @@ static int bridge_gap(nt_parser *parser, const nt_event *event, uint32_t sequenc
     return r;
 }
 
+static const uint8_t *trailing_zeros(const nt_cursor *block) {
+    const uint8_t *at = block->end;
+
+    while (at > block->at && !at[-1])
+        at--;
+    return at;
+}
+
+/*
+ * A compressed row of zeros repeats the previous event, so the zeros that a power loss leaves would
+ * read as events. They give themselves away by never reaching the time that the block promised, or
+ * by following an IsSorted event in v6, where we mark every event so. The row in which they begin
+ * goes with them.
+ */
+static bool zeros_are_damage(const nt_parser *parser, const nt_event *event, int64_t promised) {
+    return event->time < promised || (parser->v6 && event->sorted);
+}
+
 static inline __attribute__((always_inline)) int read_rows(nt_parser *parser, nt_cursor *block,
-                                                           bool compressed) {
+                                                           bool compressed, int64_t last_time) {
+    const uint8_t *zeros = trailing_zeros(block);
     const int64_t frequency = parser->header.frequency;
     const bool v6 = parser->v6;
     nt_cursor rows = *block;
@@ -213,9 +234,14 @@ static inline __attribute__((always_inline)) int read_rows(nt_parser *parser, nt
         unknown = 0;
         if ((flags & HEAD_REFERENCES) && (r = resolve(parser, &head, flags, at, &event)) < 0)
             return r;
-        event.sorted = flags & NT_HEAD_SORTED;
+        assert(event.capture); /* the first row resolves everything */
         event.time = frequency == NT_SECOND ? nt_time_clamp((int64_t)head.ticks)
                                             : nt_time_from_ticks((int64_t)head.ticks, frequency);
+        if (NT_UNLIKELY(rows.at > zeros) &&
+            (at >= zeros || nt_cursor_left(&rows) >= HEAD_SIZE_MIN + head.size) &&
+            zeros_are_damage(parser, &event, last_time))
+            return nt_parser_fail(parser, -EBADMSG, at, "zeros have replaced the rest of a block");
+        event.sorted = flags & NT_HEAD_SORTED;
         if (NT_UNLIKELY(head.sequence != event.capture->sequence + 1) &&
             (r = bridge_gap(parser, &event, head.sequence, at)) < 0)
             return r;
@@ -238,7 +264,8 @@ int nt_parser_read_events(nt_parser *parser, nt_cursor *block) {
         r = handler->event_block(parser->context, times.from, times.until, parser->error);
     if (r < 0 || !handler->event)
         return r;
-    return compressed ? read_rows(parser, block, true) : read_rows(parser, block, false);
+    return compressed ? read_rows(parser, block, true, times.until)
+                      : read_rows(parser, block, false, times.until);
 }
 
 /* Before v6, metadata rows travel as the payloads of event rows. */

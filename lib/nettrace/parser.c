@@ -98,7 +98,7 @@ static void frame_v6(nt_cursor *input, struct unit *unit) {
         return;
     unit->kind = (nt_block_kind)NT_MIN(word >> NT_V6_BLOCK_SIZE_BITS, NT_BLOCK_UNKNOWN);
     unit->body = NT_V6_BLOCK_HEADER_SIZE;
-    unit->body_size = word & ((1U << NT_V6_BLOCK_SIZE_BITS) - 1);
+    unit->body_size = word & NT_V6_BLOCK_SIZE_MASK;
     unit->size += unit->body_size;
 }
 
@@ -211,6 +211,8 @@ static int read_units(nt_parser *parser, nt_span *input) {
         if (r < 0)
             return r;
         parser->offset += unit.size;
+        if (parser->handler->block)
+            parser->handler->block(parser->context, unit.kind);
         *input = (nt_span){input->data + unit.size, input->size - unit.size};
     }
     return 0;
@@ -270,7 +272,8 @@ static int finish(nt_parser *parser) {
 
     if (r < 0 || (parser->ended && !held.size))
         return r;
-    if (parser->has_header && unit.kind == NT_BLOCK_EVENT && unit.body && unit.body < held.size) {
+    if (parser->has_header && unit.kind == NT_BLOCK_EVENT && unit.body &&
+        unit.body + NT_EVENT_BLOCK_HEADER_SIZE < held.size) {
         nt_cursor block = nt_cursor_over(held.data + unit.body, held.size - unit.body);
 
         /* The last row is expected to be torn, so damage is not news here. */

@@ -32,6 +32,8 @@ typedef struct nt_parser_handler {
     /* An event block begins, and says that it spans these times. */
     int (*event_block)(void *context, int64_t first, int64_t last, nt_error *error);
     int (*labels)(void *context, const nt_labels *labels, nt_error *error);
+    /* A block has been read without error, and nt_parser_offset() is its end. */
+    void (*block)(void *context, nt_block_kind kind);
     /* Also called for the rows that are left when the parser is freed. */
     void (*thread_ended)(void *context, nt_thread_row *thread);
 } nt_parser_handler;

@@ -24,6 +24,7 @@ static int on_event(void *context, const nt_event *event, nt_error *error) {
     int64_t *thread_time = event->capture->user;
 
     verifier->events++;
+    verifier->last_time = NT_MAX(verifier->last_time, event->time);
     if (!is_v6(verifier))
         return 0;
     if (event->time < verifier->block_first || event->time > verifier->block_last)
@@ -57,6 +58,13 @@ static int on_sequence_point(void *context, int64_t time, nt_error *error) {
     return 0;
 }
 
+static void on_block(void *context, nt_block_kind kind) {
+    const nt_verifier *verifier = context;
+
+    if (verifier->block)
+        verifier->block(verifier->context, kind);
+}
+
 static void on_thread_ended(void *context NT_UNUSED, nt_thread_row *thread) {
     free(thread->user);
 }
@@ -67,10 +75,11 @@ int nt_verifier_init(nt_verifier *verifier) {
         .loss = on_loss,
         .sequence_point = on_sequence_point,
         .event_block = on_event_block,
+        .block = on_block,
         .thread_ended = on_thread_ended,
     };
 
-    *verifier = (nt_verifier){0};
+    *verifier = (nt_verifier){.last_time = -NT_TIME_MAX};
     verifier->parser = nt_parser_new(&handler, verifier, (nt_parser_options){.strict = true});
     return verifier->parser ? 0 : -ENOMEM;
 }

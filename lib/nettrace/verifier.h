@@ -11,6 +11,11 @@ typedef struct nt_verifier {
     nt_parser *parser; /* feed and finish this; a broken promise is -EBADMSG */
     uint64_t events;
     uint64_t lost;
+    int64_t last_time; /* of the newest event */
+
+    /* As in nt_parser_handler. May be set after nt_verifier_init(). */
+    void (*block)(void *context, nt_block_kind kind);
+    void *context;
 
     int64_t floor; /* of the last sequence point or IsSorted event */
     int64_t newest;

@@ -41,6 +41,7 @@ static void end_block(nt_writer *writer, size_t start, nt_block_kind kind) {
     assert(size <= NT_LIMIT_BLOCK);
     nt_buf_patch(&writer->out, start, &word, sizeof(word));
     writer->flushed += NT_V6_BLOCK_HEADER_SIZE + size;
+    writer->unsealed = kind == NT_BLOCK_EVENT;
 }
 
 void nt_writer_begin(nt_writer *writer, const nt_header *header) {
@@ -90,6 +91,16 @@ void nt_writer_flush(nt_writer *writer) {
     end_block(writer, start, NT_BLOCK_EVENT);
     writer->events.size = 0;
     writer->previous = (nt_writer_event){0};
+}
+
+void nt_writer_seal(nt_writer *writer) {
+    nt_writer_flush(writer);
+    if (!writer->unsealed)
+        return;
+
+    size_t start = begin_block(writer);
+    nt_buf_put_u16(&writer->out, 0);
+    end_block(writer, start, NT_BLOCK_METADATA);
 }
 
 static uint32_t next_id(nt_writer *writer, nt_writer_table *table) {

@@ -180,8 +180,10 @@ int nt_input_parse(nt_input *input, nt_parser *parser, nt_progress progress, nt_
     uint8_t *data = malloc(NT_INPUT_READ_SIZE);
     uint64_t told = 0;
     ssize_t size = 1;
-    int r = data ? 0 : nt_fail_memory(error);
+    int r = 0;
 
+    if (!data)
+        return nt_fail_memory(error);
     while (r == 0 && (size = nt_input_read(input, data, NT_INPUT_READ_SIZE, error)) > 0) {
         r = nt_parser_feed(parser, data, (size_t)size, error);
         if (progress.advance)

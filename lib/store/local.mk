@@ -14,6 +14,8 @@ libnettrace_a_SOURCES += \
 	lib/store/receipts.h \
 	lib/store/relevance.c \
 	lib/store/relevance.h \
+	lib/store/repair.c \
+	lib/store/repair.h \
 	lib/store/summary.c \
 	lib/store/summary.h \
 	lib/store/survey.c \
