@@ -9,3 +9,4 @@ include lib/store/local.mk
 include lib/runtime/local.mk
 include lib/merge/local.mk
 include lib/compose/local.mk
+include lib/analysis/local.mk

@@ -9,6 +9,7 @@ unit_tests_SOURCES = \
 
 include tests/unit/conf/local.mk
 include tests/unit/ipc/local.mk
+include tests/unit/lib/analysis/local.mk
 include tests/unit/lib/base/local.mk
 include tests/unit/lib/decode/local.mk
 include tests/unit/lib/store/local.mk
