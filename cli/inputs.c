@@ -3,24 +3,37 @@
 #include "cli/progress.h"
 #include "conf/conf.h"
 
+int cli_inputs_fail(int code, const nt_error *error) {
+    if (code == -EACCES)
+        return cli_fail("%s. Traces are readable by root and the group nettrace", error->message);
+    return cli_fail("%s", error->message);
+}
+
 static int add(nt_paths *paths, const char *path) {
     nt_error error;
     int r = nt_paths_add(paths, path, &error);
 
-    if (r == -EACCES)
-        return cli_fail("%s. Traces are readable by root and the group nettrace", error.message);
-    return r < 0 ? cli_fail("%s", error.message) : CLI_DONE;
+    return r < 0 ? cli_inputs_fail(r, &error) : CLI_DONE;
 }
 
-static int add_daemon_folder(nt_paths *paths) {
+int cli_inputs_daemon_folder(char **folder) {
     conf *config;
     nt_error error;
 
     if (conf_load(&config, NULL, NULL, 0, &error) < 0)
         return cli_fail("cannot tell where the daemon writes, so name a PATH: %s", error.message);
-
-    int status = add(paths, config->output->directory);
+    *folder = strdup(config->output->directory);
     conf_free(config);
+    return *folder ? CLI_DONE : cli_fail("out of memory");
+}
+
+static int add_daemon_folder(nt_paths *paths) {
+    char *folder = NULL;
+    int status = cli_inputs_daemon_folder(&folder);
+
+    if (folder)
+        status = add(paths, folder);
+    free(folder);
     return status;
 }
 
@@ -32,14 +45,14 @@ int cli_inputs_find(nt_paths *paths, int count, char **arguments) {
     return status;
 }
 
-static void warn(void *context NT_UNUSED, const char *path, const nt_error *error) {
+void cli_inputs_warn(void *context NT_UNUSED, const char *path, const nt_error *error) {
     cli_warn("%s: %s", path, error->message);
 }
 
 int cli_inputs_open(nt_reader **reader, const nt_paths *paths, const nt_selection *selection) {
     nt_reader_options options = {
         .selection = selection,
-        .warn = warn,
+        .warn = cli_inputs_warn,
         .progress = cli_progress_reading(paths),
     };
     nt_error error;

@@ -4,8 +4,15 @@
 #include "cli/selection.h"
 #include "lib/store/reader.h"
 
+/* The folder that the configuration names, to free(). */
+int cli_inputs_daemon_folder(char **folder);
+
 /* The PATH arguments, or the daemon's folder if there are none. */
 int cli_inputs_find(nt_paths *paths, int count, char **arguments);
 
 /* With progress on a terminal, and a warning for each damaged file. Borrows the last two. */
 int cli_inputs_open(nt_reader **reader, const nt_paths *paths, const nt_selection *selection);
+
+/* What those say of a damaged file, and of a failure with `code`. */
+void cli_inputs_warn(void *context, const char *path, const nt_error *error);
+int cli_inputs_fail(int code, const nt_error *error);

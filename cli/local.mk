@@ -3,13 +3,20 @@ nettrace_LDADD = $(CONF_LIBS) $(LIB_LIBS)
 nettrace_SOURCES = \
 	cli/cli.c \
 	cli/cli.h \
+	cli/follow.c \
+	cli/follow.h \
 	cli/info.c \
 	cli/inputs.c \
 	cli/inputs.h \
+	cli/lines.c \
+	cli/lines.h \
 	cli/main.c \
 	cli/merge.c \
 	cli/output.c \
 	cli/output.h \
+	cli/print.c \
+	cli/printer.c \
+	cli/printer.h \
 	cli/progress.c \
 	cli/progress.h \
 	cli/selection.c \

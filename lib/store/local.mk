@@ -3,11 +3,15 @@ libnettrace_a_SOURCES += \
 	lib/store/compress.h \
 	lib/store/file.c \
 	lib/store/file.h \
+	lib/store/follower.c \
+	lib/store/follower.h \
 	lib/store/input.c \
 	lib/store/input.h \
 	lib/store/names.c \
 	lib/store/names.h \
 	lib/store/paths.c \
+	lib/store/position.c \
+	lib/store/position.h \
 	lib/store/reader.c \
 	lib/store/reader.h \
 	lib/store/receipts.c \
@@ -19,4 +23,6 @@ libnettrace_a_SOURCES += \
 	lib/store/summary.c \
 	lib/store/summary.h \
 	lib/store/survey.c \
+	lib/store/tail.c \
+	lib/store/tail.h \
 	lib/store/survey.h

@@ -1,0 +1,25 @@
+/*
+ * A place in a spool, and the cursor file that keeps it from one run to the next. The file is one
+ * line: a stem, a space, and either an offset or the word "end".
+ */
+#pragma once
+
+#include "lib/store/names.h"
+
+#define NT_POSITION_END UINT64_MAX
+
+/* A zeroed position lies before every file. */
+typedef struct nt_position {
+    bool known;
+    nt_stem stem;
+    uint64_t offset; /* the end of a block, in the trace's bytes before compression */
+} nt_position;
+
+bool nt_position_equal(const nt_position *a, const nt_position *b);
+
+/* A file that is missing or empty gives the zeroed position. -EBADMSG if it holds something else.
+ */
+int nt_position_load(nt_position *position, const char *path, nt_error *error);
+
+/* Replaces the file whole, and syncs it. */
+int nt_position_save(const nt_position *position, const char *path, nt_error *error);
