@@ -58,14 +58,16 @@ static int add_entry(nt_selection *chosen, int option, nt_span entry) {
 static int add_list(nt_selection *chosen, const char *command, int option, const char *list) {
     int r = 0;
 
-    for (const char *at = list, *end = NULL; r == 0 && (!end || *end); at = end + 1) {
+    for (const char *at = list; r == 0; at++) {
         at += strspn(at, " ");
-        end = strchrnul(at, ',');
 
-        nt_span entry = {(const uint8_t *)at, (size_t)(end - at)};
+        nt_span entry = {(const uint8_t *)at, strcspn(at, ",")};
+        at += entry.size;
         while (entry.size && entry.data[entry.size - 1] == ' ')
             entry.size--;
         r = add_entry(chosen, option, entry);
+        if (!*at)
+            break;
     }
     if (r == -ENOMEM)
         cli_fail("out of memory");

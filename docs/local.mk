@@ -1,4 +1,5 @@
 dist_doc_DATA = \
 	docs/configuration.md \
 	docs/fleet.md \
+	docs/reading.md \
 	docs/shipping.md

@@ -68,12 +68,14 @@ static int open_path(nt_follower *follower, const char *path, nt_error *error) {
     struct stat status;
     bool is_folder = strcmp(path, "-") != 0 && stat(path, &status) == 0 && S_ISDIR(status.st_mode);
     ssize_t size = find_spool(follower, path, is_folder);
-    int r = 0;
 
     if (size < 0) {
         nt_buf_put_text(&follower->path, path);
-        r = nt_tail_open(&follower->tail, &follower->merger, nt_buf_text(&follower->path), 0,
-                         error);
+        if (follower->path.failed)
+            return nt_fail_memory(error);
+
+        int r = nt_tail_open(&follower->tail, &follower->merger, nt_buf_text(&follower->path), 0,
+                             error);
         follower->closed = follower->tail.pipe;
         return r < 0 ? nt_error_prefix(error, r, "%s", path) : 0;
     }
@@ -81,7 +83,7 @@ static int open_path(nt_follower *follower, const char *path, nt_error *error) {
     if (!follower->folder)
         return nt_fail_memory(error);
     follower->folder_fd = open(follower->folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    return follower->folder_fd < 0 ? nt_fail_errno(error, -errno, "cannot open %s", path) : r;
+    return follower->folder_fd < 0 ? nt_fail_errno(error, -errno, "cannot open %s", path) : 0;
 }
 
 int nt_follower_open(nt_follower **out, const char *path, const nt_follower_options *options,
@@ -188,10 +190,10 @@ static const nt_spool_entry *skip_irrelevant(const nt_follower *follower,
 }
 
 static int end_file(nt_follower *follower, int status, const nt_error *cause, nt_error *error) {
-    nt_tail_close(&follower->tail);
-    follower->position.offset = NT_POSITION_END;
     if (status == -ENOMEM)
         return nt_fail_memory(error);
+    nt_tail_close(&follower->tail);
+    follower->position.offset = NT_POSITION_END;
     if (status < 0) {
         follower->damaged = true;
         warn(follower, nt_buf_text(&follower->path), cause);

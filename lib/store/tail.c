@@ -35,8 +35,8 @@ int nt_tail_open(nt_tail *tail, nt_merger *merger, const char *path, uint64_t or
     tail->pipe = strcmp(path, "-") == 0 || fstat(tail->events.input.fd, &status) < 0 ||
                  !S_ISREG(status.st_mode);
     options.purpose = NT_SOURCE_PREVIEW;
-    tail->names_ended = tail->pipe || open_pass(&tail->names, merger, path, options, NULL) < 0;
-    return 0;
+    tail->names_ended = tail->pipe;
+    return tail->pipe ? 0 : open_pass(&tail->names, merger, path, options, error);
 }
 
 void nt_tail_close(nt_tail *tail) {
@@ -57,9 +57,13 @@ static int read_pass(nt_tail_pass *pass, uint64_t limit, nt_error *error) {
 }
 
 int nt_tail_read(nt_tail *tail, uint64_t limit, nt_error *error) {
-    /* What stops the names will stop the events too, and is told then. */
-    for (int r = 1; r > 0 && !tail->names_ended; tail->names_ended = r < 0)
+    int r = 1;
+
+    /* Damage that stops the names will stop the events too, and is told then. */
+    for (; r > 0 && !tail->names_ended; tail->names_ended = r < 0)
         r = read_pass(&tail->names, READ_SIZE, NULL);
+    if (r == -ENOMEM)
+        return nt_fail_memory(error);
     return read_pass(&tail->events, limit - nt_tail_size(tail), error);
 }
 

@@ -16,3 +16,9 @@ def nettrace(*args: object, **options: Any) -> "subprocess.CompletedProcess[Any]
 def nettrace_json(*args: object, **options: Any) -> Any:
     """Runs it with --json, and returns what it printed."""
     return json.loads(nettrace(*args, "--json", **options).stdout)
+
+
+def printed(*args: object, **options: Any) -> list[dict[str, Any]]:
+    """The events that `nettrace print` shows."""
+    output = nettrace("print", "--format", "json", *args, **options).stdout
+    return [json.loads(line) for line in output.splitlines()]

@@ -1,0 +1,113 @@
+"""NetTrace v6 files written event by event, for times, losses and damage that no real process can
+be made to produce. Each method returns the whole blocks that it adds."""
+
+import struct
+from datetime import datetime, timezone
+from typing import Sequence, Union
+
+SECOND = 10**9
+END = bytes(4)
+BOOT_ID = "0123abcd-0000-0000-0000-000000000000"
+
+TRACE, EVENT, METADATA, STACK, THREAD, LABELS = 1, 2, 3, 5, 6, 8
+INT64, STRING = 11, 18
+SORTED = 1 << 31
+
+Fields = dict[str, Union[int, str]]
+
+
+def utc(text: str) -> int:
+    """Nanoseconds for a time such as "2020-06-01 03:10"."""
+    return int(datetime.fromisoformat(text).replace(tzinfo=timezone.utc).timestamp()) * SECOND
+
+
+def utf16(text: str) -> bytes:
+    return text.encode("utf-16-le") + bytes(2)
+
+
+def _varuint(number: int) -> bytes:
+    return bytes([number]) if number < 128 else bytes([number & 127 | 128]) + _varuint(number >> 7)
+
+
+def _string(text: str) -> bytes:
+    return _varuint(len(text.encode())) + text.encode()
+
+
+def _sized(data: bytes) -> bytes:
+    return struct.pack("<H", len(data)) + data
+
+
+def _block(kind: int, body: bytes) -> bytes:
+    return struct.pack("<I", len(body) | kind << 24) + body
+
+
+class Script:
+    """One file. Its ticks are UTC nanoseconds, and each process has one thread."""
+
+    def __init__(self, opened: int, sequence: int = 1, pointer_size: int = 8) -> None:
+        date = datetime.fromtimestamp(opened // SECOND, timezone.utc)
+        self.name = f"web-{date:%Y%m%dT%H%M%SZ}-{sequence:06}.nettrace"
+        parts = (date.year, date.month, 0, date.day, date.hour, date.minute, date.second, 0)
+        clock = struct.pack("<8HQQII", *parts, opened // SECOND * SECOND, SECOND, pointer_size, 1)
+        self.data = b"Nettrace" + struct.pack("<3I", 0, 6, 0)
+        self.data += _block(TRACE, clock + _string("HostName") + _string("web"))
+        self._sequences: dict[int, int] = {}
+        self._events = 0
+
+    @property
+    def finished(self) -> bytes:
+        return self.data + END
+
+    def _add(self, blocks: bytes) -> bytes:
+        self.data += blocks
+        return blocks
+
+    def process(self, pid: int, service: str) -> bytes:
+        pairs = {"boot_id": BOOT_ID, "start_time": "1", "service": service}
+        row = _varuint(pid) + b"\2" + _varuint(pid) + b"\3" + _varuint(pid + 1)
+        row += b"".join(b"\4" + _string(key) + _string(value) for key, value in pairs.items())
+        self._sequences[pid] = 0
+        return self._add(_block(THREAD, _sized(row)))
+
+    def event(
+        self,
+        time: int,
+        pid: int,
+        name: str = "Mark",
+        fields: Union[Fields, bytes] = b"",
+        *,
+        provider: str = "Shop",
+        event_id: int = 1,
+        version: int = 0,
+        stack: Sequence[int] = (),
+        true_time: int = 0,
+        lost: int = 0,
+    ) -> bytes:
+        """`fields` may be a bare payload. `true_time` makes it late; `lost` went before it."""
+        number = self._events = self._events + 1
+        described = fields if isinstance(fields, dict) else {}
+        row = _varuint(number) + _string(provider) + _varuint(event_id) + _string(name)
+        row += struct.pack("<H", len(described))
+        payload = b"" if isinstance(fields, dict) else fields
+        for key, value in described.items():
+            row += _sized(_string(key) + bytes([STRING if isinstance(value, str) else INT64]))
+            payload += utf16(value) if isinstance(value, str) else struct.pack("<q", value)
+        frames = struct.pack(f"<I{len(stack)}Q", 8 * len(stack), *stack)
+        label = b"\x86" + _string("original_timestamp") + _varuint(2 * (true_time or time))
+
+        self._sequences[pid] += 1 + lost
+        head = (number | SORTED, self._sequences[pid], pid, pid, 0, number if stack else 0, time)
+        event = struct.pack("<IIQQIIQII", *head, number if true_time else 0, len(payload)) + payload
+        return self._add(
+            _block(METADATA, bytes(2) + _sized(row + _sized(bytes([9, version]))))
+            + _block(STACK, struct.pack("<II", number, 1) + frames)
+            + (_block(LABELS, struct.pack("<II", number, 1) + label) if true_time else b"")
+            + _block(EVENT, struct.pack("<HHQQI", 20, 0, time, time, len(event)) + event)
+        )
+
+    def mark(self, time: int, pid: int, text: str, true_time: int = 0, lost: int = 0) -> bytes:
+        return self.event(time, pid, "Mark", {"text": text}, true_time=true_time, lost=lost)
+
+    def attach(self, time: int, pid: int, unit: str) -> bytes:
+        fields: Fields = {"Unit": unit, "Providers": "Shop"}
+        return self.event(time, pid, "Attach", fields, provider="Nettraced", event_id=1)
