@@ -25,6 +25,7 @@ include ipc/local.mk
 include conf/local.mk
 include ship/local.mk
 include systemd/local.mk
+include daemon/local.mk
 include cli/local.mk
 
 include tests/unit/local.mk

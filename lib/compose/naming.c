@@ -67,7 +67,7 @@ static void defer(nt_composer *composer, nt_member *member, uint64_t address, bo
     nt_map_entry *entry = nt_map_insert(&member->pending, address);
     if (!nt_composer_require(composer, entry))
         return;
-    entry->number = inferable ? PENDING_SIZE : 0;
+    entry->number = inferable || member->process->live ? PENDING_SIZE : 0;
     composer->file.closing_size += entry->number;
 }
 

@@ -56,7 +56,8 @@ typedef struct nt_process {
 
     nt_symbols symbols;
     NT_ARRAY(nt_standing) standing;
-    void *user; /* for the merger's owner */
+    void *user; /* for the merger's owner, as is the next */
+    uint64_t tally;
 
     nt_map threads; /* by local_tid; the threads remove themselves */
     nt_dict *registry;

@@ -285,6 +285,11 @@ void nt_source_expect(nt_source *source, nt_interval credible) {
     source->credible = credible;
 }
 
+void nt_source_drop_exception_messages(nt_source *source, bool drop) {
+    source->options.drop_exception_messages = drop;
+    nt_source_revise(source);
+}
+
 void nt_source_revise(nt_source *source) {
     source->revision++;
 }

@@ -60,6 +60,9 @@ int nt_source_finish(nt_source *source, nt_error *error);
 /* From now on, an event outside `credible` fails the source with -ERANGE. */
 void nt_source_expect(nt_source *source, nt_interval credible);
 
+/* Changes that option for the events still to come. */
+void nt_source_drop_exception_messages(nt_source *source, bool drop);
+
 /* The answers of `duplicated` have changed. */
 void nt_source_revise(nt_source *source);
 

@@ -335,3 +335,7 @@ size_t nt_parser_memory(const nt_parser *parser) {
     return parser->metadata_memory + parser->window_memory + parser->thread_memory +
            parser->pending.capacity;
 }
+
+size_t nt_parser_thread_memory(const nt_parser *parser) {
+    return parser->thread_memory;
+}

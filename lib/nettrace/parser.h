@@ -66,3 +66,6 @@ uint64_t nt_parser_offset(const nt_parser *parser);
 
 /* About how many bytes its tables and its unfinished block hold. */
 size_t nt_parser_memory(const nt_parser *parser);
+
+/* The share of that which stands for threads. */
+size_t nt_parser_thread_memory(const nt_parser *parser);

@@ -1,0 +1,16 @@
+/* What a file says about the machine that it was recorded on. */
+#pragma once
+
+#include "conf/conf.h"
+#include "lib/merge/process.h"
+#include "lib/nettrace/header.h"
+
+/* Reads the ids that never change. Call it once, before the loop: it reads files. */
+void host_init(void);
+
+/* Never empty. */
+const char *host_boot_id(void);
+const char *host_machine_id(void);
+
+/* Fills an empty header with everything but its clock. */
+int host_describe(nt_header *header, const conf *config);

@@ -1,0 +1,118 @@
+#include "daemon/connector/connector.h"
+
+#include <sys/resource.h>
+
+#include "daemon/base/log.h"
+#include "daemon/connector/delivery.h"
+#include "daemon/connector/port.h"
+#include "daemon/connector/scan.h"
+#include "ipc/message.h"
+#include "lib/store/file.h"
+
+/* A target takes up to four descriptors here, and as many in the main process for its sessions. */
+#define DESCRIPTORS_PER_TARGET 6
+#define DESCRIPTORS_SPARE 32
+
+static void shut_down(struct connector *connector, int status) {
+    connector->status = status;
+    port_free(connector->port);
+    scan_folders_free(connector->folders);
+    scan_host_free(connector->host);
+    connector->port = NULL;
+    connector->folders = NULL;
+    connector->host = NULL;
+    NT_LIST_FOR_EACH (struct target, target, &connector->targets, link)
+        target_free(target);
+    wire_close(&connector->wire);
+}
+
+static void start(struct connector *connector) {
+    const conf_discovery *discovery = connector->discovery;
+    nt_error error;
+    int r = 0;
+
+    if (connector->started)
+        return;
+    connector->started = true;
+    if (discovery->diagnostic_port)
+        r = port_new(&connector->port, connector, discovery->diagnostic_port, &error);
+    if (r == 0 && discovery->socket_dir.count)
+        r = scan_folders_new(&connector->folders, connector, &discovery->socket_dir, &error);
+    else if (r == 0)
+        r = scan_host_new(&connector->host, connector, &error);
+    if (r < 0) {
+        log_error("%s", error.message);
+        shut_down(connector, EXIT_FAILURE);
+        return;
+    }
+    connector_say(connector, MESSAGE_READY, 0, (nt_span){0});
+}
+
+static void send_command(struct connector *connector, struct target *target,
+                         const struct message *message) {
+    if (!ipc_command_allowed(message->body)) {
+        log_error("the connector refused a command that is not on its list");
+        delivery_answer(connector, message->request, -EPERM);
+    } else if (!target) {
+        delivery_answer(connector, message->request, -ESRCH);
+    } else {
+        delivery_add(target, message->request, message->body);
+    }
+}
+
+static void on_message(struct wire *wire, const struct message *message, int fd) {
+    struct connector *connector = NT_CONTAINER_OF(wire, struct connector, wire);
+    struct target *target = nt_map_get(&connector->targets_by_number, message->target);
+
+    nt_file_close(&fd);
+    if (message->type == MESSAGE_START)
+        start(connector);
+    else if (message->type == MESSAGE_SEND)
+        send_command(connector, target, message);
+    else if (message->type == MESSAGE_ASK_THREADS && target)
+        target_report_threads(target);
+    else if (message->type == MESSAGE_ASK_USAGE && target)
+        target_report_usage(target);
+}
+
+static void on_broken(struct wire *wire, int status) {
+    bool hung_up = status == -EPIPE || status == -ECONNRESET;
+
+    if (!hung_up)
+        log_error("the connector cannot talk to the main process: %s", strerror(-status));
+    shut_down(NT_CONTAINER_OF(wire, struct connector, wire), hung_up ? EXIT_SUCCESS : EXIT_FAILURE);
+}
+
+static size_t affordable_targets(void) {
+    struct rlimit limit;
+
+    if (getrlimit(RLIMIT_NOFILE, &limit) < 0 ||
+        limit.rlim_cur < DESCRIPTORS_SPARE + DESCRIPTORS_PER_TARGET)
+        return 1;
+    return (size_t)(limit.rlim_cur - DESCRIPTORS_SPARE) / DESCRIPTORS_PER_TARGET;
+}
+
+int connector_run(int fd, const conf_discovery *discovery, uint64_t only_pid) {
+    struct connector *connector = calloc(1, sizeof(*connector));
+    int r = connector ? uv_loop_init(&connector->loop) : -ENOMEM;
+
+    if (r < 0) {
+        log_error("cannot start the connector: %s", strerror(-r));
+        free(connector);
+        return EXIT_FAILURE;
+    }
+    connector->discovery = discovery;
+    connector->only_pid = only_pid;
+    connector->targets_max = affordable_targets();
+    nt_list_init(&connector->targets);
+    if (wire_init(&connector->wire, &connector->loop, fd, on_message, on_broken) < 0)
+        shut_down(connector, EXIT_FAILURE);
+    uv_run(&connector->loop, UV_RUN_DEFAULT);
+    uv_loop_close(&connector->loop);
+
+    int status = connector->status;
+    nt_map_deinit(&connector->targets_by_number);
+    nt_map_deinit(&connector->targets_by_pid);
+    free(connector);
+    return status;
+}

@@ -1,0 +1,162 @@
+#include "daemon/connector/delivery.h"
+
+#include <unistd.h>
+
+#include "daemon/base/now.h"
+#include "daemon/connector/port.h"
+#include "lib/store/file.h"
+
+#define RETRY_MS 100
+
+/* The most that a stuck main process may add to an application's start-up. */
+#define RESUME_DEADLINE (3 * NT_SECOND)
+
+/* A runtime comes back to the port at once, so for one that we cannot watch, this means its end. */
+#define PORT_ABSENCE_MAX (30 * NT_SECOND)
+
+/* The main process sends one at a time. */
+#define COMMANDS_MAX 16
+
+struct command {
+    nt_list link;
+    uint64_t request;
+    int64_t added;
+    bool resumes;
+    size_t size;
+    uint8_t bytes[];
+};
+
+static void pump(struct target *target);
+
+void delivery_answer(struct connector *connector, uint64_t request, int fd_or_error) {
+    int32_t code = fd_or_error;
+    struct message message = {.type = MESSAGE_SENT, .request = request};
+
+    if (code < 0)
+        message.body = BODY_OF(code);
+    wire_send(&connector->wire, &message, code < 0 ? -1 : fd_or_error);
+}
+
+static void complete(struct target *target, struct command *command, int fd_or_error) {
+    delivery_answer(target->connector, command->request, fd_or_error);
+    nt_list_remove(&command->link);
+    free(command);
+}
+
+/* Returns `fd`, or closes it and returns an error. */
+static int write_whole(int fd, nt_span bytes) {
+    ssize_t size = send(fd, bytes.data, bytes.size, MSG_DONTWAIT | MSG_NOSIGNAL);
+    int r = size < 0 ? -errno : -EIO;
+
+    if ((size_t)size == bytes.size)
+        return fd;
+    close(fd);
+    return r;
+}
+
+void delivery_resume_and_close(int fd) {
+    NT_CLEANUP(nt_buf_deinit) nt_buf resume = {0};
+
+    if (ipc_encode_resume(&resume) == 0)
+        fd = write_whole(fd, nt_buf_span(&resume));
+    nt_file_close(&fd);
+}
+
+static bool is_resume(nt_span command) {
+    NT_CLEANUP(nt_buf_deinit) nt_buf resume = {0};
+    return ipc_encode_resume(&resume) == 0 && nt_span_equal(command, nt_buf_span(&resume));
+}
+
+static int connect_to_socket(const struct target *target) {
+    int fd = target_connect(target->socket_fd);
+    struct ucred peer;
+
+    if (fd >= 0 && (target_peer(fd, &peer) < 0 || (uint64_t)peer.pid != target->pid)) {
+        close(fd);
+        return -EPERM;
+    }
+    return fd;
+}
+
+/* -EAGAIN means later. A runtime is resumed only by the port that suspended it. */
+static int deliver(struct target *target, const struct command *command) {
+    bool by_port = target->uses_port && (command->resumes || target->socket_fd < 0);
+    int fd = by_port ? port_take_connection(target) : connect_to_socket(target);
+
+    if (fd >= 0)
+        fd = write_whole(fd, (nt_span){command->bytes, command->size});
+    if (fd >= 0 && by_port && command->resumes)
+        target->resume_by = 0;
+    if (fd == -EAGAIN && by_port && !target->pid && now() - command->added > PORT_ABSENCE_MAX)
+        return -ECONNREFUSED;
+    return fd == -EPIPE && by_port ? -EAGAIN : fd;
+}
+
+static void on_timer(uv_timer_t *timer) {
+    pump(timer->data);
+}
+
+static void resume_if_connected(struct target *target) {
+    int fd = port_take_connection(target);
+
+    if (fd >= 0) {
+        delivery_resume_and_close(fd);
+        target->resume_by = 0;
+    }
+}
+
+static void pump(struct target *target) {
+    if (target->resume_by && now() >= target->resume_by)
+        resume_if_connected(target);
+    NT_LIST_FOR_EACH (struct command, command, &target->commands, link) {
+        int r = deliver(target, command);
+
+        if (r == -EAGAIN)
+            break;
+        complete(target, command, r);
+        /* Without a pidfd, a socket that no longer answers is the only sign of an exit. */
+        if (r == -ECONNREFUSED && !target->pid) {
+            target_end(target);
+            return;
+        }
+    }
+    if (target->resume_by || !nt_list_empty(&target->commands))
+        uv_timer_start(&target->timer, on_timer, RETRY_MS, 0);
+}
+
+void delivery_add(struct target *target, uint64_t request, nt_span bytes) {
+    size_t waiting = 0;
+
+    NT_LIST_FOR_EACH (struct command, command, &target->commands, link)
+        waiting++;
+
+    struct command *command = waiting < COMMANDS_MAX ? malloc(sizeof(*command) + bytes.size) : NULL;
+    if (!command) {
+        delivery_answer(target->connector, request, -ENOBUFS);
+        return;
+    }
+    *command = (struct command){
+        .request = request, .added = now(), .resumes = is_resume(bytes), .size = bytes.size};
+    memcpy(command->bytes, bytes.data, bytes.size);
+    nt_list_append(&target->commands, &command->link);
+    pump(target);
+}
+
+void delivery_port_ready(struct target *target) {
+    if (!target->uses_port) {
+        target->uses_port = true;
+        target->resume_by = now() + RESUME_DEADLINE;
+        connector_say(target->connector, MESSAGE_WAITING, target->number, (nt_span){0});
+    }
+    pump(target);
+}
+
+void delivery_abandon(struct target *target) {
+    NT_LIST_FOR_EACH (struct command, command, &target->commands, link)
+        complete(target, command, -ESRCH);
+    if (target->resume_by)
+        resume_if_connected(target);
+
+    int fd = port_take_connection(target);
+    nt_file_close(&fd);
+}

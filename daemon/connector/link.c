@@ -1,0 +1,134 @@
+#include "daemon/connector/link.h"
+
+#include <signal.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+#include "daemon/connector/connector.h"
+#include "lib/store/file.h"
+
+#define REAP_STEP_US 2000
+#define REAP_STEPS 2500
+
+/*
+ * A terminal or a service manager signals both processes, and the main one still needs the
+ * connector to stop its sessions. The connector ends when the main process hangs up or dies.
+ */
+static int run_connector(int fd, const conf_discovery *discovery, uint64_t only_pid) {
+    static const int ignored[] = {SIGTERM, SIGINT, SIGHUP, SIGUSR1};
+
+    for (size_t i = 0; i < NT_COUNT(ignored); i++)
+        signal(ignored[i], SIG_IGN);
+    prctl(PR_SET_NAME, "nettraced-conn");
+    /* The main process has our user id, and must not be able to trace us or read our descriptors.
+     */
+    prctl(PR_SET_DUMPABLE, 0);
+    return connector_run(fd, discovery, only_pid);
+}
+
+int link_fork(struct link *link, const conf_discovery *discovery, uint64_t only_pid, int *status,
+              nt_error *error) {
+    int fds[2];
+
+    link->wire.fd = link->fd = -1;
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, fds) < 0)
+        return nt_fail_errno(error, -errno, "cannot start the connector");
+    link->pid = fork();
+
+    int r = link->pid < 0 ? nt_fail_errno(error, -errno, "cannot start the connector") : 0;
+    close(fds[link->pid == 0 ? 0 : 1]);
+    if (link->pid != 0) {
+        link->fd = fds[0];
+        return r;
+    }
+    *status = run_connector(fds[1], discovery, only_pid);
+    return 1;
+}
+
+static void answer(struct link *link, const struct message *message, int fd) {
+    ipc_channel *channel = nt_map_get(&link->channels, message->request);
+    int32_t code = 0;
+
+    /* With neither a descriptor nor an error, the kernel had no room for the descriptor here. */
+    if (fd < 0)
+        fd = message_body(message, &code, sizeof(code)) && code < 0 ? code : -EMFILE;
+    nt_map_remove(&link->channels, message->request);
+    if (channel)
+        ipc_transport_done(channel, fd);
+    else
+        nt_file_close(&fd);
+}
+
+static void on_wire_message(struct wire *wire, const struct message *message, int fd) {
+    struct link *link = NT_CONTAINER_OF(wire, struct link, wire);
+
+    if (message->type == MESSAGE_SENT) {
+        answer(link, message, fd);
+        return;
+    }
+    nt_file_close(&fd);
+    link->on_message(link, message);
+}
+
+static void on_wire_broken(struct wire *wire, int status NT_UNUSED) {
+    struct link *link = NT_CONTAINER_OF(wire, struct link, wire);
+
+    link_close(link);
+    link->on_broken(link);
+}
+
+int link_open(struct link *link, uv_loop_t *loop, link_message_fn *on_message,
+              link_broken_fn *on_broken) {
+    int r = wire_init(&link->wire, loop, link->fd, on_wire_message, on_wire_broken);
+
+    if (link->wire.fd >= 0)
+        link->fd = -1;
+    link->on_message = on_message;
+    link->on_broken = on_broken;
+    return r;
+}
+
+void link_close(struct link *link) {
+    nt_map channels = link->channels;
+
+    wire_close(&link->wire);
+    nt_file_close(&link->fd);
+    link->channels = (nt_map){0};
+    for (nt_map_entry *entry = NULL; (entry = nt_map_next(&channels, entry));)
+        ipc_transport_done(entry->pointer, -ENOTCONN);
+    nt_map_deinit(&channels);
+}
+
+bool link_reap(struct link *link) {
+    int status = 0;
+
+    if (link->pid <= 0)
+        return true;
+    for (int i = 0; i < REAP_STEPS; i++) {
+        if (waitpid(link->pid, &status, WNOHANG) != 0)
+            return status == 0;
+        usleep(REAP_STEP_US);
+    }
+    /* It may be stuck in the kernel, so it is not waited for again. */
+    kill(link->pid, SIGKILL);
+    return false;
+}
+
+void link_ask(struct link *link, enum message_type type, uint64_t target) {
+    wire_send(&link->wire, &(struct message){.type = type, .target = target}, -1);
+}
+
+void link_send(struct link *link, uint64_t target, nt_span command, ipc_channel *channel) {
+    struct message message = {MESSAGE_SEND, target, ++link->last_request, command};
+    nt_map_entry *entry =
+        link->wire.fd < 0 ? NULL : nt_map_insert(&link->channels, message.request);
+
+    if (!entry) {
+        ipc_transport_done(channel, link->wire.fd < 0 ? -ENOTCONN : -ENOMEM);
+        return;
+    }
+    entry->pointer = channel;
+    wire_send(&link->wire, &message, -1);
+}

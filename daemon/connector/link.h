@@ -1,0 +1,46 @@
+/* The main process's side of the connector: starting it, asking it, and hearing from it. */
+#pragma once
+
+#include "conf/conf.h"
+#include "daemon/connector/wire.h"
+#include "ipc/transport.h"
+#include "lib/base/map.h"
+
+struct link;
+
+/* Gets every message but MESSAGE_SENT, which the link answers its channels with. */
+typedef void link_message_fn(struct link *link, const struct message *message);
+
+/* The connector has died or stopped making sense. Commands fail from now on. */
+typedef void link_broken_fn(struct link *link);
+
+struct link {
+    struct wire wire;
+    pid_t pid;
+    int fd;
+    nt_map channels; /* by request */
+    uint64_t last_request;
+    link_message_fn *on_message;
+    link_broken_fn *on_broken;
+};
+
+/*
+ * Call it before there is a loop, a thread or anything open that the connector should not have.
+ * Returns 1 in the connector, once its work is over, with its exit status in `*status`.
+ */
+int link_fork(struct link *link, const conf_discovery *discovery, uint64_t only_pid, int *status,
+              nt_error *error);
+
+int link_open(struct link *link, uv_loop_t *loop, link_message_fn *on_message,
+              link_broken_fn *on_broken);
+
+/* Hangs up, which ends the connector, and fails the commands under way. */
+void link_close(struct link *link);
+
+/* Waits briefly for the connector to end, and kills it if it does not. False if it failed. */
+bool link_reap(struct link *link);
+
+void link_ask(struct link *link, enum message_type type, uint64_t target);
+
+/* For an ipc_transport. */
+void link_send(struct link *link, uint64_t target, nt_span command, ipc_channel *channel);

@@ -1,0 +1,96 @@
+/*
+ * What the main process and the connector say to each other. The connector holds the privileges,
+ * so it trusts nothing here: the main process can name only targets that the connector has found,
+ * never a path or a pid, and can send them only what ipc_command_allowed() accepts.
+ *
+ * Both ends are the same binary, so there are no versions. Nothing here does I/O.
+ */
+#pragma once
+
+#include "lib/base/buf.h"
+
+/* The largest command and its envelope. */
+#define PROTOCOL_MESSAGE_MAX (68 * NT_KIB)
+#define PROTOCOL_TEXT_MAX 4096
+#define PROTOCOL_THREADS_MAX 8192
+
+enum message_type {
+    /* To the connector. */
+    MESSAGE_START = 1, /* begin to look for processes */
+    MESSAGE_SEND,      /* body: a command for the target; answered by MESSAGE_SENT */
+    MESSAGE_ASK_THREADS,
+    MESSAGE_ASK_USAGE,
+
+    /* From the connector. */
+    MESSAGE_READY,   /* the first search is done */
+    MESSAGE_FOUND,   /* body: facts */
+    MESSAGE_WAITING, /* the target has come to the diagnostic port, and may be suspended */
+    MESSAGE_SENT,    /* with a descriptor, or else body: a negative errno as int32_t */
+    MESSAGE_THREADS, /* body: an array of thread_ids */
+    MESSAGE_USAGE,   /* body: usage */
+    MESSAGE_GONE,    /* body: ending; the last word on a target, apart from MESSAGE_SENT */
+    MESSAGE_TYPES,
+};
+
+struct message {
+    enum message_type type;
+    uint64_t target;  /* the connector's number for a process; never reused */
+    uint64_t request; /* pairs MESSAGE_SENT with its MESSAGE_SEND */
+    nt_span body;
+};
+
+enum fact_text {
+    FACT_COMMAND_LINE,
+    FACT_UNIT,
+    FACT_CONTAINER,
+    FACT_USER,
+    FACT_PROFILE, /* the value of CONF_PROFILE_VARIABLE */
+    FACT_TEXTS,
+};
+
+/* What the system, rather than the process itself, says about a process. */
+struct facts {
+    struct facts_numbers {
+        uint64_t pid;        /* zero if it lives in a PID namespace that we cannot see into */
+        uint64_t local_pid;  /* in its own PID namespace, if that is not ours; else zero */
+        uint64_t start_time; /* in clock ticks since boot */
+        int64_t age;
+        int64_t clock_offset; /* how far its monotonic clock is ahead of ours */
+        uint64_t memory_room; /* left under its cgroup's limit; UINT64_MAX for no limit */
+        uint64_t uid;
+    } numbers;
+    char *texts[FACT_TEXTS]; /* owned; NULL if unknown */
+};
+
+struct thread_ids {
+    uint32_t local;
+    uint32_t host;
+};
+
+struct usage {
+    int64_t cpu;
+    int64_t rss;
+    int64_t throttled; /* -1, as the next, if the cgroup does not tell */
+    int64_t throttled_periods;
+};
+
+struct ending {
+    int32_t status; /* as from waitpid(), or -1 if unknown */
+    int32_t oom_kills;
+};
+
+void message_encode(nt_buf *out, const struct message *message);
+
+/* The body is borrowed from `bytes`. -EBADMSG. */
+int message_decode(nt_span bytes, struct message *message);
+
+/* Copies a body that must be exactly `size` bytes. */
+bool message_body(const struct message *message, void *out, size_t size);
+
+void facts_encode(nt_buf *out, const struct facts *facts);
+
+/* `facts` needs facts_deinit() even after a failure. -EBADMSG or -ENOMEM. */
+int facts_decode(nt_span body, struct facts *facts);
+void facts_deinit(struct facts *facts);
+
+#define BODY_OF(value) ((nt_span){(const uint8_t *)&(value), sizeof(value)})

@@ -1,0 +1,199 @@
+#include <dirent.h>
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "daemon/base/log.h"
+#include "daemon/connector/scan.h"
+#include "daemon/connector/target.h"
+#include "ipc/socket-name.h"
+#include "lib/base/dict.h"
+#include "lib/store/file.h"
+
+/* inotify overflows silently and does not follow a folder that is made again, so we also poll. */
+#define RESCAN_MS 1000
+
+/* Gathers a burst of changes, and gives a runtime the moment between its bind and its listen. */
+#define SETTLE_MS 10
+
+/* A socket that still refuses after this many tries is stale. */
+#define REFUSALS_MAX 4
+
+struct folder {
+    struct scan_folders *scan;
+    const char *path;
+    uv_fs_event_t watch;
+    ino_t watched; /* zero if nothing is */
+    bool warned;
+};
+
+/* What tells a socket file from a later one of the same name. */
+struct socket_key {
+    uint64_t device, inode;
+    int64_t seconds, nanoseconds;
+};
+
+struct socket_state {
+    uint64_t round; /* in which it was last seen */
+    unsigned refusals;
+    bool settled;
+    bool warned;
+};
+
+struct scan_folders {
+    struct connector *connector;
+    uv_timer_t timer;
+    nt_dict sockets;
+    uint64_t round;
+    bool hurried;
+    size_t open_handles;
+    size_t count;
+    struct folder folders[];
+};
+
+static void on_timer(uv_timer_t *timer);
+
+static void hurry(struct scan_folders *scan, uint64_t delay_ms) {
+    if (!scan->hurried)
+        uv_timer_start(&scan->timer, on_timer, delay_ms, RESCAN_MS);
+    scan->hurried = true;
+}
+
+static void try_socket(struct folder *folder, const char *file, int fd, const ipc_socket_name *name,
+                       struct socket_state *state) {
+    int r = target_offer_socket(folder->scan->connector, fd, 0, name->pid, name->key);
+
+    if (r == -ECONNREFUSED && ++state->refusals < REFUSALS_MAX)
+        hurry(folder->scan, (uint64_t)SETTLE_MS << (2 * state->refusals));
+    else
+        state->settled = !scan_is_passing(r);
+    if (r < 0 && r != -ECONNREFUSED && r != -ESRCH && r != -EAGAIN && !state->warned) {
+        log_warning("cannot use %s/%s: %s", folder->path, file, scan_explain(r));
+        state->warned = true;
+    }
+}
+
+static void consider(struct folder *folder, int folder_fd, const char *file) {
+    struct scan_folders *scan = folder->scan;
+    ipc_socket_name name;
+    struct stat status;
+
+    /* A symbolic link is not followed: it could point at any socket on the host. */
+    if (!ipc_socket_name_parse(file, &name) ||
+        fstatat(folder_fd, file, &status, AT_SYMLINK_NOFOLLOW) < 0 || !S_ISSOCK(status.st_mode))
+        return;
+
+    struct socket_key key = {status.st_dev, status.st_ino, status.st_mtim.tv_sec,
+                             status.st_mtim.tv_nsec};
+    struct socket_state *state = nt_dict_insert(&scan->sockets, BODY_OF(key), sizeof(*state));
+    if (!state)
+        return;
+    state->round = scan->round;
+
+    int fd = state->settled ? -1 : openat(folder_fd, file, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+    if (fd >= 0 && fstat(fd, &status) == 0 && S_ISSOCK(status.st_mode))
+        try_socket(folder, file, fd, &name, state);
+    else
+        nt_file_close(&fd);
+}
+
+static void on_change(uv_fs_event_t *watch, const char *file, int events NT_UNUSED,
+                      int status NT_UNUSED) {
+    struct folder *folder = NT_CONTAINER_OF(watch, struct folder, watch);
+
+    if (file && strncmp(file, IPC_SOCKET_PREFIX, strlen(IPC_SOCKET_PREFIX)) == 0)
+        hurry(folder->scan, SETTLE_MS);
+}
+
+static void keep_watching(struct folder *folder, int fd) {
+    struct stat status;
+
+    if (fstat(fd, &status) < 0 || status.st_ino == folder->watched)
+        return;
+    uv_fs_event_stop(&folder->watch);
+    folder->watched =
+        uv_fs_event_start(&folder->watch, on_change, folder->path, 0) == 0 ? status.st_ino : 0;
+}
+
+static bool scan_folder(struct folder *folder) {
+    DIR *entries = opendir(folder->path);
+    int cause = errno;
+
+    if (!entries) {
+        if (!folder->warned)
+            log_warning("cannot look for sockets in %s yet: %s", folder->path, strerror(cause));
+        folder->warned = true;
+        folder->watched = 0;
+        return cause == ENOENT;
+    }
+    keep_watching(folder, dirfd(entries));
+    for (const struct dirent *entry; (entry = readdir(entries));)
+        consider(folder, dirfd(entries), entry->d_name);
+    closedir(entries);
+    return true;
+}
+
+static void forget_vanished(struct scan_folders *scan) {
+    struct stat status;
+
+    for (struct socket_state *state = nt_dict_next(&scan->sockets, NULL), *next; state;
+         state = next) {
+        next = nt_dict_next(&scan->sockets, state);
+        if (state->round != scan->round)
+            nt_dict_remove(&scan->sockets, state);
+    }
+    /* A process that we cannot see gives no other sign of its exit. */
+    NT_LIST_FOR_EACH (struct target, target, &scan->connector->targets, link)
+        if (!target->pid && fstat(target->socket_fd, &status) == 0 && status.st_nlink == 0)
+            target_end(target);
+}
+
+static void on_timer(uv_timer_t *timer) {
+    struct scan_folders *scan = timer->data;
+    bool complete = true;
+
+    scan->hurried = false;
+    scan->round++;
+    for (size_t i = 0; i < scan->count; i++)
+        complete &= scan_folder(&scan->folders[i]);
+    if (complete)
+        forget_vanished(scan);
+}
+
+int scan_folders_new(struct scan_folders **out, struct connector *connector, const conf_list *paths,
+                     nt_error *error) {
+    struct scan_folders *scan = calloc(1, sizeof(*scan) + paths->count * sizeof(struct folder));
+
+    if (!scan)
+        return nt_fail_memory(error);
+    scan->connector = connector;
+    scan->count = paths->count;
+    scan->open_handles = scan->count + 1;
+    for (size_t i = 0; i < scan->count; i++) {
+        scan->folders[i] = (struct folder){.scan = scan, .path = paths->items[i]};
+        uv_fs_event_init(&connector->loop, &scan->folders[i].watch);
+        scan->folders[i].watch.data = scan;
+    }
+    uv_timer_init(&connector->loop, &scan->timer);
+    scan->timer.data = scan;
+    uv_timer_start(&scan->timer, on_timer, RESCAN_MS, RESCAN_MS);
+    on_timer(&scan->timer);
+    *out = scan;
+    return 0;
+}
+
+static void on_closed(uv_handle_t *handle) {
+    struct scan_folders *scan = handle->data;
+
+    if (--scan->open_handles == 0)
+        free(scan);
+}
+
+void scan_folders_free(struct scan_folders *scan) {
+    if (!scan)
+        return;
+    nt_dict_deinit(&scan->sockets);
+    for (size_t i = 0; i < scan->count; i++)
+        uv_close((uv_handle_t *)&scan->folders[i].watch, on_closed);
+    uv_close((uv_handle_t *)&scan->timer, on_closed);
+}

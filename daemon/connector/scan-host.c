@@ -1,0 +1,188 @@
+/*
+ * Walking /proc every second would cost in proportion to everything else on the host. But every
+ * runtime starts threads once its socket is there, threads take their ids from the same counter as
+ * processes, and /proc/loadavg shows that counter. So we look only at the ids handed out since the
+ * last look, and only at those that are a further thread of some process. That also catches a
+ * process that becomes .NET by exec. A full walk now and then is the safety net.
+ */
+#include <dirent.h>
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "daemon/base/log.h"
+#include "daemon/connector/locate.h"
+#include "daemon/connector/scan.h"
+#include "daemon/connector/target.h"
+#include "lib/base/text.h"
+#include "lib/store/file.h"
+
+#define LOOK_MS 400
+#define LOOKS_PER_WALK 150
+
+/* Beyond this many new ids, a walk is cheaper. */
+#define NEW_IDS_MAX 20000
+
+/* A process is looked at again this often, for a thread or a socket that was not quite there. */
+#define SECOND_LOOKS 1
+#define RETRY_LOOKS 5
+
+/* The links of /proc/PID/task: two, and one for each thread. */
+#define SINGLE_THREAD_LINKS 3
+
+struct scan_host {
+    struct connector *connector;
+    uv_timer_t timer;
+    int loadavg_fd;
+    uint64_t last_id;
+    unsigned looks;
+    nt_map suspects; /* pids, with the number of looks left */
+    nt_map warned;   /* pids; emptied by each walk that finds it large */
+    bool warned_blind;
+};
+
+static bool is_known(const struct scan_host *scan, uint64_t pid) {
+    const struct target *target = nt_map_get(&scan->connector->targets_by_pid, pid);
+
+    return pid == (uint64_t)getppid() || (target && target->socket_fd >= 0) ||
+           (scan->connector->only_pid && pid != scan->connector->only_pid);
+}
+
+static void suspect(struct scan_host *scan, uint64_t pid) {
+    nt_map_entry *entry = is_known(scan, pid) ? NULL : nt_map_insert(&scan->suspects, pid);
+
+    if (entry)
+        entry->number = NT_MAX(entry->number, 1 + SECOND_LOOKS);
+}
+
+static void warn(struct scan_host *scan, uint64_t pid, int error, bool has_socket) {
+    if (!has_socket && error == -EACCES && !scan->warned_blind) {
+        log_info("other users' processes are out of reach: that takes root, or CAP_SYS_PTRACE and "
+                 "CAP_DAC_OVERRIDE");
+        scan->warned_blind = true;
+    } else if (!has_socket && error == -ENOSYS && !scan->warned_blind) {
+        log_warning("searching the host takes Linux 5.6 or later; use --socket-dir");
+        scan->warned_blind = true;
+    } else if (has_socket && error != -ESRCH && error != -ECONNREFUSED && error != -EAGAIN &&
+               !nt_map_find(&scan->warned, pid) && nt_map_insert(&scan->warned, pid)) {
+        log_write(LOG_WARNING, pid, "cannot use the socket of pid %lu: %s", (unsigned long)pid,
+                  scan_explain(error));
+    }
+}
+
+static int examine(struct scan_host *scan, uint64_t pid) {
+    NT_CLEANUP(nt_file_close) int proc_fd = proc_open(pid);
+    struct proc_status status;
+
+    if (proc_fd < 0 || proc_read_status(proc_fd, &status) < 0 || status.tgid != pid)
+        return proc_fd == -EMFILE ? proc_fd : -ESRCH;
+
+    int socket_fd = locate_socket(proc_fd, &status);
+    int r = socket_fd < 0
+                ? socket_fd
+                : target_offer_socket(scan->connector, socket_fd, pid, status.local_id, 0);
+    if (r < 0)
+        warn(scan, pid, r, socket_fd >= 0);
+    return r;
+}
+
+static void examine_suspects(struct scan_host *scan) {
+    nt_map suspects = scan->suspects;
+
+    scan->suspects = (nt_map){0};
+    for (nt_map_entry *entry = NULL; (entry = nt_map_next(&suspects, entry));) {
+        int r = is_known(scan, entry->key) ? 0 : examine(scan, entry->key);
+        uint64_t left = scan_is_passing(r) ? RETRY_LOOKS : entry->number - 1;
+        bool again = left && (r == -ENOENT || r == -ECONNREFUSED || scan_is_passing(r));
+        nt_map_entry *kept = again ? nt_map_insert(&scan->suspects, entry->key) : NULL;
+
+        if (kept)
+            kept->number = left;
+    }
+    nt_map_deinit(&suspects);
+}
+
+static void walk(struct scan_host *scan) {
+    DIR *entries = opendir("/proc");
+
+    for (const struct dirent *entry; entries && (entry = readdir(entries));) {
+        char tasks[sizeof(entry->d_name) + sizeof("/task")];
+        struct stat status;
+        uint64_t pid;
+
+        if (!nt_text_to_number(nt_span_of(entry->d_name), &pid) || is_known(scan, pid))
+            continue;
+        memcpy(stpcpy(tasks, entry->d_name), "/task", sizeof("/task"));
+        if (fstatat(dirfd(entries), tasks, &status, 0) == 0 &&
+            status.st_nlink > SINGLE_THREAD_LINKS)
+            suspect(scan, pid);
+    }
+    if (entries)
+        closedir(entries);
+    if (scan->warned.count > NEW_IDS_MAX)
+        nt_map_deinit(&scan->warned);
+    scan->looks = 0;
+}
+
+static void look_at_id(struct scan_host *scan, uint64_t id) {
+    NT_CLEANUP(nt_file_close) int proc_fd = proc_open(id);
+    struct proc_status status;
+
+    if (proc_fd >= 0 && proc_read_status(proc_fd, &status) == 0 && status.threads > 1)
+        suspect(scan, status.tgid);
+}
+
+/* The last id handed out in our PID namespace, or zero if that is hidden. */
+static uint64_t read_last_id(const struct scan_host *scan) {
+    char text[128];
+    ssize_t size = pread(scan->loadavg_fd, text, sizeof(text) - 1, 0);
+    uint64_t id = 0;
+
+    text[size > 0 ? size : 0] = 0;
+    if (strrchr(text, ' '))
+        proc_find_number(strrchr(text, ' '), "", &id);
+    return id;
+}
+
+static void on_timer(uv_timer_t *timer) {
+    struct scan_host *scan = timer->data;
+    uint64_t last_id = read_last_id(scan);
+
+    /* A counter that has wrapped around is also past the limit. */
+    if (!last_id || !scan->last_id || last_id - scan->last_id > NEW_IDS_MAX ||
+        ++scan->looks >= LOOKS_PER_WALK)
+        walk(scan);
+    else
+        for (uint64_t id = scan->last_id + 1; id <= last_id; id++)
+            look_at_id(scan, id);
+    scan->last_id = last_id;
+    examine_suspects(scan);
+}
+
+int scan_host_new(struct scan_host **out, struct connector *connector, nt_error *error) {
+    struct scan_host *scan = calloc(1, sizeof(*scan));
+
+    if (!scan)
+        return nt_fail_memory(error);
+    scan->connector = connector;
+    scan->loadavg_fd = open("/proc/loadavg", O_RDONLY | O_CLOEXEC);
+    uv_timer_init(&connector->loop, &scan->timer);
+    scan->timer.data = scan;
+    uv_timer_start(&scan->timer, on_timer, LOOK_MS, LOOK_MS);
+    on_timer(&scan->timer);
+    *out = scan;
+    return 0;
+}
+
+static void on_closed(uv_handle_t *handle) {
+    free(handle->data);
+}
+
+void scan_host_free(struct scan_host *scan) {
+    if (!scan)
+        return;
+    nt_file_close(&scan->loadavg_fd);
+    nt_map_deinit(&scan->suspects);
+    nt_map_deinit(&scan->warned);
+    uv_close((uv_handle_t *)&scan->timer, on_closed);
+}

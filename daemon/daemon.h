@@ -1,0 +1,47 @@
+/*
+ * The main process: it owns the parts, drives them from one tick, and takes them down in order.
+ *
+ *     link ──> apps ──> recorder (merger, spool) ──> disk thread
+ */
+#pragma once
+
+#include "daemon/options.h"
+#include "daemon/process/apps.h"
+
+enum daemon_phase {
+    DAEMON_STARTING,
+    DAEMON_RUNNING,
+    DAEMON_DETACHING, /* waiting for the sessions to end */
+    DAEMON_FINISHING, /* waiting for the disk */
+};
+
+#define DAEMON_SIGNALS 4
+
+struct daemon {
+    const struct options *options;
+    conf *config;
+    enum daemon_phase phase;
+    int status;
+
+    uv_loop_t loop;
+    uv_timer_t tick;
+    uv_prepare_t prepare;
+    uv_signal_t signals[DAEMON_SIGNALS];
+    int64_t polled;
+
+    struct link link;
+    struct recorder recorder;
+    struct apps apps;
+};
+
+/* Takes over `config`. Returns the exit status, in the connector too. */
+int daemon_run(const struct options *options, conf *config);
+
+/* A bad configuration leaves the old one running. */
+int daemon_reload(struct daemon *daemon, nt_error *error);
+
+/* Finishes the open file once it holds everything up to now. `done` may be NULL. */
+int daemon_rotate(struct daemon *daemon, spool_finished_fn *done, void *context);
+
+/* The tick sleeps while there is nothing to record. Call this after giving it work. */
+void daemon_wake(struct daemon *daemon);

@@ -1,0 +1,51 @@
+#include <signal.h>
+#include <stdio.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+
+#include "daemon/base/log.h"
+#include "daemon/daemon.h"
+
+/* Traces can hold secrets. */
+#define FILE_MASK 0027
+
+static void prepare_process(void) {
+    struct rlimit files;
+
+    /* Each traced process takes a few descriptors, and the usual soft limit is only 1,024. */
+    if (getrlimit(RLIMIT_NOFILE, &files) == 0) {
+        files.rlim_cur = files.rlim_max;
+        setrlimit(RLIMIT_NOFILE, &files);
+    }
+    umask(FILE_MASK);
+    signal(SIGPIPE, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
+}
+
+static int run(const struct options *options) {
+    conf *config;
+    nt_error error;
+
+    if (options_load(options, &config, &error) < 0) {
+        log_error("%s", error.message);
+        /* A message about a flag begins with it. */
+        return strncmp(error.message, "--", 2) == 0 ? EXIT_USAGE : EXIT_FAILURE;
+    }
+    if (!options->check_config) {
+        prepare_process();
+        return daemon_run(options, config);
+    }
+    for (size_t i = 0; i < config->files.count; i++)
+        printf("%s: ok\n", config->files.items[i]);
+    if (!config->files.count)
+        puts("There is no configuration file, so the defaults hold.");
+    conf_free(config);
+    return EXIT_SUCCESS;
+}
+
+int main(int argc, char **argv) {
+    NT_CLEANUP(options_deinit) struct options options = {0};
+    int status = options_parse(&options, argc, argv);
+
+    return status >= 0 ? status : run(&options);
+}

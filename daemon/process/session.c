@@ -1,0 +1,369 @@
+#include "daemon/process/session.h"
+
+#include <stdio.h>
+
+#include "daemon/base/log.h"
+#include "daemon/base/now.h"
+#include "daemon/process/refresh.h"
+#include "daemon/process/stream.h"
+#include "lib/base/units.h"
+
+/* Loader, JIT, precompiled code, and "enumerate at the end". */
+#define RUNDOWN_KEYWORDS UINT64_C(0x138)
+#define RUNDOWN_TIMEOUT NT_MINUTE
+
+/* Many short sessions have crashed older runtimes, so each setback doubles the pause. */
+#define PAUSE_AFTER_FAILURE NT_SECOND
+#define PAUSE_AFTER_SHEDDING (10 * NT_SECOND)
+#define PAUSE_MAX (5 * NT_MINUTE)
+#define DOUBLINGS_MAX 10
+#define SETBACKS_FORGOTTEN_AFTER NT_MINUTE
+
+/* A session may save up this much of its budget, for a burst or for a backlog after a stall. */
+#define BURST (4 * NT_SECOND)
+
+/* Up to .NET 5 a session slows down with each thread that it has ever seen. This is about 4,000. */
+#define OLD_RUNTIME_MAJOR 5
+#define OLD_RUNTIME_MEMORY_MAX NT_MIB
+
+static struct apps *apps_of(const struct session *session) {
+    return session->app->apps;
+}
+
+static void tell(const struct session *session, nt_story story) {
+    NT_CLEANUP(nt_buf_deinit) nt_buf providers = {0};
+
+    if (!session_records(session))
+        return;
+    conf_providers_format(&session->plan.providers, &providers);
+    story.session = session->plan.name;
+    story.providers = nt_buf_text(&providers);
+    story.since = now_utc();
+    recorder_tell(apps_of(session)->recorder, session->app->process, &story);
+}
+
+static int64_t set_back(struct session *session, int64_t first_pause) {
+    if (now() - session->requested > SETBACKS_FORGOTTEN_AFTER)
+        session->setbacks = 0;
+
+    int64_t pause = first_pause << NT_MIN(session->setbacks, DOUBLINGS_MAX);
+    session->setbacks++;
+    return NT_MIN(pause, PAUSE_MAX);
+}
+
+static void uncover(struct session *session) {
+    if (session->covered.until == INT64_MAX) {
+        session->covered.until = now();
+        stream_revise_all(session->app);
+    }
+}
+
+/* It starts again after `pause`, unless it is retired. */
+static void stop(struct session *session, int64_t pause, const char *reason) {
+    if (session->state != SESSION_STARTING && session->state != SESSION_RUNNING)
+        return;
+    session->state = SESSION_STOPPING;
+    session->pause = pause;
+    snprintf(session->reason, sizeof(session->reason), "%s", reason);
+    uncover(session);
+    ipc_session_stop(session->ipc, apps_of(session)->config->limits->stop_timeout);
+}
+
+static int64_t burst_size(const struct session *session) {
+    return (int64_t)NT_MIN(session->plan.rate, (uint64_t)INT32_MAX) * (BURST / NT_SECOND);
+}
+
+static void on_started(void *context, unsigned version) {
+    struct session *session = context;
+
+    session->filtered =
+        session->plan.kind == SESSION_EXCEPTIONS && version >= IPC_COLLECT_EVENT_FILTER;
+    tell(session, (nt_story){.kind = NT_STORY_SESSION_START});
+    if (session->state != SESSION_STARTING)
+        return;
+    session->state = SESSION_RUNNING;
+    session->covered = (nt_interval){now(), INT64_MAX};
+    stream_revise_all(session->app);
+    app_on_session_started(session->app);
+    if (session->plan.kind == SESSION_SNAPSHOT) {
+        session->state = SESSION_STOPPING;
+        ipc_session_stop(session->ipc, RUNDOWN_TIMEOUT);
+    }
+}
+
+static void shed(struct session *session, int64_t time) {
+    int64_t pause = set_back(session, PAUSE_AFTER_SHEDDING);
+    char budget[NT_UNITS_TEXT_SIZE];
+    char text[NT_UNITS_TEXT_SIZE];
+
+    session->shed_rate = (int64_t)((double)session->burst_bytes * (double)NT_SECOND /
+                                   (double)NT_MAX(time - session->burst_began, NT_MILLISECOND));
+    session->shed_count++;
+    app_log(session->app, LOG_WARNING, "session '%s' is over its budget of %s/s, and is off for %s",
+            session->plan.name, nt_format_size(session->plan.rate, budget),
+            nt_format_duration(pause, text));
+    stop(session, pause, "it was over its rate budget");
+}
+
+static void spend(struct session *session, size_t bytes) {
+    int64_t time = now();
+    double earned = (double)session->plan.rate * (double)(time - session->credited) / NT_SECOND;
+
+    session->credited = time;
+    session->credit += (int64_t)NT_MIN(earned, (double)burst_size(session));
+    if (session->credit >= burst_size(session)) {
+        session->credit = burst_size(session);
+        session->burst_began = time;
+        session->burst_bytes = 0;
+    }
+    session->credit -= (int64_t)bytes;
+    session->burst_bytes += bytes;
+    if (session->credit < 0)
+        shed(session, time);
+}
+
+/* A quiet stream has no sequence points, and no stream forgets metadata, so tables only grow. */
+static bool has_outgrown(const struct session *session) {
+    const nt_parser *parser = nt_source_parser(session->source);
+
+    if (session->app->major <= OLD_RUNTIME_MAJOR &&
+        nt_parser_thread_memory(parser) > OLD_RUNTIME_MEMORY_MAX)
+        return true;
+    return nt_parser_memory(parser) > apps_of(session)->config->limits->source_memory / 2;
+}
+
+static void on_data(void *context, nt_span bytes) {
+    struct session *session = context;
+    nt_error error;
+
+    if (stream_feed(session, bytes, &error) < 0) {
+        app_log(session->app, LOG_WARNING, "session '%s' ends, since its stream is bad: %s",
+                session->plan.name, error.message);
+        nt_error_prefix(&error, 0, "its stream was bad");
+        stop(session, set_back(session, PAUSE_AFTER_SHEDDING), error.message);
+    }
+    if (session->state == SESSION_RUNNING && session->plan.rate)
+        spend(session, bytes.size);
+    if (session->state == SESSION_RUNNING && has_outgrown(session)) {
+        app_log(session->app, LOG_INFO,
+                "session '%s' is recycled, since its tables have grown large", session->plan.name);
+        stop(session, set_back(session, PAUSE_AFTER_FAILURE) - PAUSE_AFTER_FAILURE,
+             "it was recycled");
+    }
+}
+
+static void release(struct session *session) {
+    nt_map *counts = &apps_of(session)->sessions_by_uid;
+    nt_map_entry *count = nt_map_find(counts, session->app->facts.numbers.uid);
+
+    if (session->state == SESSION_WAITING)
+        return;
+    ipc_session_free(session->ipc);
+    nt_source_free(session->source);
+    session->ipc = NULL;
+    session->source = NULL;
+    session->state = SESSION_WAITING;
+    apps_of(session)->sessions--;
+    if (count && --count->number == 0)
+        nt_map_remove(counts, count->key);
+}
+
+static void note_failure(struct session *session, const char *message) {
+    /* The first is most often just the process on its way out. */
+    if (session->setbacks == 1)
+        app_log(session->app, LOG_WARNING, "session '%s' is retried: %s", session->plan.name,
+                message);
+    session->pause = set_back(session, PAUSE_AFTER_FAILURE);
+    snprintf(session->reason, sizeof(session->reason), "%s", message);
+}
+
+static void tell_end(const struct session *session, const ipc_end *end) {
+    char reason[sizeof(session->reason) + 64];
+
+    snprintf(reason, sizeof(reason), "%s%s", session->reason,
+             end->reason == IPC_END_TIMEOUT ? "; its last events did not come in time" : "");
+    if (end->started)
+        tell(session, (nt_story){.kind = NT_STORY_SESSION_STOP, .reason = reason});
+    if (session->shed_rate && !session->retired)
+        tell(session, (nt_story){.kind = NT_STORY_SHED,
+                                 .rate = session->shed_rate,
+                                 .budget = (int64_t)session->plan.rate});
+}
+
+static void on_ended(void *context, const ipc_end *end) {
+    struct session *session = context;
+    bool whole = stream_close(session);
+
+    if (session->state != SESSION_STOPPING)
+        note_failure(session, end->message);
+    uncover(session);
+    tell_end(session, end);
+    release(session);
+    session->start_at = now() + session->pause;
+    if (session->plan.kind == SESSION_NAMES)
+        session->app->refresh.needed = true;
+    if (session->plan.kind == SESSION_SNAPSHOT) {
+        session->retired = true;
+        refresh_done(session->app, whole);
+    }
+}
+
+static int request(struct session *session, nt_error *error) {
+    static const ipc_session_callbacks callbacks = {on_started, on_data, on_ended};
+    static const uint32_t handling[] = {250, 251, 252, 253, 254, 255, 256};
+    const conf_providers *wanted = &session->plan.providers;
+    ipc_provider *providers = calloc(wanted->count, sizeof(*providers));
+    bool filters = session->plan.kind == SESSION_EXCEPTIONS;
+    ipc_config config = {
+        .buffer_mb = (uint32_t)NT_MAX(session->plan.buffer_size / NT_MIB, 1),
+        .stacks = session_records(session),
+        .rundown_keywords = session->plan.kind == SESSION_SNAPSHOT ? RUNDOWN_KEYWORDS : 0,
+        .providers = providers,
+        .provider_count = wanted->count,
+    };
+
+    _Static_assert(NT_COUNT(handling) == STREAM_HANDLING_LAST - STREAM_HANDLING_FIRST + 1, "ids");
+    if (!providers)
+        return nt_fail_memory(error);
+    for (size_t i = 0; i < wanted->count; i++)
+        providers[i] = (ipc_provider){.name = wanted->items[i].name,
+                                      .keywords = wanted->items[i].keywords,
+                                      .level = wanted->items[i].level,
+                                      .arguments = wanted->items[i].arguments,
+                                      .event_ids = filters ? handling : NULL,
+                                      .event_id_count = filters ? NT_COUNT(handling) : 0};
+
+    int r =
+        ipc_session_start(&session->ipc, session->app->client, &config, &callbacks, session, error);
+    free(providers);
+    return r;
+}
+
+static int try_start(struct session *session, nt_error *error) {
+    struct apps *apps = apps_of(session);
+    nt_map_entry *count = nt_map_insert(&apps->sessions_by_uid, session->app->facts.numbers.uid);
+
+    if (!count)
+        return nt_fail_memory(error);
+    if (count->number >= apps->config->limits->sessions_per_user)
+        return nt_fail(error, -EUSERS,
+                       "its user has %lu sessions; raise [limits] sessions_per_user",
+                       (unsigned long)count->number);
+    count->number++;
+    apps->sessions++;
+    session->state = SESSION_STARTING;
+    return stream_open(session) < 0 ? nt_fail_memory(error) : request(session, error);
+}
+
+static void start(struct session *session) {
+    nt_error error;
+
+    session->requested = session->empty_at = session->credited = now();
+    session->credit = burst_size(session);
+    session->shed_rate = 0;
+    if (session->plan.kind == SESSION_CYCLE)
+        session->stop_at = session->requested + session->plan.duration;
+    if (try_start(session, &error) < 0)
+        on_ended(session, &(ipc_end){.reason = IPC_END_FAILED, .message = error.message});
+}
+
+static void insert_by_rank(struct app *app, struct session *session) {
+    nt_list *before = &app->sessions;
+
+    while (before->previous != &app->sessions &&
+           NT_CONTAINER_OF(before->previous, struct session, link)->plan.kind > session->plan.kind)
+        before = before->previous;
+    nt_list_append(before, &session->link);
+}
+
+/* Processes are spread over the period, so that forty of them are not sampled at once. */
+static int64_t cycle_offset(const struct session *session) {
+    uint32_t fraction = (uint32_t)session->app->number * UINT32_C(0x9e3779b9);
+    return (int64_t)((double)(session->plan.every - session->plan.duration) * fraction /
+                     UINT32_MAX);
+}
+
+int session_new(struct app *app, const struct session_plan *plan) {
+    struct session *session = malloc(sizeof(*session));
+
+    if (!session)
+        return -ENOMEM;
+    *session = (struct session){.app = app, .plan = *plan, .wanted = true, .stop_at = INT64_MAX};
+    snprintf(session->name, sizeof(session->name), "%s", plan->name);
+    session->plan.name = session->name;
+    session->plan.providers = (conf_providers){0};
+    insert_by_rank(app, session);
+    if (conf_providers_merge(&session->plan.providers, &plan->providers) < 0) {
+        session_free(session);
+        return -ENOMEM;
+    }
+    if (plan->kind == SESSION_OVERLAY)
+        session->stop_at = now() + plan->duration;
+    if (plan->kind == SESSION_CYCLE)
+        session->start_at = now() + cycle_offset(session);
+    else
+        session_tick(session, now());
+    return 0;
+}
+
+void session_free(struct session *session) {
+    release(session);
+    nt_list_remove(&session->link);
+    conf_providers_deinit(&session->plan.providers);
+    free(session);
+}
+
+bool session_adopt(struct session *session, const struct session_plan *plan) {
+    if (!conf_providers_equal(&session->plan.providers, &plan->providers) ||
+        session->plan.buffer_size != plan->buffer_size || session->plan.every != plan->every)
+        return false;
+    session->plan.rate = plan->rate;
+    session->plan.duration = plan->duration;
+    if (plan->kind == SESSION_OVERLAY)
+        session->stop_at = now() + plan->duration;
+    if (session->source)
+        nt_source_drop_exception_messages(
+            session->source, apps_of(session)->config->output->exception_messages == CONF_DROP);
+    return true;
+}
+
+void session_retire(struct session *session, const char *reason) {
+    if (session->retired)
+        return;
+    session->retired = true;
+    if (session->state == SESSION_WAITING && session->shed_rate)
+        tell(session, (nt_story){.kind = NT_STORY_SESSION_STOP, .reason = reason});
+    stop(session, 0, reason);
+    /* Nothing waits for a rundown. */
+    if (session->plan.kind == SESSION_SNAPSHOT && session->ipc && !session->app->gone)
+        ipc_session_stop(session->ipc, NT_SECOND);
+}
+
+/* A successor waits for the session that it replaces, so the story never has both on. */
+static bool has_predecessor(const struct session *session) {
+    NT_LIST_FOR_EACH (struct session, other, &session->app->sessions, link)
+        if (other != session && other->ipc && strcmp(other->name, session->name) == 0)
+            return true;
+    return false;
+}
+
+bool session_tick(struct session *session, int64_t time) {
+    if (time >= session->stop_at && session->plan.kind == SESSION_OVERLAY)
+        session_retire(session, "its time was up");
+    else if (time >= session->stop_at)
+        stop(session, session->plan.every - session->plan.duration, "its turn was over");
+    if (session->state == SESSION_WAITING && !session->retired && time >= session->start_at &&
+        !has_predecessor(session))
+        start(session);
+    return !session->retired || session->state != SESSION_WAITING;
+}
+
+int64_t session_watermark(struct session *session, int64_t polled) {
+    if (!session->source || session->plan.kind == SESSION_SNAPSHOT)
+        return INT64_MAX;
+    if (session->state == SESSION_STARTING || ipc_session_drained(session->ipc))
+        session->empty_at = NT_MAX(session->empty_at, polled);
+
+    int64_t promised = nt_source_watermark(session->source);
+    return NT_MAX(promised, session->empty_at - apps_of(session)->config->limits->hold_back);
+}

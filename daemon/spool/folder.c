@@ -1,0 +1,198 @@
+#include "daemon/spool/folder.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/file.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "lib/nettrace/format.h"
+#include "lib/store/file.h"
+
+#define FOLDER_MODE 0750
+#define PARENT_MODE 0755
+
+static void make_folders(char *path) {
+    for (char *slash = path; (slash = strchr(slash + 1, '/')) && slash[1];) {
+        *slash = 0;
+        mkdir(path, PARENT_MODE);
+        *slash = '/';
+    }
+}
+
+static int open_and_lock(struct folder *folder, nt_error *error) {
+    make_folders(folder->path);
+    if (mkdir(folder->path, FOLDER_MODE) < 0 && errno != EEXIST)
+        return nt_fail_errno(error, -errno, "cannot create %s", folder->path);
+
+    int fd = open(folder->path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    if (fd < 0)
+        return nt_fail_errno(error, -errno, "cannot open %s", folder->path);
+    if (flock(fd, LOCK_EX | LOCK_NB) < 0 && errno == EWOULDBLOCK) {
+        close(fd);
+        return nt_fail(error, -EBUSY,
+                       "another nettraced is writing to %s; give each its own folder",
+                       folder->path);
+    }
+    nt_file_close(&folder->fd);
+    folder->fd = fd;
+    return 0;
+}
+
+int folder_open(struct folder *folder, const char *path, nt_error *error) {
+    *folder = (struct folder){.path = strdup(path), .fd = -1, .file_fd = -1};
+    return folder->path ? open_and_lock(folder, error) : nt_fail_memory(error);
+}
+
+void folder_close(struct folder *folder) {
+    if (!folder->path)
+        return;
+    nt_file_close(&folder->file_fd);
+    nt_file_close(&folder->fd);
+    free(folder->path);
+    folder->path = NULL;
+}
+
+int folder_prepare(struct folder *folder, nt_error *error) {
+    NT_CLEANUP(nt_spool_listing_deinit) nt_spool_listing listing = {0};
+
+    if (faccessat(folder->fd, ".", W_OK | X_OK, AT_EACCESS) < 0 && errno == EACCES)
+        return nt_fail(error, -EACCES,
+                       "cannot write to %s: it must belong to the daemon's user, since the daemon "
+                       "gives up root's powers",
+                       folder->path);
+
+    int r = nt_spool_list(folder->path, &listing, error);
+    if (r < 0 || !listing.count)
+        return r;
+
+    const nt_spool_entry *last = &listing.items[listing.count - 1];
+    folder->last_sequence = last->stem.sequence;
+    for (nt_spool_kind kind = NT_SPOOL_PART; kind <= NT_SPOOL_COMPRESSED; kind++)
+        if (last->files[kind].exists)
+            folder->last_written = last->files[kind].modified;
+    return 0;
+}
+
+static bool is_deleted(int fd) {
+    struct stat status;
+    return fstat(fd, &status) == 0 && status.st_nlink == 0;
+}
+
+static int create_part(struct folder *folder, nt_error *error) {
+    char name[NT_SPOOL_NAME_SIZE];
+    int r = is_deleted(folder->fd) ? open_and_lock(folder, error) : 0;
+
+    if (r < 0)
+        return r;
+    nt_spool_name(&folder->stem, NT_SPOOL_PART, name);
+
+    int fd = openat(folder->fd, name, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, NT_FILE_MODE);
+    if (fd < 0)
+        return nt_fail_errno(error, -errno, "cannot create %s/%s", folder->path, name);
+    return fd;
+}
+
+int folder_begin_file(struct folder *folder, const nt_stem *stem, nt_error *error) {
+    folder->stem = *stem;
+    folder->size = 0;
+
+    int fd = create_part(folder, error);
+    folder->file_fd = NT_MAX(fd, -1);
+    return NT_MIN(fd, 0);
+}
+
+static int fail_file(const struct folder *folder, nt_error *error, int code, const char *verb) {
+    char name[NT_SPOOL_NAME_SIZE];
+
+    return nt_fail_errno(error, code, "cannot %s %s/%s", verb, folder->path,
+                         nt_spool_name(&folder->stem, NT_SPOOL_PART, name));
+}
+
+static int copy_contents(int from, int to, uint64_t size) {
+    uint8_t data[64 * NT_KIB];
+    int r = 0;
+
+    for (uint64_t offset = 0; r == 0 && offset < size;) {
+        ssize_t got = pread(from, data, NT_MIN(sizeof(data), size - offset), (off_t)offset);
+
+        if (got <= 0)
+            return got < 0 ? -errno : -EIO;
+        r = nt_file_write(to, data, (size_t)got);
+        offset += (uint64_t)got;
+    }
+    return r;
+}
+
+/* If the file or its folder has been deleted under us, what we wrote is still there to be saved. */
+static int restore_if_deleted(struct folder *folder, nt_error *error) {
+    char name[NT_SPOOL_NAME_SIZE];
+
+    if (!is_deleted(folder->file_fd))
+        return 0;
+
+    int fd = create_part(folder, error);
+    if (fd < 0)
+        return fd;
+
+    int r = copy_contents(folder->file_fd, fd, folder->size);
+    if (r < 0) {
+        unlinkat(folder->fd, nt_spool_name(&folder->stem, NT_SPOOL_PART, name), 0);
+        close(fd);
+        return fail_file(folder, error, r, "restore the deleted");
+    }
+    close(folder->file_fd);
+    folder->file_fd = fd;
+    return 0;
+}
+
+int folder_append(struct folder *folder, nt_span blocks, nt_error *error) {
+    if (folder->file_fd < 0)
+        return nt_fail(error, -ECANCELED, "the file has already failed");
+
+    int r = restore_if_deleted(folder, error);
+    if (r == 0 && (r = nt_file_write(folder->file_fd, blocks.data, blocks.size)) < 0)
+        fail_file(folder, error, r, "write");
+    if (r == 0)
+        folder->size += blocks.size;
+    else
+        folder_finish_file(folder, false, NULL);
+    return r;
+}
+
+/* On a full disk this goes where the failed write has already taken room, so it comes first. */
+static int write_end_marker(const struct folder *folder) {
+    static const uint8_t marker[NT_V6_BLOCK_HEADER_SIZE];
+    ssize_t size = pwrite(folder->file_fd, marker, sizeof(marker), (off_t)folder->size);
+
+    if (size != sizeof(marker))
+        return size < 0 ? -errno : -ENOSPC;
+    return ftruncate(folder->file_fd, (off_t)(folder->size + sizeof(marker))) < 0 ? -errno : 0;
+}
+
+static int publish(struct folder *folder, bool ended, nt_error *error) {
+    char part[NT_SPOOL_NAME_SIZE];
+    char name[NT_SPOOL_NAME_SIZE];
+
+    nt_spool_name(&folder->stem, NT_SPOOL_PART, part);
+    nt_spool_name(&folder->stem, NT_SPOOL_TRACE, name);
+    if (!folder->size)
+        return unlinkat(folder->fd, part, 0) < 0 ? fail_file(folder, error, -errno, "remove") : 0;
+
+    int r = ended ? 0 : write_end_marker(folder);
+    if (r == 0 && (fsync(folder->file_fd) < 0 || renameat(folder->fd, part, folder->fd, name) < 0 ||
+                   fsync(folder->fd) < 0))
+        r = -errno;
+    return r < 0 ? fail_file(folder, error, r, "finish") : 0;
+}
+
+int folder_finish_file(struct folder *folder, bool ended, nt_error *error) {
+    if (folder->file_fd < 0)
+        return 0;
+
+    int r = restore_if_deleted(folder, error);
+    if (r == 0)
+        r = publish(folder, ended, error);
+    nt_file_close(&folder->file_fd);
+    return r;
+}

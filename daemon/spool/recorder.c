@@ -1,0 +1,139 @@
+#include "daemon/spool/recorder.h"
+
+#include "daemon/base/log.h"
+#include "daemon/base/now.h"
+#include "lib/base/units.h"
+
+#define CLOCK_STEP_MIN (100 * NT_MILLISECOND)
+
+struct cut {
+    nt_list link;
+    int64_t time;
+    bool steps_clock;
+    nt_clock clock;
+    spool_finished_fn *done;
+    void *context;
+};
+
+static int take(void *context, const nt_record *record, nt_error *error) {
+    struct recorder *recorder = context;
+    int r = 0;
+
+    if (recorder->observer.take)
+        r = recorder->observer.take(recorder->observer.context, record, error);
+    spool_take(&recorder->spool, record);
+    return r;
+}
+
+/* The only failure is lack of memory for a name or an observer, which costs no event. */
+static void release(struct recorder *recorder, int64_t until) {
+    nt_error error;
+
+    for (bool told = false; nt_merger_release(&recorder->merger, until, &error) < 0; told = true)
+        if (!told)
+            log_error("%s", error.message);
+}
+
+static struct cut *add_cut(struct recorder *recorder, int64_t time) {
+    struct cut *cut = calloc(1, sizeof(*cut));
+    nt_list *before = &recorder->cuts;
+
+    if (!cut)
+        return NULL;
+    cut->time = time;
+    while (before->previous != &recorder->cuts &&
+           NT_CONTAINER_OF(before->previous, struct cut, link)->time > time)
+        before = before->previous;
+    nt_list_append(before, &cut->link);
+    return cut;
+}
+
+int recorder_cut(struct recorder *recorder, int64_t time, spool_finished_fn *done, void *context) {
+    struct cut *cut = add_cut(recorder, time);
+
+    if (!cut)
+        return -ENOMEM;
+    cut->done = done;
+    cut->context = context;
+    return 0;
+}
+
+static void watch_clock(struct recorder *recorder) {
+    nt_clock clock = now_pair();
+    int64_t step = clock.utc - nt_clock_to_utc(recorder->clock, clock.time);
+    char text[NT_UNITS_TEXT_SIZE];
+
+    /* The step came at some time since the last look. What came before that keeps the old pair. */
+    struct cut *cut = llabs(step) > CLOCK_STEP_MIN ? add_cut(recorder, recorder->ticked) : NULL;
+    if (cut) {
+        cut->steps_clock = true;
+        cut->clock = recorder->clock = clock;
+        log_info("the wall clock has stepped %s by %s, so a new file begins",
+                 step < 0 ? "back" : "forward", nt_format_duration(llabs(step), text));
+    }
+    recorder->ticked = clock.time;
+}
+
+static void release_with_cuts(struct recorder *recorder, int64_t until) {
+    for (struct cut *cut;
+         (cut = NT_LIST_FIRST(&recorder->cuts, struct cut, link)) && cut->time <= until;) {
+        nt_list_remove(&cut->link);
+        release(recorder, cut->time);
+        spool_finish(&recorder->spool, cut->done, cut->context);
+        if (cut->steps_clock)
+            recorder->spool.clock = cut->clock;
+        free(cut);
+    }
+    release(recorder, until);
+}
+
+void recorder_advance(struct recorder *recorder, int64_t watermark) {
+    watch_clock(recorder);
+    recorder->watermark = NT_MAX(recorder->watermark, watermark);
+    release_with_cuts(recorder, watermark);
+    spool_tick(&recorder->spool, watermark);
+}
+
+void recorder_relieve(struct recorder *recorder) {
+    release(recorder, INT64_MIN);
+}
+
+void recorder_tell(struct recorder *recorder, nt_process *process, const nt_story *story) {
+    if (nt_merger_tell(&recorder->merger, process, now(), story) < 0)
+        log_error("out of memory for an event of the provider " NT_NAME_NETTRACED);
+}
+
+void recorder_finish(struct recorder *recorder, spool_finished_fn *done, void *context) {
+    watch_clock(recorder);
+    recorder->spool.retry_at = 0;
+    release_with_cuts(recorder, INT64_MAX);
+    spool_tick(&recorder->spool, now());
+    spool_finish(&recorder->spool, done, context);
+}
+
+bool recorder_idle(const struct recorder *recorder) {
+    return nt_merger_idle(&recorder->merger) && nt_list_empty(&recorder->cuts) &&
+           spool_idle(&recorder->spool) && !recorder->spool.discards.count;
+}
+
+void recorder_configure(struct recorder *recorder, const conf *config) {
+    recorder->spool.config = config;
+    recorder->merger.options.memory_limit = (size_t)config->limits->memory;
+}
+
+int recorder_init(struct recorder *recorder, uv_loop_t *loop, const conf *config, nt_error *error) {
+    nt_list_init(&recorder->cuts);
+    nt_merger_init(&recorder->merger, (nt_merger_options){.pointer_size = sizeof(uint64_t),
+                                                          .consumer = {take, recorder}});
+    recorder_configure(recorder, config);
+
+    int r = spool_init(&recorder->spool, loop, config, &recorder->merger, error);
+    recorder->clock = recorder->spool.clock;
+    recorder->ticked = recorder->clock.time;
+    return r;
+}
+
+void recorder_deinit(struct recorder *recorder) {
+    spool_deinit(&recorder->spool);
+    nt_merger_deinit(&recorder->merger);
+}
