@@ -27,6 +27,7 @@ typedef struct cli_command {
     int (*run)(const cli_globals *globals, int argc, char **argv);
 } cli_command;
 
+extern const cli_command cli_convert;
 extern const cli_command cli_info;
 extern const cli_command cli_merge;
 extern const cli_command cli_print_events;

@@ -5,6 +5,9 @@ nettrace_SOURCES = \
 	cli/cli.h \
 	cli/follow.c \
 	cli/follow.h \
+	cli/convert-folder.c \
+	cli/convert-folder.h \
+	cli/convert.c \
 	cli/info.c \
 	cli/inputs.c \
 	cli/inputs.h \

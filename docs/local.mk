@@ -1,5 +1,6 @@
 dist_doc_DATA = \
 	docs/configuration.md \
+	docs/export.md \
 	docs/fleet.md \
 	docs/reading.md \
 	docs/shipping.md

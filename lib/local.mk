@@ -10,3 +10,4 @@ include lib/runtime/local.mk
 include lib/merge/local.mk
 include lib/compose/local.mk
 include lib/analysis/local.mk
+include lib/export/local.mk

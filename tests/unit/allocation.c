@@ -15,6 +15,10 @@ bool test_allocation_failed(void) {
     return has_failed;
 }
 
+long test_allocations_left(void) {
+    return countdown;
+}
+
 static bool fails_now(void) {
     if (countdown < 0 || countdown-- > 0)
         return false;

@@ -50,3 +50,6 @@ void test_fail_allocation_after(long successes);
 
 /* Whether the failure arranged above has happened. */
 bool test_allocation_failed(void);
+
+/* What is left of `successes`, or negative: for arranging the same failure again after a break. */
+long test_allocations_left(void);

@@ -9,8 +9,9 @@ SECOND = 10**9
 END = bytes(4)
 BOOT_ID = "0123abcd-0000-0000-0000-000000000000"
 
-TRACE, EVENT, METADATA, STACK, THREAD, LABELS = 1, 2, 3, 5, 6, 8
-INT64, STRING = 11, 18
+TRACE, EVENT, METADATA, SEQUENCE_POINT, STACK, THREAD, LABELS = 1, 2, 3, 4, 5, 6, 8
+OBJECT, BYTE, INT32, INT64, STRING, ARRAY = 1, 6, 9, 11, 18, 19
+VARINT, FIXED_ARRAY, CHAR8, BOOL8 = 20, 22, 23, 26
 SORTED = 1 << 31
 
 Fields = dict[str, Union[int, str]]
@@ -41,16 +42,26 @@ def _block(kind: int, body: bytes) -> bytes:
     return struct.pack("<I", len(body) | kind << 24) + body
 
 
-class Script:
-    """One file. Its ticks are UTC nanoseconds, and each process has one thread."""
+def declare(*pairs: tuple[str, bytes]) -> bytes:
+    """A list of fields. Each is a name and an encoded type, such as bytes([ARRAY, INT32])."""
+    return struct.pack("<H", len(pairs)) + b"".join(_sized(_string(n) + t) for n, t in pairs)
 
-    def __init__(self, opened: int, sequence: int = 1, pointer_size: int = 8) -> None:
+
+class Script:
+    """One file. Its ticks are UTC nanoseconds, unless `ticks` says what they were when it was
+    opened. Each process has one thread, unless thread() adds more."""
+
+    def __init__(
+        self, opened: int, sequence: int = 1, pointer_size: int = 8, ticks: int = 0
+    ) -> None:
         date = datetime.fromtimestamp(opened // SECOND, timezone.utc)
         self.name = f"web-{date:%Y%m%dT%H%M%SZ}-{sequence:06}.nettrace"
         parts = (date.year, date.month, 0, date.day, date.hour, date.minute, date.second, 0)
-        clock = struct.pack("<8HQQII", *parts, opened // SECOND * SECOND, SECOND, pointer_size, 1)
+        pairs = ["HostName", "web", *(["BootId", BOOT_ID] if ticks else [])]
+        ticks = ticks or opened // SECOND * SECOND
+        clock = struct.pack("<8HQQII", *parts, ticks, SECOND, pointer_size, len(pairs) // 2)
         self.data = b"Nettrace" + struct.pack("<3I", 0, 6, 0)
-        self.data += _block(TRACE, clock + _string("HostName") + _string("web"))
+        self.data += _block(TRACE, clock + b"".join(map(_string, pairs)))
         self._sequences: dict[int, int] = {}
         self._events = 0
 
@@ -63,11 +74,21 @@ class Script:
         return blocks
 
     def process(self, pid: int, service: str) -> bytes:
-        pairs = {"boot_id": BOOT_ID, "start_time": "1", "service": service}
-        row = _varuint(pid) + b"\2" + _varuint(pid) + b"\3" + _varuint(pid + 1)
+        return self.thread(pid, pid, pid + 1, service)
+
+    def thread(self, index: int, pid: int, tid: int, service: str, /, **keys: str) -> bytes:
+        """Events name it by `index`, in place of a pid. `keys` go into its row."""
+        pairs = {"boot_id": BOOT_ID, "start_time": "1", "service": service} | keys
+        row = _varuint(index) + b"\2" + _varuint(pid) + b"\3" + _varuint(tid)
         row += b"".join(b"\4" + _string(key) + _string(value) for key, value in pairs.items())
-        self._sequences[pid] = 0
+        self._sequences[index] = 0
         return self._add(_block(THREAD, _sized(row)))
+
+    def lose(self, time: int, pid: int, count: int) -> bytes:
+        """A loss that only a sequence point shows."""
+        self._sequences[pid] += count
+        point = struct.pack("<QII", time, 0, 1) + _varuint(pid) + _varuint(self._sequences[pid])
+        return self._add(_block(SEQUENCE_POINT, point))
 
     def event(
         self,
@@ -82,12 +103,14 @@ class Script:
         stack: Sequence[int] = (),
         true_time: int = 0,
         lost: int = 0,
+        layout: bytes = b"",
     ) -> bytes:
-        """`fields` may be a bare payload. `true_time` makes it late; `lost` went before it."""
+        """`fields` may be a bare payload, with a `layout` from declare() or none. `true_time` makes
+        it late; `lost` went before it."""
         number = self._events = self._events + 1
         described = fields if isinstance(fields, dict) else {}
         row = _varuint(number) + _string(provider) + _varuint(event_id) + _string(name)
-        row += struct.pack("<H", len(described))
+        row += layout or struct.pack("<H", len(described))
         payload = b"" if isinstance(fields, dict) else fields
         for key, value in described.items():
             row += _sized(_string(key) + bytes([STRING if isinstance(value, str) else INT64]))

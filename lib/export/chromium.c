@@ -1,0 +1,404 @@
+/*
+ * Chromium's Trace Event format, in JSON. Slices on one track must nest, so what may overlap lies
+ * apart: GC pauses on a track of the process, samples on a second track of their thread, and
+ * activities as asynchronous slices. Readers sort by time themselves.
+ */
+#include <inttypes.h>
+
+#include "lib/base/text.h"
+#include "lib/decode/layout.h"
+#include "lib/decode/render.h"
+#include "lib/decode/scalar.h"
+#include "lib/export/exporter.h"
+
+#define PHASE_METADATA 'M'
+#define PHASE_INSTANT 'I' /* DevTools knows only this spelling */
+#define PHASE_COUNTER 'C'
+#define PHASE_COMPLETE 'X'
+#define PHASE_ASYNC_BEGIN 'b'
+#define PHASE_ASYNC_END 'e'
+
+#define CATEGORY_RUNTIME "runtime"
+#define CATEGORY_SAMPLES "samples"
+
+struct process {
+    nt_roster_process entry;
+    bool named;
+    uint32_t gc_track;
+};
+
+struct thread {
+    nt_roster_thread entry;
+    bool named;
+    uint32_t sample_track;
+    const nt_named_stack *open; /* the frames that have begun there; NULL for none */
+    NT_ARRAY(int64_t) since;    /* when each of them did, outermost first */
+    int64_t sampled_until;
+};
+
+struct chromium {
+    nt_export export;
+    uint64_t events;
+    uint64_t activities;
+    nt_buf text; /* scratch */
+};
+
+/* Where and when an event is. */
+struct place {
+    uint32_t pid, tid;
+    int64_t time;
+};
+
+static struct place place_of(const nt_roster_thread *thread, int64_t time) {
+    return (struct place){thread->process->id, thread->id, time};
+}
+
+static void put_microseconds(nt_buf *out, uint64_t nanoseconds) {
+    const char fraction[] = {'.', (char)('0' + nanoseconds / 100 % 10),
+                             (char)('0' + nanoseconds / 10 % 10), (char)('0' + nanoseconds % 10)};
+
+    nt_scalar_put_unsigned(out, nanoseconds / NT_MICROSECOND);
+    nt_buf_put(out, fraction, sizeof(fraction));
+}
+
+/* Leaves the event's object open. */
+static nt_buf *open_event(struct chromium *chromium, char phase, struct place place,
+                          const char *category, nt_span name) {
+    nt_buf *out = &chromium->export.out;
+
+    nt_buf_put_text(out, chromium->events++ ? ",\n{\"ph\":\"" : "\n{\"ph\":\"");
+    nt_buf_put_u8(out, (uint8_t)phase);
+    nt_buf_put_text(out, "\",\"pid\":");
+    nt_scalar_put_unsigned(out, place.pid);
+    nt_buf_put_text(out, ",\"tid\":");
+    nt_scalar_put_unsigned(out, place.tid);
+    nt_buf_put_text(out, ",\"ts\":");
+    put_microseconds(out, nt_export_elapsed(&chromium->export, place.time));
+    nt_buf_put_text(out, ",\"cat\":");
+    nt_text_json(out, nt_span_of(category));
+    nt_buf_put_text(out, ",\"name\":");
+    nt_text_json(out, name);
+    return out;
+}
+
+/* Valid until the next write to `text`, which is left empty. */
+static nt_span take_text(struct chromium *chromium) {
+    nt_span text = nt_buf_span(&chromium->text);
+
+    chromium->export.out.failed |= chromium->text.failed;
+    nt_buf_clear(&chromium->text);
+    return text;
+}
+
+static void put_name(struct chromium *chromium, struct place place, const char *key, nt_span name) {
+    nt_buf *out = open_event(chromium, PHASE_METADATA, place, "__metadata", nt_span_of(key));
+
+    nt_buf_put_text(out, ",\"args\":{\"name\":");
+    nt_text_json(out, name);
+    nt_buf_put_text(out, "}}");
+}
+
+static void name_process(struct chromium *chromium, struct place place, struct process *process) {
+    if (!process->named)
+        put_name(chromium, place, "process_name", nt_span_of(process->entry.name));
+    process->named = true;
+}
+
+/* A thread has a track only once there is something on it. */
+static struct place on_thread(struct chromium *chromium, nt_roster_thread *entry, int64_t time) {
+    struct thread *thread = (struct thread *)entry;
+    struct place place = place_of(entry, time);
+
+    if (!thread->named) {
+        name_process(chromium, place, (struct process *)entry->process);
+        nt_roster_put_thread(&chromium->text, entry);
+        put_name(chromium, place, "thread_name", take_text(chromium));
+    }
+    thread->named = true;
+    return place;
+}
+
+/* Makes the track at its first use, named by `text`. */
+static uint32_t add_track(struct chromium *chromium, nt_roster_process *process) {
+    struct place place = {process->id, nt_roster_spare_id(&chromium->export.roster),
+                          chromium->export.origin.time};
+
+    name_process(chromium, place, (struct process *)process);
+    put_name(chromium, place, "thread_name", take_text(chromium));
+    return place.tid;
+}
+
+static void put_stack(struct chromium *chromium, const nt_process *process, const nt_stack *stack) {
+    nt_buf *out = &chromium->export.out;
+
+    nt_buf_put_text(out, "\"stack\":[");
+    for (size_t i = 0; stack && i < stack->count; i++) {
+        nt_buf_put(out, ",", i > 0);
+        nt_export_put_frame(&chromium->text, process, stack->frames[i]);
+        nt_text_json(out, take_text(chromium));
+    }
+    nt_buf_put_u8(out, ']');
+}
+
+/* Ends the event. */
+static void put_fields(nt_buf *out, const nt_metadata *metadata, nt_span payload) {
+    nt_buf_put_text(out, ",\"args\":");
+    nt_render_json(out, nt_layout_of(metadata).fields, payload);
+    nt_buf_put_u8(out, '}');
+}
+
+static void put_counter(struct chromium *chromium, struct place place, const char *name,
+                        uint64_t bytes) {
+    nt_buf_printf(open_event(chromium, PHASE_COUNTER, place, CATEGORY_RUNTIME, nt_span_of(name)),
+                  ",\"args\":{\"bytes\":%" PRIu64 "}}", bytes);
+}
+
+static int put_usage(struct chromium *chromium, struct place place, const nt_record *record) {
+    nt_story story;
+    int r = nt_story_read(record->metadata, nt_record_payload(record), &chromium->text, &story);
+
+    nt_buf_clear(&chromium->text);
+    if (r > 0 && story.kind == NT_STORY_USAGE && story.rss >= 0)
+        put_counter(chromium, place, "Resident memory", (uint64_t)story.rss);
+    return NT_MIN(r, 0);
+}
+
+/* The others are shown as slices, or only name code. The sampler suspends 1,000 times a second. */
+static bool is_instant(const nt_metadata *metadata) {
+    uint32_t id = metadata->event_id;
+
+    if (metadata->known_provider == NT_PROVIDER_RUNTIME)
+        return id != NT_CLR_GC_SUSPEND_START && id != NT_CLR_GC_SUSPEND_STOP &&
+               id != NT_CLR_GC_RESTART_START && id != NT_CLR_GC_RESTART_STOP &&
+               id != NT_CLR_EXCEPTION_THROWN;
+    return metadata->known_provider != NT_PROVIDER_SAMPLER &&
+           metadata->known_provider != NT_PROVIDER_RUNDOWN &&
+           metadata->known_provider != NT_PROVIDER_EVENTPIPE;
+}
+
+static int take(nt_export *export, const nt_record *record, nt_error *error NT_UNUSED) {
+    struct chromium *chromium = (struct chromium *)export;
+    const nt_metadata *metadata = record->metadata;
+    nt_roster_thread *thread = nt_roster_find(&export->roster, record->thread);
+
+    if (!thread || (metadata && !is_instant(metadata)))
+        return thread ? 0 : -ENOMEM;
+
+    struct place place = on_thread(chromium, thread, record->time);
+    if (!metadata) {
+        open_event(chromium, PHASE_INSTANT, place, NT_NAME_NETTRACED, nt_span_of(NT_EXPORT_LOSS));
+        nt_buf_printf(&export->out, ",\"s\":\"t\",\"args\":{\"Count\":%" PRIu32 "}}", record->lost);
+        return 0;
+    }
+    export->counts.moved += record->time < export->origin.time;
+    nt_layout_put_name(&chromium->text, metadata);
+    open_event(chromium, PHASE_INSTANT, place, metadata->provider, take_text(chromium));
+    nt_buf_put_text(&export->out, ",\"s\":\"t\"");
+    put_fields(&export->out, metadata, nt_record_payload(record));
+    return metadata->known_provider == NT_PROVIDER_NETTRACED ? put_usage(chromium, place, record)
+                                                             : 0;
+}
+
+/* Leaves the slice's arguments open. */
+static nt_buf *open_slice(struct chromium *chromium, struct place place, nt_span name,
+                          const nt_happening *happening) {
+    nt_buf *out = open_event(chromium, PHASE_COMPLETE, place, CATEGORY_RUNTIME, name);
+
+    nt_buf_put_text(out, ",\"dur\":");
+    put_microseconds(out, nt_export_elapsed(&chromium->export, nt_happening_end(happening)) -
+                              nt_export_elapsed(&chromium->export, happening->start));
+    nt_buf_put_text(out, ",\"args\":{");
+    return out;
+}
+
+static const char *style_name(nt_style style, uint32_t value) {
+    return nt_style_name(style, value) ? nt_style_name(style, value) : "Unknown";
+}
+
+static int on_pause(struct chromium *chromium, nt_roster_thread *thread,
+                    const nt_happening *pause) {
+    struct process *process = (struct process *)thread->process;
+    const nt_gc *gc = &pause->gc;
+
+    if (!process->gc_track) {
+        nt_buf_put_text(&chromium->text, "GC pauses");
+        process->gc_track = add_track(chromium, thread->process);
+    }
+
+    struct place place = {thread->process->id, process->gc_track, pause->start};
+    nt_buf *out = open_slice(chromium, place, nt_span_of(NT_EXPORT_GC_PAUSE), pause);
+    if (gc->known)
+        nt_buf_printf(
+            out, "\"Count\":%" PRIu32 ",\"Depth\":%" PRIu32 ",\"Reason\":\"%s\",\"Type\":\"%s\"",
+            gc->number, gc->generation, style_name(NT_STYLE_GC_REASON, gc->reason),
+            style_name(NT_STYLE_GC_TYPE, gc->type));
+    nt_buf_put_text(out, "}}");
+    return 0;
+}
+
+static int on_heap(struct chromium *chromium, nt_roster_thread *thread, const nt_happening *heap) {
+    put_counter(chromium, on_thread(chromium, thread, heap->start), "GC heap", heap->heap.bytes);
+    return 0;
+}
+
+static int on_wait(struct chromium *chromium, nt_roster_thread *thread, const nt_happening *wait) {
+    nt_buf *out = open_slice(chromium, on_thread(chromium, thread, wait->start),
+                             nt_span_of(NT_EXPORT_LOCK_WAIT), wait);
+
+    put_stack(chromium, wait->thread->process, wait->stack);
+    nt_buf_put_text(out, "}}");
+    return 0;
+}
+
+static int on_exception(struct chromium *chromium, nt_roster_thread *thread,
+                        const nt_happening *thrown) {
+    nt_buf *out = open_event(chromium, PHASE_INSTANT, on_thread(chromium, thread, thrown->start),
+                             "exception", thrown->exception.type);
+
+    nt_buf_put_text(out, ",\"s\":\"t\",\"args\":{\"message\":");
+    nt_text_json(out, thrown->exception.message);
+    nt_buf_put_u8(out, ',');
+    put_stack(chromium, thrown->thread->process, thrown->stack);
+    nt_buf_put_text(out, "}}");
+    return 0;
+}
+
+static void put_activity_end(struct chromium *chromium, char phase, struct place place,
+                             const nt_happening *activity) {
+    nt_buf *out = open_event(chromium, phase, place, activity->activity.metadata->provider,
+                             activity->activity.name);
+
+    nt_buf_printf(out, ",\"id2\":{\"local\":\"0x%" PRIx64 "\"}", chromium->activities);
+}
+
+static int on_activity(struct chromium *chromium, nt_roster_thread *thread,
+                       const nt_happening *activity) {
+    const nt_record *stop = chromium->export.record;
+    struct place place = on_thread(chromium, thread, activity->start);
+
+    chromium->activities++;
+    put_activity_end(chromium, PHASE_ASYNC_BEGIN, place, activity);
+    put_fields(&chromium->export.out, activity->activity.metadata, activity->activity.payload);
+    place.time = nt_happening_end(activity);
+    put_activity_end(chromium, PHASE_ASYNC_END, place, activity);
+    put_fields(&chromium->export.out, stop->metadata, nt_record_payload(stop));
+    return 0;
+}
+
+static void put_frame(struct chromium *chromium, const struct thread *thread, size_t level) {
+    const nt_frame *frame =
+        nt_stacks_frame(&chromium->export.stacks, thread->open, thread->open->count - 1 - level);
+    struct place place = {thread->entry.process->id, thread->sample_track,
+                          thread->since.items[level]};
+    nt_buf *out =
+        open_event(chromium, PHASE_COMPLETE, place, CATEGORY_SAMPLES, nt_span_of(frame->name));
+
+    nt_buf_put_text(out, ",\"dur\":");
+    put_microseconds(out, (uint64_t)(thread->sampled_until - place.time));
+    nt_buf_put_u8(out, '}');
+}
+
+/*
+ * Ends and begins frames where the last sample ended, keeping the callers that both stacks have.
+ * Of two slices with the same times, readers take the first in the file for the caller.
+ */
+static void change_stack(struct chromium *chromium, struct thread *thread,
+                         const nt_named_stack *next) {
+    const nt_named_stack *open = thread->open;
+    size_t old_count = open ? open->count : 0;
+    size_t new_count = next ? next->count : 0;
+    size_t kept = 0;
+
+    while (kept < NT_MIN(old_count, new_count) &&
+           open->frames[old_count - 1 - kept] == next->frames[new_count - 1 - kept])
+        kept++;
+    for (size_t level = kept; level < old_count; level++)
+        put_frame(chromium, thread, level);
+    for (size_t level = kept; level < new_count; level++)
+        thread->since.items[level] = thread->sampled_until;
+    thread->open = next;
+}
+
+/* Readers add `dur` to `ts` in floating point, so only whole numbers keep equal ends equal. */
+static int64_t whole_microseconds(const nt_export *export, int64_t time) {
+    uint64_t elapsed = nt_export_elapsed(export, time);
+    return export->origin.time + (int64_t)(elapsed - elapsed % NT_MICROSECOND);
+}
+
+static int on_sample(struct chromium *chromium, nt_roster_thread *entry,
+                     const nt_happening *sample) {
+    struct thread *thread = (struct thread *)entry;
+    int64_t start = whole_microseconds(&chromium->export, sample->start);
+    int64_t end = whole_microseconds(&chromium->export, nt_happening_end(sample));
+    const nt_named_stack *stack =
+        nt_stacks_name(&chromium->export.stacks, sample->thread->process, sample->stack);
+
+    if (!stack || !NT_ARRAY_RESERVE(&thread->since, stack->count))
+        return -ENOMEM;
+    if (!thread->sample_track) {
+        nt_roster_put_thread(&chromium->text, entry);
+        nt_buf_put_text(&chromium->text, " samples");
+        thread->sample_track = add_track(chromium, entry->process);
+        thread->sampled_until = start;
+    }
+    /* Nothing is known of a time in which the sampler passed the thread by. */
+    if (start - thread->sampled_until > sample->duration) {
+        change_stack(chromium, thread, NULL);
+        thread->sampled_until = start;
+    }
+    if (end <= thread->sampled_until)
+        return 0;
+    if (stack != thread->open)
+        change_stack(chromium, thread, stack);
+    thread->sampled_until = end;
+    return 0;
+}
+
+static int (*const handlers[NT_HAPPENING_KINDS])(struct chromium *chromium,
+                                                 nt_roster_thread *thread,
+                                                 const nt_happening *happening) = {
+    [NT_GC_PAUSE] = on_pause,      [NT_HEAP] = on_heap,         [NT_LOCK_WAIT] = on_wait,
+    [NT_EXCEPTION] = on_exception, [NT_ACTIVITY] = on_activity, [NT_SAMPLE] = on_sample,
+};
+
+static int notice(nt_export *export, nt_roster_thread *thread, const nt_happening *happening) {
+    return handlers[happening->kind]((struct chromium *)export, thread, happening);
+}
+
+static int begin(nt_export *export, const nt_record *first NT_UNUSED, nt_error *error NT_UNUSED) {
+    nt_buf_put_text(&export->out, "{\"traceEvents\":[");
+    return 0;
+}
+
+static int finish(nt_export *export, nt_error *error) {
+    char start[NT_RFC3339_SIZE];
+    int r = 0;
+
+    for (size_t i = 0; r == 0 && i < export->roster.threads.count; i++) {
+        change_stack((struct chromium *)export, (struct thread *)export->roster.threads.items[i],
+                     NULL);
+        r = nt_export_relieve(export, error);
+    }
+    nt_buf_printf(&export->out, "],\n\"otherData\":{\"start\":\"%s\",\"lost\":%" PRIu64 "}}\n",
+                  nt_time_rfc3339(export->origin.utc, start), export->counts.lost);
+    return r;
+}
+
+static void deinit(nt_export *export) {
+    for (size_t i = 0; i < export->roster.threads.count; i++)
+        free(((struct thread *)export->roster.threads.items[i])->since.items);
+    nt_buf_deinit(&((struct chromium *)export)->text);
+}
+
+const nt_exporter nt_exporter_chromium = {
+    .size = sizeof(struct chromium),
+    .process_size = sizeof(struct process),
+    .thread_size = sizeof(struct thread),
+    .begin = begin,
+    .take = take,
+    .wanted = NT_WANT(NT_GC_PAUSE) | NT_WANT(NT_HEAP) | NT_WANT(NT_LOCK_WAIT) |
+              NT_WANT(NT_EXCEPTION) | NT_WANT(NT_ACTIVITY) | NT_WANT(NT_SAMPLE),
+    .notice = notice,
+    .finish = finish,
+    .deinit = deinit,
+};

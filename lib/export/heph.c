@@ -1,0 +1,192 @@
+/*
+ * Heph's trace format. Every event is a packet without length, and a span follows the event that
+ * ends it. A Start is not held back for its span, so a request that never ended still shows.
+ */
+#include <xxhash.h>
+
+#include "lib/decode/layout.h"
+#include "lib/decode/scalar.h"
+#include "lib/export/exporter.h"
+#include "lib/export/heph-attributes.h"
+#include "lib/export/heph-packet.h"
+
+struct stream {
+    nt_roster_thread thread;
+    uint32_t counter;
+};
+
+struct heph {
+    nt_export export;
+    nt_heph_attributes attributes;
+    nt_buf text; /* scratch */
+};
+
+/* What every packet has, besides the description that waits in `text`. */
+struct heading {
+    nt_roster_thread *thread;
+    const nt_guid *activity; /* NULL or zero for none */
+    int64_t start, end;
+};
+
+static int begin(nt_export *export, const nt_record *first NT_UNUSED, nt_error *error NT_UNUSED) {
+    nt_heph_put_epoch(&export->out, (uint64_t)(export->origin.utc));
+    return 0;
+}
+
+static void put_number(nt_buf *out, const char *name, uint64_t number) {
+    nt_heph_begin_attribute(out, nt_span_of(name), NT_HEPH_UNSIGNED);
+    nt_heph_put_number(out, number);
+}
+
+static void put_string(nt_buf *out, const char *name, nt_span text) {
+    nt_heph_begin_attribute(out, nt_span_of(name), NT_HEPH_STRING);
+    nt_heph_put_string(out, text);
+}
+
+/* Valid until the next write to `text`, which is left empty. */
+static nt_span take_text(struct heph *heph) {
+    nt_span text = nt_buf_span(&heph->text);
+
+    heph->export.out.failed |= heph->text.failed;
+    nt_buf_clear(&heph->text);
+    return text;
+}
+
+static size_t begin_packet(struct heph *heph, struct heading heading) {
+    const nt_roster_process *process = heading.thread->process;
+    bool has_activity = heading.activity && !nt_guid_is_zero(heading.activity);
+    nt_buf *out = &heph->export.out;
+    nt_heph_event event = {
+        .stream = heading.thread->id,
+        .counter = ((struct stream *)heading.thread)->counter++,
+        .substream = has_activity ? XXH3_64bits(heading.activity, sizeof(nt_guid)) | 1 : 0,
+        .start = nt_export_elapsed(&heph->export, heading.start),
+        .end = nt_export_elapsed(&heph->export, heading.end),
+        .description = take_text(heph),
+    };
+    size_t start = nt_heph_begin_event(out, &event);
+
+    put_number(out, "_pid", process->pid);
+    put_number(out, "_tid", heading.thread->tid);
+    put_string(out, "_process", nt_span_of(process->name));
+    if (has_activity) {
+        nt_scalar_put_activity(&heph->text, heading.activity, process->pid);
+        put_string(out, "_activity", take_text(heph));
+    }
+    return start;
+}
+
+static void put_stack(struct heph *heph, const nt_process *process, const nt_stack *stack) {
+    if (!stack)
+        return;
+    nt_heph_begin_array(&heph->export.out, nt_span_of("_stack"), NT_HEPH_STRING,
+                        (uint16_t)stack->count);
+    for (size_t i = 0; i < stack->count; i++) {
+        nt_export_put_frame(&heph->text, process, stack->frames[i]);
+        nt_heph_put_string(&heph->export.out, take_text(heph));
+    }
+}
+
+/* The counter skips them, and a packet follows so that the gap shows even at a stream's end. */
+static void put_loss(struct heph *heph, nt_roster_thread *thread, const nt_record *record) {
+    ((struct stream *)thread)->counter += record->lost;
+    nt_buf_put_text(&heph->text, NT_EXPORT_LOSS);
+
+    size_t start = begin_packet(heph, (struct heading){thread, NULL, record->time, record->time});
+    put_number(&heph->export.out, "Count", record->lost);
+    nt_heph_end(&heph->export.out, start);
+}
+
+static void put_event(struct heph *heph, nt_roster_thread *thread, const nt_record *record) {
+    const nt_guid *activity = record->labels ? &record->labels->activity : NULL;
+
+    nt_buf_put_text(&heph->text, record->metadata->provider);
+    nt_buf_put_u8(&heph->text, ':');
+    nt_layout_put_name(&heph->text, record->metadata);
+
+    size_t start =
+        begin_packet(heph, (struct heading){thread, activity, record->time, record->time});
+    nt_heph_attributes_put(&heph->attributes, &heph->export.out, "", record->metadata,
+                           nt_record_payload(record));
+    put_stack(heph, nt_record_process(record), record->stack);
+    nt_heph_end(&heph->export.out, start);
+    heph->export.counts.moved += record->time < heph->export.origin.time;
+}
+
+static int take(nt_export *export, const nt_record *record, nt_error *error NT_UNUSED) {
+    nt_roster_thread *thread = nt_roster_find(&export->roster, record->thread);
+
+    if (!thread)
+        return -ENOMEM;
+    if (record->metadata)
+        put_event((struct heph *)export, thread, record);
+    else
+        put_loss((struct heph *)export, thread, record);
+    return 0;
+}
+
+static size_t put_activity(struct heph *heph, struct heading heading, const nt_happening *span) {
+    const nt_record *stop = heph->export.record;
+
+    nt_buf_printf(&heph->text, "%s:", span->activity.metadata->provider);
+    nt_buf_put_span(&heph->text, span->activity.name);
+    heading.activity = &span->activity.id;
+
+    size_t start = begin_packet(heph, heading);
+    nt_heph_attributes_put(&heph->attributes, &heph->export.out, "", span->activity.metadata,
+                           span->activity.payload);
+    nt_heph_attributes_put(&heph->attributes, &heph->export.out, "stop.", stop->metadata,
+                           nt_record_payload(stop));
+    return start;
+}
+
+static size_t put_pause(struct heph *heph, struct heading heading, const nt_gc *gc) {
+    nt_buf_put_text(&heph->text, NT_EXPORT_GC_PAUSE);
+
+    size_t start = begin_packet(heph, heading);
+    if (gc->known) {
+        put_number(&heph->export.out, "Count", gc->number);
+        put_number(&heph->export.out, "Depth", gc->generation);
+        put_number(&heph->export.out, "Reason", gc->reason);
+        put_number(&heph->export.out, "Type", gc->type);
+    }
+    return start;
+}
+
+static size_t put_wait(struct heph *heph, struct heading heading, const nt_happening *wait) {
+    nt_buf_put_text(&heph->text, NT_EXPORT_LOCK_WAIT);
+
+    size_t start = begin_packet(heph, heading);
+    put_stack(heph, wait->thread->process, wait->stack);
+    return start;
+}
+
+static int notice(nt_export *export, nt_roster_thread *thread, const nt_happening *span) {
+    struct heph *heph = (struct heph *)export;
+    struct heading heading = {thread, NULL, span->start, nt_happening_end(span)};
+
+    if (span->kind == NT_ACTIVITY)
+        nt_heph_end(&export->out, put_activity(heph, heading, span));
+    else if (span->kind == NT_GC_PAUSE)
+        nt_heph_end(&export->out, put_pause(heph, heading, &span->gc));
+    else
+        nt_heph_end(&export->out, put_wait(heph, heading, span));
+    return 0;
+}
+
+static void deinit(nt_export *export) {
+    struct heph *heph = (struct heph *)export;
+
+    nt_heph_attributes_deinit(&heph->attributes);
+    nt_buf_deinit(&heph->text);
+}
+
+const nt_exporter nt_exporter_heph = {
+    .size = sizeof(struct heph),
+    .thread_size = sizeof(struct stream),
+    .begin = begin,
+    .take = take,
+    .wanted = NT_WANT(NT_ACTIVITY) | NT_WANT(NT_GC_PAUSE) | NT_WANT(NT_LOCK_WAIT),
+    .notice = notice,
+    .deinit = deinit,
+};
