@@ -9,6 +9,7 @@ from support.environment import built, program
 from support.process import run
 from support.scripted import END, SECOND, Script, utc
 from support.wait import wait_for
+from support.workload import EVENTS
 
 START = utc("2020-06-01 03:00")
 
@@ -207,3 +208,44 @@ def test_a_cursor_that_cannot_serve_is_refused(sandbox, spool):
     nowhere = nettrace("print", spool, "--cursor-file", sandbox / "no/cursor", status=1)
     assert "cannot write" in nowhere.stderr
     nettrace("print", other, "--cursor-file", sandbox / "cursor", status=2)
+
+
+def test_a_real_daemon_is_followed_across_rotations_and_restarts(sandbox, workload, daemon, follow):
+    app = workload(name="Orders")
+    numbers = []
+
+    def start_daemon():
+        recorder = daemon("--providers", EVENTS, config="[output]\ncompress = zstd\n")
+        recorder.wait_recording(app)
+        return recorder
+
+    def start_follower():
+        return follow(recorder.output, "--event", "Numbered", "--cursor-file", sandbox / "cursor")
+
+    def receive(count):
+        for event in (follower.read_json() for _ in range(count)):
+            assert (event["process"], event["pid"]) == ("Orders", app.pid)
+            numbers.append(event["fields"]["number"])
+
+    recorder = start_daemon()
+    follower = start_follower()
+    app.run("series", count=100)
+    receive(100)
+    recorder.signal(signal.SIGUSR1)
+    app.run("series", first=100, count=100)
+    receive(100)
+
+    recorder.kill()
+    recorder = start_daemon()
+    app.run("series", first=200, count=100)
+    receive(100)
+
+    stop(follower)
+    app.run("series", first=300, count=100)
+    recorder.stop()
+    recorder = start_daemon()
+    app.run("series", first=400, count=100)
+    follower = start_follower()
+    receive(200)
+    stop(follower)
+    assert (numbers, follower.log) == (list(range(500)), "")

@@ -2,6 +2,7 @@
 
 import os
 import re
+import signal
 import struct
 import subprocess
 import time
@@ -12,6 +13,7 @@ from support.cli import nettrace, nettrace_json, printed
 from support.environment import built
 from support.scripted import SECOND, Script, utc, utf16
 from support.terminal import Terminal
+from support.workload import EVENTS
 
 RUNTIME = "Microsoft-Windows-DotNETRuntime"
 MINUTE = 60 * SECOND
@@ -310,3 +312,27 @@ def test_standard_input_is_printed_as_it_comes(sandbox):
     follower.popen.stdin.write(script.mark(START + 1, 10, "second") + bytes(4))
     assert follower.read_json()["fields"] == {"text": "second"}
     assert follower.wait() == 0
+
+
+def test_an_incident_is_cut_from_the_middle_of_a_real_spool(sandbox, workload, daemon, reader):
+    orders, billing = workload(name="Orders"), workload(name="Billing")
+    recorder = daemon("--providers", EVENTS)
+    recorder.wait_recording(orders, billing)
+    for part in range(3):
+        for app in (billing, orders):
+            app.run("series", first=part * 10, count=10, text=f"{app.name} {part}")
+        recorder.wait_written(f"Orders {part}")
+        recorder.signal(signal.SIGUSR1)
+        recorder.wait_files(part + 1)
+    recorder.stop()
+    everything = printed(recorder.output, "--event", "Numbered", "--pid", orders.pid)
+    window = ["--since", everything[15]["time"], "--until", everything[25]["time"]]
+
+    cut = sandbox / "incident.nettrace"
+    nettrace("merge", recorder.output, *window, "--service", "Orders", "-o", cut)
+    nettrace("verify", cut)
+    assert printed(cut, "--event", "Numbered") == everything[15:25]
+    assert [event["process"] for event in printed(cut, "--event", "Attach")] == ["Orders"]
+    theirs = reader.events(cut, event="Numbered", stacks=True)
+    assert [event["fields"]["number"] for event in theirs] == list(range(15, 25))
+    assert "Workload.Series.Odd" in " ".join(theirs[0]["stack"])
