@@ -10,11 +10,8 @@
 #include "lib/store/relevance.h"
 #include "lib/store/tail.h"
 
-/* A closing file waits some seconds for names while the next fills. Beyond this it was given up. */
-#define ABANDONED_AFTER NT_MINUTE
-
 /* Listing a large folder is too dear to do whenever the open file has not grown. */
-#define WAITS_PER_LISTING 50
+#define WAITS_PER_LISTING 10
 
 struct nt_follower {
     nt_follower_options options;
@@ -34,6 +31,7 @@ struct nt_follower {
     bool muted;  /* the consumer has had these records before */
     bool closed; /* nothing more will be written to it */
     bool may_be_repaired;
+    bool left_open; /* the daemon has gone on to a later file without finishing it */
 };
 
 static int pass_on(void *context, const nt_record *record, nt_error *error) {
@@ -171,7 +169,9 @@ static int list_next(nt_follower *follower, const nt_spool_entry **next, nt_erro
         if (!leaves_gap(follower, *next))
             return 0;
     }
-    nt_fail(&gap, 0, "the files numbered %" PRIu64 " to %" PRIu64 " were deleted before being read",
+    nt_fail(&gap, 0,
+            "the files numbered %" PRIu64 " to %" PRIu64
+            " were deleted before being read, or could not be written",
             sequence_due(&follower->position), (*next)->stem.sequence - 1);
     warn(follower, follower->folder, &gap);
     return 0;
@@ -227,6 +227,8 @@ static int open_next(nt_follower *follower, nt_error *error) {
         follower->position = (nt_position){.known = true, .stem = entry->stem};
     follower->closed = nt_spool_finished(entry);
     follower->may_be_repaired = !follower->closed;
+    follower->left_open = false;
+    follower->waits = 0;
 
     /* Opening finds the trace in whichever later form it has by then. */
     nt_buf_clear(&follower->path);
@@ -236,25 +238,21 @@ static int open_next(nt_follower *follower, nt_error *error) {
     return follower->path.failed ? nt_fail_memory(error) : open_file(follower, error);
 }
 
+/* The daemon writes all of one file's events before it creates the next. */
 static bool is_closed(nt_follower *follower) {
     nt_spool_entry entry = {.stem = follower->position.stem};
-    const nt_spool_file *part = &entry.files[NT_SPOOL_PART];
 
     if (nt_spool_probe(follower->folder_fd, &entry) < 0)
         return false;
-    if (!part->exists)
+    if (!entry.files[NT_SPOOL_PART].exists)
         return true;
     if (follower->waits++ % WAITS_PER_LISTING ||
         nt_spool_list(follower->folder, &follower->listing, NULL) < 0)
         return false;
-    for (size_t i = 0; i < follower->listing.count; i++) {
-        const nt_spool_entry *other = &follower->listing.items[i];
-
-        if (other->stem.sequence > entry.stem.sequence + 1 && nt_spool_finished(other) &&
-            other->stem.opened > part->modified + ABANDONED_AFTER)
-            return true;
-    }
-    return false;
+    for (size_t i = 0; i < follower->listing.count; i++)
+        follower->left_open |= has_trace(&follower->listing.items[i]) &&
+                               follower->listing.items[i].stem.sequence > entry.stem.sequence;
+    return follower->left_open;
 }
 
 /*
@@ -269,6 +267,8 @@ static int stop_short(nt_follower *follower, int status, nt_error *cause, nt_err
     }
     if (status == 0)
         status = nt_tail_finish(&follower->tail, cause);
+    if (status == -ENODATA && follower->left_open)
+        status = 0;
 
     int r = nt_merger_release(&follower->merger, INT64_MAX, error);
     return r < 0 ? r : end_file(follower, status, cause, error);

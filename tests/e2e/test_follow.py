@@ -170,15 +170,12 @@ def test_a_damaged_file_is_told_once_and_passed(spool, news):
     assert news() == []
 
 
-def test_a_file_that_the_daemon_gave_up_does_not_hold_the_rest_back(spool, news):
-    abandoned = OpenFile(spool, 1, "a")
-    run("touch", "-d", f"@{abandoned.time // SECOND}", abandoned.part)
-    OpenFile(spool, 2, "b")
+def test_a_file_left_unfinished_does_not_hold_the_rest_back(spool, news):
+    left = OpenFile(spool, 1, "a")
     assert news() == ["a"]
-    next(spool.glob("*02.nettrace.part")).unlink()
-    OpenFile(spool, 2, "b").finish()
-    OpenFile(spool, 3, "c").finish()
-    assert news(status=1) == ["b", "c"]
+    left.write("b")
+    OpenFile(spool, 2, "c")
+    assert news() == ["b", "c"]
 
 
 def test_a_stopped_or_killed_follower_resumes(sandbox, spool, follow):
