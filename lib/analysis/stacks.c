@@ -1,5 +1,6 @@
 #include "lib/analysis/stacks.h"
 
+#define DISPATCH_TYPE "System.Runtime.EH" /* from .NET 9, exceptions are dispatched in C# */
 #define POLL_TYPE "System.Threading.Thread"
 #define POLL_METHOD "PollGC" /* also in the names of its helpers, such as <PollGC>g__Worker */
 
@@ -69,7 +70,8 @@ static const nt_frame *add_method(nt_stacks *stacks, const nt_symbols *symbols,
         return NULL;
     nt_method_name_ref(method->name);
     frame->plain_size = plain_size;
-    frame->is_poll = strcmp(parts.type, POLL_TYPE) == 0 && strstr(parts.name, POLL_METHOD);
+    frame->is_plumbing = strcmp(parts.type, DISPATCH_TYPE) == 0 ||
+                         (strcmp(parts.type, POLL_TYPE) == 0 && strstr(parts.name, POLL_METHOD));
     return entry->pointer = frame;
 }
 
@@ -125,7 +127,7 @@ static const nt_named_stack *resolve(nt_stacks *stacks, const nt_symbols *symbol
         if (!frame)
             return NULL;
         unnamed += !method;
-        if (stacks->ids.size || !frame->is_poll || i + 1 == stack->count)
+        if (stacks->ids.size || !frame->is_plumbing || i + 1 == stack->count)
             nt_buf_put_u32(&stacks->ids, frame->id);
     }
     if (is_full(stacks) && !nt_dict_find(&stacks->stacks_by_frames, nt_buf_span(&stacks->ids)))

@@ -22,7 +22,7 @@ typedef struct nt_frame {
     size_t plain_size;  /* of the name without its parameters */
     const char *module; /* empty if unknown */
     uint32_t id;        /* its index in nt_stacks.frames */
-    bool is_poll;       /* where the runtime parks a thread for the sampler or the collector */
+    bool is_plumbing;   /* where the runtime parks a thread, or dispatches an exception */
 } nt_frame;
 
 typedef struct nt_named_stack {
@@ -45,8 +45,8 @@ typedef struct nt_stacks {
 void nt_stacks_deinit(nt_stacks *stacks);
 
 /*
- * A NULL stack has no frames. Poll frames at the inner end are left out, so that their time goes
- * to the code that was really running. NULL when out of memory.
+ * A NULL stack has no frames. Plumbing at the inner end is left out, so that a sample goes to the
+ * code that was really running, and an exception to the code that threw. NULL when out of memory.
  */
 const nt_named_stack *nt_stacks_name(nt_stacks *stacks, const nt_process *process, nt_stack *stack);
 
