@@ -32,6 +32,7 @@ extern const cli_command cli_info;
 extern const cli_command cli_merge;
 extern const cli_command cli_print_events;
 extern const cli_command cli_repair;
+extern const cli_command cli_report;
 extern const cli_command cli_ship;
 extern const cli_command cli_verify;
 

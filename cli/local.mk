@@ -25,6 +25,7 @@ nettrace_SOURCES = \
 	cli/selection.c \
 	cli/selection.h \
 	cli/repair.c \
+	cli/report.c \
 	cli/ship.c \
 	cli/when.c \
 	cli/when.h \

@@ -6,7 +6,8 @@
 
 /* In the order of --help. */
 static const cli_command *const commands[] = {
-    &cli_info, &cli_print_events, &cli_verify, &cli_convert, &cli_merge, &cli_repair, &cli_ship,
+    &cli_info,    &cli_print_events, &cli_report, &cli_verify,
+    &cli_convert, &cli_merge,        &cli_repair, &cli_ship,
 };
 
 static int print_help(void) {

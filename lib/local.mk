@@ -11,3 +11,4 @@ include lib/merge/local.mk
 include lib/compose/local.mk
 include lib/analysis/local.mk
 include lib/export/local.mk
+include lib/report/local.mk

@@ -1,0 +1,195 @@
+#include <time.h>
+
+#include "cli/inputs.h"
+#include "cli/output.h"
+#include "conf/words.h"
+#include "lib/base/text.h"
+#include "lib/report/page.h"
+
+#define TEXT_ROWS 10
+#define PAGE_ROWS 25
+#define TEXT_FRAMES 8
+
+struct request {
+    cli_selection selection;
+    const nt_view *view;
+    const char *html;
+    bool json;
+    size_t limit; /* zero if not given */
+    nt_look look;
+};
+
+static int64_t local_zone(int64_t utc) {
+    time_t seconds = (time_t)(utc / NT_SECOND);
+    struct tm local;
+
+    return localtime_r(&seconds, &local) ? local.tm_gmtoff * NT_SECOND : 0;
+}
+
+static int print_sheet(const struct request *request, const nt_report *report) {
+    NT_CLEANUP(nt_sheet_deinit) nt_sheet sheet = {0};
+    NT_CLEANUP(nt_buf_deinit) nt_buf out = {0};
+    size_t limit = request->json ? SIZE_MAX : TEXT_ROWS;
+
+    if (nt_report_sheet(report, request->view, request->limit ? request->limit : limit, &sheet) < 0)
+        return cli_fail("out of memory");
+    if (request->json)
+        nt_render_sheet_json(&out, &sheet);
+    else
+        nt_render_sheet_text(&out, &sheet, &request->look);
+    return cli_print(&out, CLI_DONE);
+}
+
+static int write_page(const struct request *request, const nt_report *report,
+                      const nt_header *header, cli_output *output) {
+    NT_CLEANUP(nt_buf_deinit) nt_buf out = {0};
+    int r = nt_page_render(&out, report, nt_header_get(header, NT_KEY_HOST),
+                           request->limit ? request->limit : PAGE_ROWS, &request->look);
+
+    if (r == 0)
+        r = nt_buf_drain(&out, cli_output_sink(output));
+    if (r < 0)
+        return cli_fail("cannot write %s: %s", output->path, strerror(-r));
+    return cli_output_commit(output);
+}
+
+static int answer(const struct request *request, nt_reader *reader, cli_output *output) {
+    const nt_header *header = nt_reader_header(reader);
+    NT_CLEANUP(nt_report_deinit) nt_report report;
+    nt_error error;
+
+    nt_report_init(&report, request->view, header->clock,
+                   nt_selection_limits_events(&request->selection.chosen) ||
+                       nt_header_get(header, NT_KEY_SELECTION));
+    if (nt_reader_run(reader, nt_report_consumer(&report), &error) < 0)
+        return cli_fail("%s", error.message);
+    if (nt_report_finish(&report) < 0)
+        return cli_fail("out of memory");
+
+    int status = request->html ? write_page(request, &report, header, output) : CLI_DONE;
+    if (status == CLI_DONE && (!request->html || request->json))
+        status = print_sheet(request, &report);
+    if (status == CLI_DONE && nt_reader_damaged(reader))
+        return cli_fail("the report covers only what could be read");
+    return status;
+}
+
+static int report_on(const struct request *request, int count, char **arguments) {
+    NT_CLEANUP(nt_paths_deinit) nt_paths paths = {0};
+    NT_CLEANUP(cli_output_deinit) cli_output output = {0};
+    nt_reader *reader = NULL;
+    int status = cli_inputs_find(&paths, count, arguments);
+
+    if (status == CLI_DONE && request->html)
+        status = cli_output_open(&output, request->html, &paths, false);
+    if (status == CLI_DONE)
+        status = cli_inputs_open(&reader, &paths, &request->selection.chosen);
+    if (status == CLI_DONE)
+        status = answer(request, reader, &output);
+    nt_reader_free(reader);
+    return status;
+}
+
+static int read_amount(const char *option, const char *text, size_t *amount) {
+    uint64_t number = SIZE_MAX;
+
+    if (strcmp(text, "all") != 0 && (!nt_text_to_number(nt_span_of(text), &number) || !number))
+        return cli_usage("report", "%s takes a number from 1, or 'all', not '%s'", option, text);
+    *amount = (size_t)NT_MIN(number, SIZE_MAX);
+    return CLI_DONE;
+}
+
+static int read_options(struct request *request, int argc, char **argv) {
+    static const struct option options[] = {
+        {"json", no_argument, NULL, 'j'},
+        {"html", required_argument, NULL, 'H'},
+        {"limit", required_argument, NULL, 'n'},
+        {"frames", required_argument, NULL, 'f'},
+        {0},
+    };
+    int status = CLI_DONE;
+
+    for (int option;
+         status == CLI_DONE &&
+         (option = cli_selection_option(&request->selection, argc, argv, "n:", options)) != -1;) {
+        if (option == 'j')
+            request->json = true;
+        else if (option == 'H')
+            request->html = optarg;
+        else if (option == 'n')
+            status = read_amount("--limit", optarg, &request->limit);
+        else if (option == 'f')
+            status = read_amount("--frames", optarg, &request->look.frames);
+        else
+            status = CLI_USAGE;
+    }
+    return status;
+}
+
+static int refuse_view(const char *name) {
+    NT_CLEANUP(nt_buf_deinit) nt_buf names = {0};
+    conf_guess guess = {.word = name ? name : ""};
+
+    for (size_t i = 0; i < NT_VIEW_COUNT; i++) {
+        nt_buf_printf(&names, "%s%s", i ? ", " : "", nt_views[i]->name);
+        conf_guess_offer(&guess, nt_views[i]->name);
+    }
+    if (!name)
+        return cli_usage("report", "name a view: %s", nt_buf_text(&names));
+    if (guess.best)
+        return cli_usage("report", "unknown view '%s'; did you mean '%s'?", name, guess.best);
+    return cli_usage("report", "unknown view '%s'; the views are %s", name, nt_buf_text(&names));
+}
+
+static int choose_view(struct request *request, const char *name) {
+    request->view = name ? nt_view_find(name) : NULL;
+    if (!request->view)
+        return refuse_view(name);
+    if (request->html && request->view != &nt_view_overview)
+        return cli_usage("report", "--html goes with the view overview, whose page has them all");
+    if (request->html && request->json && strcmp(request->html, "-") == 0)
+        return cli_usage("report", "--json and --html - cannot both go to standard output");
+    return CLI_DONE;
+}
+
+static int run(const cli_globals *globals NT_UNUSED, int argc, char **argv) {
+    struct request request = {.selection.chosen.with_story = true,
+                              .look = {.zone = local_zone, .frames = TEXT_FRAMES}};
+    int status = read_options(&request, argc, argv);
+
+    tzset();
+    if (status == CLI_DONE)
+        status = choose_view(&request, argv[optind]);
+    if (status == CLI_DONE)
+        status = report_on(&request, argc - optind - 1, argv + optind + 1);
+    cli_selection_deinit(&request.selection);
+    return status;
+}
+
+const cli_command cli_report = {
+    .name = "report",
+    .summary = "Sum up pauses, exceptions, locks and more, as tables or a page",
+    .help = "Usage: nettrace report VIEW [OPTION...] [PATH...]\n"
+            "Answer one question about each process in the traces.\n\n"
+            "Views:\n"
+            "  overview     what stands out in each service, and when\n"
+            "  gc           pauses, generations, reasons, and the heap over time\n"
+            "  exceptions   by type, message and throwing stack\n"
+            "  contention   lock waits by stack\n"
+            "  threadpool   starvation, and the pool's size\n"
+            "  jit          compilation by method and tier\n"
+            "  top          thread time by method, from samples\n"
+            "  allocations  by type and stack\n"
+            "  counters     event counters and meters\n"
+            "  activities   durations of Start/Stop pairs, slowest first\n"
+            "  processes    starts, exits, CPU, RSS and throttling\n\n"
+            "  --json         print JSON instead of tables\n"
+            "  --html FILE    with overview: write a page that works offline\n"
+            "  -n, --limit N  rows in a ranked table, or all (10; 25 on the page; all in JSON)\n"
+            "  --frames N     frames to print of each stack, or all (8)\n\n" CLI_SELECTION_HELP
+            "Examples:\n"
+            "  nettrace report overview --since 03:10 --until 03:15\n"
+            "  nettrace report gc --service checkout --since -1h\n"
+            "  nettrace report overview --since yesterday --html night.html\n",
+    .run = run,
+};

@@ -1,0 +1,40 @@
+/*
+ * Values over time, in bounded memory. Neighbours are merged into ever wider intervals, which are
+ * round in UTC and nest in each other. A zeroed series is empty and ready.
+ */
+#pragma once
+
+#include <stdint.h>
+
+#include "lib/base/array.h"
+#include "lib/nettrace/metadata.h"
+
+#define NT_SERIES_POINTS_MAX 2000
+
+typedef struct nt_point {
+    uint64_t count;
+    uint64_t sum;
+    uint64_t max;
+    int64_t time; /* of the greatest value */
+} nt_point;
+
+typedef struct nt_series {
+    NT_ARRAY(nt_point) points; /* in order, and only for intervals that have values */
+    unsigned level;
+    nt_point total;
+} nt_series;
+
+void nt_series_deinit(nt_series *series);
+int nt_series_add(nt_series *series, int64_t utc, uint64_t value);
+
+int64_t nt_series_width(const nt_series *series);
+
+/* The points in `range` as one. Exact if the range is one from nt_series_first_step(). */
+nt_point nt_series_over(const nt_series *series, nt_interval range);
+
+/* The first of the equal, round intervals that cover `span` in a short table. */
+nt_interval nt_series_first_step(nt_interval span);
+
+static inline nt_interval nt_series_next_step(nt_interval step) {
+    return (nt_interval){step.until, step.until + (step.until - step.from)};
+}

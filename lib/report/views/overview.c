@@ -1,0 +1,88 @@
+#include "lib/report/subject.h"
+
+enum {
+    SUMMARY,
+    FINDINGS,
+    TOPICS
+};
+
+static const nt_form forms[] = {
+    [SUMMARY] = {NT_FORM_SUMMARY,
+                 NULL,
+                 "Services",
+                 {
+                     {"pause_ms", "GC paused", NT_CELL_DURATION},
+                     {"max_pause_ms", "Longest", NT_CELL_DURATION},
+                     {"max_heap_bytes", "Peak heap", NT_CELL_BYTES},
+                     {"thrown", "Exceptions", NT_CELL_COUNT},
+                     {"wait_ms", "Lock waits", NT_CELL_DURATION},
+                     {"starvations", "Starved", NT_CELL_COUNT},
+                     {"max_cpu_share", "Peak CPU", NT_CELL_SHARE},
+                     {"max_rss_bytes", "Peak RSS", NT_CELL_BYTES},
+                 }},
+    [FINDINGS] = {NT_FORM_CHRONICLE,
+                  "findings",
+                  "What stands out",
+                  {
+                      {"time", "Time", NT_CELL_TIME},
+                      {"kind", NULL, NT_CELL_TEXT},
+                      {"text", "What", NT_CELL_TEXT},
+                  }},
+    [TOPICS] = {NT_FORM_LISTED,
+                "views",
+                NULL,
+                {
+                    {"view", NULL, NT_CELL_TEXT},
+                    {"recorded", NULL, NT_CELL_TEXT},
+                    {"recorded_ms", NULL, NT_CELL_DURATION},
+                }},
+};
+
+static nt_cell figure(const nt_subject *subject, nt_topic topic, uint64_t number) {
+    return nt_cell_as_recorded(nt_subject_recorded(subject, topic), nt_cell_number(number));
+}
+
+static void tabulate_summary(const nt_subject *subject, nt_section *section) {
+    const nt_series *tracks = subject->tracks;
+    const nt_point *heap = &tracks[NT_TRACK_HEAP].total;
+    const nt_point *cpu = &tracks[NT_TRACK_CPU].total;
+    const nt_point *rss = &tracks[NT_TRACK_RSS].total;
+
+    NT_ROW(section, SUMMARY, figure(subject, NT_TOPIC_GC, tracks[NT_TRACK_PAUSES].total.sum),
+           figure(subject, NT_TOPIC_GC, tracks[NT_TRACK_PAUSES].total.max),
+           nt_cell_if(heap->count, nt_cell_number(heap->max)),
+           figure(subject, NT_TOPIC_EXCEPTIONS, tracks[NT_TRACK_EXCEPTIONS].total.count),
+           figure(subject, NT_TOPIC_LOCKS, tracks[NT_TRACK_LOCKS].total.sum),
+           figure(subject, NT_TOPIC_THREAD_POOL, tracks[NT_TRACK_STARVATION].total.count),
+           nt_cell_if(cpu->count, nt_cell_share(cpu->max, NT_TRACK_CPU_CORE)),
+           nt_cell_if(rss->count, nt_cell_number(rss->max)));
+}
+
+static void tabulate(const nt_subject *subject, const void *state NT_UNUSED, nt_section *section) {
+    tabulate_summary(subject, section);
+    for (size_t i = 0; i < subject->findings.count; i++) {
+        const nt_finding *finding = &subject->findings.items[i];
+
+        NT_ROW(section, FINDINGS, nt_cell_time(finding->time), nt_cell_text(finding->kind),
+               nt_cell_text(finding->text));
+    }
+    for (size_t i = 0; i < NT_VIEW_COUNT; i++) {
+        const nt_view *view = nt_views[i];
+        nt_recorded recorded = nt_subject_recorded(subject, view->topic);
+
+        if (view->things)
+            NT_ROW(section, TOPICS, nt_cell_text(view->name),
+                   nt_cell_text(nt_recorded_name(recorded)),
+                   nt_cell_if(recorded != NT_RECORDED_UNKNOWN,
+                              nt_cell_number(nt_subject_time(subject, view->topic))));
+    }
+}
+
+const nt_view nt_view_overview = {
+    .name = "overview",
+    .forms = forms,
+    .form_count = NT_COUNT(forms),
+    .caveat =
+        "0 means that none happened, - not recorded, and ? that the trace does not say which.",
+    .tabulate = tabulate,
+};
