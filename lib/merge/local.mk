@@ -3,6 +3,7 @@ libnettrace_a_SOURCES += \
 	lib/merge/census.h \
 	lib/merge/filter.c \
 	lib/merge/filter.h \
+	lib/merge/holds.h \
 	lib/merge/merger.c \
 	lib/merge/merger.h \
 	lib/merge/process.c \

@@ -4,6 +4,8 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "lib/merge/holds.h"
+
 #define PROCESS_KEY_SIZE (NT_BOOT_ID_SIZE + 48)
 
 void nt_merger_init(nt_merger *merger, nt_merger_options options) {
@@ -11,12 +13,7 @@ void nt_merger_init(nt_merger *merger, nt_merger_options options) {
 }
 
 static inline void drop_oldest(nt_merger *merger, const nt_record *record) {
-    nt_metadata_unref(record->metadata);
-    nt_stack_unref(record->stack);
-    nt_labels_unref(record->labels);
-    if (record->capture != record->thread)
-        nt_thread_unref(record->capture);
-    nt_thread_unref(record->thread);
+    nt_holds_drop(merger, record);
     nt_queue_pop(&merger->queue);
 }
 
@@ -74,14 +71,14 @@ int nt_merger_tell(nt_merger *merger, nt_process *process, int64_t time, const n
     nt_thread *thread = nt_process_thread(process, 0);
     if (thread && *metadata && !payload->failed)
         record = nt_queue_push(&merger->queue, time, payload->size);
-    if (!record) {
-        nt_thread_unref(thread);
-        return -ENOMEM;
+    if (record) {
+        record->metadata = *metadata;
+        record->thread = record->capture = thread;
+        memcpy(record->payload, payload->data, payload->size);
+        nt_holds_take(merger, record);
     }
-    record->metadata = nt_metadata_ref(*metadata);
-    record->thread = record->capture = thread;
-    memcpy(record->payload, payload->data, payload->size);
-    return 0;
+    nt_thread_unref(thread);
+    return record ? 0 : -ENOMEM;
 }
 
 /* After the consumer, which therefore sees the state that led up to the record. */
@@ -103,7 +100,7 @@ int nt_merger_release(nt_merger *merger, int64_t until, nt_error *error) {
 
     while (r >= 0 && (record = nt_queue_peek(&merger->queue))) {
         if (record->time > until) {
-            if (merger->queue.bytes <= merger->options.memory_limit)
+            if (nt_merger_memory(merger) <= merger->options.memory_limit)
                 break;
             merger->forced++;
         }

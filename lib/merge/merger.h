@@ -14,13 +14,14 @@
 
 typedef struct nt_merger_options {
     unsigned pointer_size; /* of the records; payloads of narrower sources are widened */
-    size_t memory_limit;   /* of the queue: beyond it, records go out before their turn */
+    size_t memory_limit;   /* of nt_merger_memory(): past it, records go out before their turn */
     nt_consumer consumer;
 } nt_merger_options;
 
 typedef struct nt_merger {
     nt_merger_options options;
     nt_queue queue;
+    size_t held; /* bytes of what the queued records refer to */
     nt_name_pool names;
     nt_dict processes;
     nt_metadata *story_metadata[NT_STORY_KINDS];
@@ -50,6 +51,11 @@ int nt_merger_tell(nt_merger *merger, nt_process *process, int64_t time, const n
  * After an error, the record that caused it is gone and the rest are still queued.
  */
 int nt_merger_release(nt_merger *merger, int64_t until, nt_error *error);
+
+/* About how many bytes the queued records take or keep alive. */
+static inline size_t nt_merger_memory(const nt_merger *merger) {
+    return merger->queue.bytes + merger->held;
+}
 
 static inline bool nt_merger_idle(const nt_merger *merger) {
     return merger->queue.heap.count == 0;

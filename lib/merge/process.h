@@ -66,6 +66,7 @@ typedef struct nt_process {
 
 typedef struct nt_thread {
     size_t refs;
+    nt_hold hold;
     nt_mark mark;
     nt_process *process;
     uint64_t local_tid; /* as the process knows it; zero stands for the process as a whole */

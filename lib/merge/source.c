@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "lib/decode/layout.h"
+#include "lib/merge/holds.h"
 #include "lib/merge/rows.h"
 
 /* What happens to the events of one type, besides being queued as they are. */
@@ -119,10 +120,12 @@ static int handle(nt_source *source, const nt_event *event, int64_t time, nt_spa
         nt_buf_clear(&source->redacted);
         nt_exception_event_redact(&source->redacted, *payload);
         *payload = nt_buf_span(&source->redacted);
+        payload->size = NT_MIN(payload->size, NT_LIMIT_PAYLOAD);
     }
     if (handling & HANDLE_WIDEN) {
         nt_buf_clear(&source->widened);
-        if (nt_layout_widen(metadata, *payload, &source->widened) > 0)
+        if (nt_layout_widen(metadata, *payload, &source->widened) > 0 &&
+            source->widened.size <= NT_LIMIT_PAYLOAD)
             *payload = nt_buf_span(&source->widened);
     }
     return source->redacted.failed || source->widened.failed ? -ENOMEM : 1;
@@ -159,14 +162,15 @@ static inline int enqueue(nt_source *source, const nt_event *event, int64_t time
     nt_record *record = nt_queue_push(&source->merger->queue, time, payload.size);
     if (NT_UNLIKELY(!record))
         return -ENOMEM;
-    record->metadata = nt_metadata_ref(event->metadata);
-    record->thread = nt_thread_ref(thread);
-    record->capture = capture == thread ? thread : nt_thread_ref(capture);
-    record->stack = nt_stack_ref(event->stack);
-    record->labels = nt_labels_ref(labels);
+    record->metadata = event->metadata;
+    record->thread = thread;
+    record->capture = capture;
+    record->stack = event->stack;
+    record->labels = labels;
     record->processor = event->processor;
     record->hidden = (event->metadata->intake.handling & HANDLE_HIDE) != 0;
     memcpy(record->payload, payload.data, payload.size);
+    nt_holds_take(source->merger, record);
     return 0;
 }
 
@@ -191,7 +195,7 @@ static int on_event(void *context, const nt_event *event, nt_error *error) {
         return -EPERM;
     source->counts.events++;
     if (event->sorted)
-        source->watermark = event->time;
+        source->watermark = NT_MAX(source->watermark, event->time);
     if (NT_UNLIKELY(event->metadata->intake.handling))
         r = handle(source, event, time, &payload);
     if (r > 0)
@@ -214,8 +218,9 @@ static int on_loss(void *context, nt_thread_row *row, int64_t time, uint32_t cou
                : NULL;
     if (!record)
         return nt_fail_memory(error);
-    record->thread = record->capture = nt_thread_ref(thread);
+    record->thread = record->capture = thread;
     record->lost = count;
+    nt_holds_take(source->merger, record);
     return 0;
 }
 
@@ -235,6 +240,10 @@ static const nt_parser_handler handler = {
 };
 
 nt_source *nt_source_new(nt_merger *merger, const nt_source_options *options) {
+    const nt_parser_options limits = {
+        .memory_limit = options->memory_limit,
+        .event_block_limit = options->process ? NT_LIMIT_LIVE_EVENT_BLOCK : 0,
+    };
     nt_source *source = malloc(sizeof(*source));
 
     if (!source)
@@ -247,8 +256,7 @@ nt_source *nt_source_new(nt_merger *merger, const nt_source_options *options) {
         .revision = 1,
     };
     nt_rows_init(&source->rows, merger, options->process, options->origin);
-    source->parser =
-        nt_parser_new(&handler, source, (nt_parser_options){.memory_limit = options->memory_limit});
+    source->parser = nt_parser_new(&handler, source, limits);
     if (!source->parser) {
         nt_source_free(source);
         return NULL;

@@ -9,6 +9,7 @@
 /* Reference-counted and unchanging. Frames are innermost first, widened to 64 bits. */
 typedef struct nt_stack {
     size_t refs;
+    nt_hold hold;
     nt_mark mark;
     uint64_t named_at; /* goes with `mark`: the consumer's note of when it last named the frames */
     size_t count;

@@ -121,6 +121,7 @@ enum {
 
 /* The runtime's event blocks reach about 100 KB, its payloads 80 KB, and its stacks 100 frames. */
 #define NT_LIMIT_BLOCK (16 * NT_MIB - 1)
+#define NT_LIMIT_LIVE_EVENT_BLOCK (2 * NT_MIB) /* its events are queued all at once */
 #define NT_LIMIT_PAYLOAD NT_MIB
 #define NT_LIMIT_FRAMES 4096
 #define NT_LIMIT_NAME 4096

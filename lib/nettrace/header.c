@@ -6,6 +6,9 @@
 #include "lib/base/text.h"
 #include "lib/nettrace/format.h"
 
+/* A time that has been clamped is a date that nt_date_to_utc() refuses. */
+#define UTC_MAX (NT_TIME_MAX - NT_MINUTE)
+
 void nt_header_deinit(nt_header *header) {
     for (size_t i = 0; i < header->pairs.count; i++) {
         free(header->pairs.items[i].key);
@@ -127,7 +130,7 @@ int nt_header_read(nt_header *header, nt_cursor *block) {
 }
 
 void nt_header_write_clock(nt_buf *out, const nt_header *header) {
-    nt_date date = nt_date_from_utc(header->clock.utc);
+    nt_date date = nt_date_from_utc(NT_MAX(NT_MIN(header->clock.utc, UTC_MAX), -UTC_MAX));
     const int parts[] = {
         date.year, date.month,  date.weekday, date.day,
         date.hour, date.minute, date.second,  (int)(date.nanosecond / NT_MILLISECOND)};
@@ -140,9 +143,11 @@ void nt_header_write_clock(nt_buf *out, const nt_header *header) {
 }
 
 void nt_header_write_v6(nt_buf *out, const nt_header *header) {
+    size_t count = NT_MIN(header->pairs.count, NT_LIMIT_HEADER_PAIRS);
+
     nt_header_write_clock(out, header);
-    nt_buf_put_u32(out, (uint32_t)header->pairs.count);
-    for (size_t i = 0; i < header->pairs.count; i++) {
+    nt_buf_put_u32(out, (uint32_t)count);
+    for (size_t i = 0; i < count; i++) {
         const nt_pair *pair = &header->pairs.items[i];
         nt_span key = nt_text_prefix(nt_span_of(pair->key), NT_LIMIT_NAME);
 

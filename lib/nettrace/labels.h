@@ -21,6 +21,7 @@ typedef struct nt_overrides {
 
 typedef struct nt_labels {
     size_t refs;
+    nt_hold hold;
     nt_mark mark;
     nt_guid activity; /* all zero for none */
     nt_guid related_activity;

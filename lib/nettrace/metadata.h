@@ -83,6 +83,12 @@ typedef struct nt_mark {
     uint32_t id;
 } nt_mark;
 
+/* The merger's slot in a shared object: how many queued records need it, and what that costs. */
+typedef struct nt_hold {
+    uint32_t records;
+    uint32_t bytes;
+} nt_hold;
+
 /* Events from `from` up to but not including `until`. Zeroed, it is empty. */
 typedef struct nt_interval {
     int64_t from;
@@ -91,6 +97,7 @@ typedef struct nt_interval {
 
 typedef struct nt_metadata {
     size_t refs;
+    nt_hold hold;
     nt_mark mark;
     nt_provider known_provider;
     uint32_t event_id;

@@ -90,16 +90,28 @@ static int frame_preamble(nt_parser *parser, nt_cursor *input, struct unit *unit
     return 0;
 }
 
-static void frame_v6(nt_cursor *input, struct unit *unit) {
+static int check_size(nt_parser *parser, const struct unit *unit, size_t size) {
+    size_t limit =
+        unit->kind == NT_BLOCK_EVENT ? parser->options.event_block_limit : NT_LIMIT_BLOCK;
+
+    if (size <= limit)
+        return 0;
+    return nt_parser_fail(parser, -E2BIG, parser->unit,
+                          "a block of %zu bytes is past the limit of %zu MiB", size,
+                          (limit + 1) / NT_MIB);
+}
+
+static int frame_v6(nt_parser *parser, nt_cursor *input, struct unit *unit) {
     uint32_t word = nt_cursor_u32(input);
 
     unit->size = NT_V6_BLOCK_HEADER_SIZE;
     if (input->failed)
-        return;
+        return 0;
     unit->kind = (nt_block_kind)NT_MIN(word >> NT_V6_BLOCK_SIZE_BITS, NT_BLOCK_UNKNOWN);
     unit->body = NT_V6_BLOCK_HEADER_SIZE;
     unit->body_size = word & NT_V6_BLOCK_SIZE_MASK;
     unit->size += unit->body_size;
+    return check_size(parser, unit, unit->body_size);
 }
 
 static nt_block_kind kind_named(nt_span name) {
@@ -148,9 +160,8 @@ static int frame_v5(nt_parser *parser, nt_cursor *input, struct unit *unit) {
     size_t size = unit->kind == NT_BLOCK_TRACE ? NT_V5_TRACE_SIZE : nt_cursor_u32(input);
     if (r < 0 || input->failed)
         return r;
-    if (size > NT_LIMIT_BLOCK)
-        return nt_parser_fail(parser, -E2BIG, parser->unit,
-                              "a block of %zu bytes is past the limit of 16 MiB", size);
+    if (check_size(parser, unit, size) < 0)
+        return -E2BIG;
     unit->body = (size_t)(input->at - parser->unit);
     if (unit->kind != NT_BLOCK_TRACE)
         unit->body += (size_t)((0 - (parser->offset + unit->body)) % NT_V5_ALIGNMENT);
@@ -169,10 +180,7 @@ static int frame(nt_parser *parser, nt_span input, struct unit *unit) {
         return nt_parser_fail(parser, -EBADMSG, input.data, "bytes follow the end of the stream");
     if (parser->offset == 0)
         return frame_preamble(parser, &cursor, unit);
-    if (!parser->v6)
-        return frame_v5(parser, &cursor, unit);
-    frame_v6(&cursor, unit);
-    return 0;
+    return (parser->v6 ? frame_v6 : frame_v5)(parser, &cursor, unit);
 }
 
 static int read_unit(nt_parser *parser, const struct unit *unit) {
@@ -306,6 +314,8 @@ nt_parser *nt_parser_new(const nt_parser_handler *handler, void *context,
     parser->options = options;
     if (!options.memory_limit)
         parser->options.memory_limit = NT_PARSER_MEMORY_DEFAULT;
+    if (!options.event_block_limit)
+        parser->options.event_block_limit = NT_LIMIT_BLOCK;
     return parser;
 }
 

@@ -8,7 +8,7 @@
  * Any error is final, names its offset, and leaves the events before it delivered:
  *   -EBADMSG  damage
  *   -ENODATA  the stream was cut short (only from nt_parser_finish())
- *   -E2BIG    past a limit of format.h, or past `memory_limit`
+ *   -E2BIG    past a limit of format.h, or of the options
  *   -ENOTSUP  a newer major version
  * A negative result from the handler ends the parse too, and is passed on with its own message.
  */
@@ -39,8 +39,9 @@ typedef struct nt_parser_handler {
 } nt_parser_handler;
 
 typedef struct nt_parser_options {
-    size_t memory_limit; /* for nt_parser_memory(); zero means NT_PARSER_MEMORY_DEFAULT */
-    bool strict;         /* refuse broken promises of v6 that do not keep us from reading on */
+    size_t memory_limit;      /* of its tables; zero means NT_PARSER_MEMORY_DEFAULT */
+    size_t event_block_limit; /* zero means NT_LIMIT_BLOCK, as for other blocks */
+    bool strict;              /* refuse broken promises of v6 that do not keep us from reading on */
 } nt_parser_options;
 
 #define NT_PARSER_MEMORY_DEFAULT (512 * NT_MIB)
