@@ -6,6 +6,9 @@
 /* Readers keep ids in 32 bits, with a sign. */
 #define ID_MAX INT32_MAX
 
+/* A process's own row without its name and host, and a Late event, at most. */
+#define MEMBER_CLOSING_SIZE 256
+
 static nt_span key_of(const nt_process *process) {
     return nt_dict_key(process->registration);
 }
@@ -173,6 +176,16 @@ uint32_t nt_cast_add_thread(nt_composer *composer, nt_thread *thread) {
     thread->mark.id = nt_writer_add_thread(&file->writer, nt_buf_span(&composer->row));
     file->window_definitions += composer->row.size;
     return thread->mark.id;
+}
+
+void nt_cast_reserve_closing(nt_composer *composer, nt_member *member) {
+    const nt_process *process = member->process;
+
+    if (member->closing_size)
+        return;
+    member->closing_size =
+        MEMBER_CLOSING_SIZE + strlen(nt_process_name(process)) + strlen(or_empty(process->host));
+    composer->file.closing_size += member->closing_size;
 }
 
 void nt_cast_clear(nt_composition *file) {

@@ -16,9 +16,10 @@ typedef struct nt_member {
     nt_map tids; /* its threads' ids in the file, by local_tid */
     nt_method_table touched;
     nt_map modules; /* those that have been written */
-    nt_map pending; /* addresses in its stacks that have no name in the file yet */
+    nt_map pending; /* addresses with no name in the file yet, and the bytes reserved for each */
     uint64_t late;
     int64_t longest_delay;
+    uint64_t closing_size; /* its share of the file's, besides its methods */
 } nt_member;
 
 /* A thread, as it appears in this window. Its index in the file is its position plus one. */
@@ -87,6 +88,9 @@ nt_member *nt_cast_find(const nt_composer *composer, const nt_process *process);
 
 /* Defines the thread's row in this window. Returns its index, or 0 when out of memory. */
 uint32_t nt_cast_add_thread(nt_composer *composer, nt_thread *thread);
+
+/* The member will write events of its own when it is finished, perhaps in another window. */
+void nt_cast_reserve_closing(nt_composer *composer, nt_member *member);
 
 void nt_cast_clear(nt_composition *file);
 

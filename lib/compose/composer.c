@@ -11,9 +11,11 @@
 /* Readers take a step of 2^31 or more between two sequence numbers as a step back. */
 #define SEQUENCE_MAX (UINT32_C(1) << 30)
 
-/* A thread's entry in a sequence point, at most, and a Late event with its row and metadata. */
+/* A thread's entry in a sequence point, at most. */
 #define CHECKPOINT_SIZE 10
-#define MEMBER_CLOSING_SIZE 256
+
+/* The headers of the last blocks, the sequence point, and the metadata of the closing events. */
+#define FILE_CLOSING_SIZE 384
 
 #define OWN_STORY_KEY(kind) ((UINT64_C(1) << 32) | (kind))
 #define OWN_ROLE_KEY(role, version) ((uint64_t)(role) << 8 | (version))
@@ -77,6 +79,7 @@ int nt_composer_begin(nt_composer *composer, const nt_header *header) {
     nt_composer_reset(composer);
     file->epoch = ++composer->last_epoch;
     file->time = NT_MAX(header->clock.time, 0);
+    file->closing_size = FILE_CLOSING_SIZE;
     file->host = strdup(host ? host : "");
     nt_composer_require(composer, file->host);
     nt_writer_begin(&file->writer, header);
@@ -250,8 +253,8 @@ static uint32_t labels_id(nt_composer *composer, const nt_member *member, const 
 }
 
 static void note_late(nt_composer *composer, nt_member *member, int64_t time) {
-    if (member->late++ == 0)
-        composer->file.closing_size += MEMBER_CLOSING_SIZE;
+    nt_cast_reserve_closing(composer, member);
+    member->late++;
     member->longest_delay = NT_MAX(member->longest_delay, composer->file.time - time);
     composer->late++;
 }
@@ -285,6 +288,8 @@ static void finish_member(nt_composer *composer, nt_member *member) {
                                 .delay = member->longest_delay});
     member->late = 0;
     member->longest_delay = 0;
+    composer->file.closing_size -= member->closing_size;
+    member->closing_size = 0;
 }
 
 /*

@@ -49,7 +49,10 @@ bool nt_composer_empty(const nt_composer *composer);
 /* Bytes that the next flush would give. */
 size_t nt_composer_buffered(const nt_composer *composer);
 
-/* At least as large as the file would be if it ended now. */
+/*
+ * At least as large as the file would be if it ended now. Names that are learned after their use
+ * count from the next nt_composer_catch_up().
+ */
 uint64_t nt_composer_size(const nt_composer *composer);
 
 /* Records that were late, in all files so far. */

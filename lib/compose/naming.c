@@ -6,11 +6,14 @@
  */
 #include "lib/compose/composer-private.h"
 
-/* A method event's header and fixed fields. */
-#define METHOD_EVENT_OVERHEAD 64
+/* A method event's header and fixed fields, at most. */
+#define METHOD_EVENT_OVERHEAD 72
 
-/* What a pending address is expected to add: a method's two events, and now and then a module. */
-#define PENDING_SIZE 1024
+/* A module event's header and metadata, at most. */
+#define MODULE_EVENT_OVERHEAD 112
+
+/* What a refresh is expected to add for an address that has no name at all. */
+#define EXPECTED_SIZE 1024
 
 static uint64_t event_size(const nt_method *method) {
     return METHOD_EVENT_OVERHEAD + 2 * nt_method_name_size(method->name);
@@ -49,12 +52,29 @@ static void touch(nt_composer *composer, nt_member *member, const nt_method *met
         close_method(composer, member, earlier);
     if (!nt_composer_require(composer, nt_method_table_insert(&member->touched, method) == 0))
         return;
+    nt_cast_reserve_closing(composer, member);
     composer->file.closing_size += event_size(method);
     write_method(composer, member, NT_ROLE_METHOD_START, *method);
     write_module(composer, member, method->module_id);
 }
 
-static void defer(nt_composer *composer, nt_member *member, uint64_t address, bool inferable) {
+/* Naming a pending address takes a method's two events and its module. `guess` may be NULL. */
+static void reserve(nt_composer *composer, nt_member *member, nt_map_entry *pending,
+                    const nt_method *guess) {
+    const nt_process *process = member->process;
+
+    nt_cast_reserve_closing(composer, member);
+    composer->file.closing_size -= pending->number;
+    if (guess)
+        pending->number =
+            2 * event_size(guess) + MODULE_EVENT_OVERHEAD + process->symbols.largest_module;
+    else
+        pending->number = process->live ? EXPECTED_SIZE : 0;
+    composer->file.closing_size += pending->number;
+}
+
+static void defer(nt_composer *composer, nt_member *member, uint64_t address,
+                  const nt_method *guess) {
     const nt_method *unloaded = nt_method_table_floor(&member->touched, address);
 
     if (unloaded && nt_method_covers(unloaded, address))
@@ -65,10 +85,8 @@ static void defer(nt_composer *composer, nt_member *member, uint64_t address, bo
         return;
 
     nt_map_entry *entry = nt_map_insert(&member->pending, address);
-    if (!nt_composer_require(composer, entry))
-        return;
-    entry->number = inferable || member->process->live ? PENDING_SIZE : 0;
-    composer->file.closing_size += entry->number;
+    if (nt_composer_require(composer, entry) && entry)
+        reserve(composer, member, entry, guess);
 }
 
 void nt_naming_stack(nt_composer *composer, nt_member *member, const nt_stack *stack) {
@@ -78,7 +96,7 @@ void nt_naming_stack(nt_composer *composer, nt_member *member, const nt_stack *s
         if (method && method->size)
             touch(composer, member, method);
         else
-            defer(composer, member, stack->frames[i], method != NULL);
+            defer(composer, member, stack->frames[i], method);
     }
 }
 
@@ -117,9 +135,14 @@ void nt_naming_catch_up(nt_composer *composer, nt_member *member, bool infer) {
     if (pending.count)
         qsort(pending.items, pending.count, sizeof(*pending.items), compare_descending);
     for (size_t i = 0; i < pending.count; i++) {
-        if (name_pending(composer, member, pending.items[i].key, infer) || infer) {
+        uint64_t address = pending.items[i].key;
+
+        if (name_pending(composer, member, address, infer) || infer) {
             composer->file.closing_size -= pending.items[i].number;
-            nt_map_remove(&member->pending, pending.items[i].key);
+            nt_map_remove(&member->pending, address);
+        } else {
+            reserve(composer, member, nt_map_find(&member->pending, address),
+                    nt_symbols_find(&member->process->symbols, address));
         }
     }
     free(pending.items);

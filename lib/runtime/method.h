@@ -16,6 +16,7 @@
 typedef struct nt_name_pool {
     nt_dict names;
     nt_buf scratch;
+    size_t module_bytes;    /* of all nt_symbols that use the pool */
     uint64_t last_revision; /* see nt_symbols.revision */
 } nt_name_pool;
 

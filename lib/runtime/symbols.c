@@ -33,6 +33,7 @@ void nt_symbols_clear(nt_symbols *symbols) {
 
     for (nt_map_entry *entry = NULL; (entry = nt_map_next(&symbols->modules, entry));)
         free(entry->pointer);
+    symbols->pool->module_bytes -= symbols->module_bytes;
     nt_map_deinit(&symbols->modules);
     nt_map_deinit(&symbols->unknown);
     nt_method_table_deinit(&symbols->methods);
@@ -44,9 +45,11 @@ void nt_symbols_clear(nt_symbols *symbols) {
 static bool has_room(nt_symbols *symbols) {
     size_t used = symbols->methods.count * (sizeof(nt_method) + NAME_OVERHEAD) +
                   symbols->methods.name_bytes + symbols->module_bytes;
+    bool room = used < symbols->memory_limit &&
+                symbols->pool->names.bytes + symbols->pool->module_bytes < NT_SYMBOLS_POOL_MAX;
 
-    symbols->full |= used >= symbols->memory_limit;
-    return used < symbols->memory_limit;
+    symbols->full |= !room;
+    return room;
 }
 
 static void remove_method(nt_symbols *symbols, const nt_method *method) {
@@ -64,10 +67,19 @@ static bool contradicts(const nt_symbols *symbols, const nt_method *method) {
     return false;
 }
 
+/* Each of our files infers a method only as far as its own stacks reach. */
+static bool adds_nothing(const nt_method *known, const nt_method *method) {
+    if (!(method->flags & NT_METHOD_INFERRED))
+        return nt_method_same(known, method) && !(known->flags & NT_METHOD_INFERRED);
+    if (known->start == method->start && known->name == method->name)
+        return known->size >= method->size;
+    return known->size && !method->size;
+}
+
 static int add_method(nt_symbols *symbols, const nt_method *method, bool preview) {
     const nt_method *known = nt_method_table_overlap(&symbols->methods, method);
 
-    if (known && (nt_method_same(known, method) || (known->size && !method->size)))
+    if (known && adds_nothing(known, method))
         return 0;
     if (known && (method->flags & NT_METHOD_INFERRED) && contradicts(symbols, method))
         return 0;
@@ -96,12 +108,17 @@ static int take_method(nt_symbols *symbols, nt_role role, nt_span payload, bool 
     return r;
 }
 
+static size_t module_memory(const nt_module *module) {
+    return 2 * module->size + NAME_OVERHEAD;
+}
+
 static void drop_module(nt_symbols *symbols, uint64_t id) {
     nt_module *module = nt_map_get(&symbols->modules, id);
 
     if (!module)
         return;
-    symbols->module_bytes -= 2 * module->size + NAME_OVERHEAD;
+    symbols->module_bytes -= module_memory(module);
+    symbols->pool->module_bytes -= module_memory(module);
     nt_map_remove(&symbols->modules, id);
     free(module);
 }
@@ -143,7 +160,9 @@ static int take_module(nt_symbols *symbols, const nt_metadata *metadata, nt_span
         return -ENOMEM;
     }
     entry->pointer = module;
-    symbols->module_bytes += 2 * module->size + NAME_OVERHEAD;
+    symbols->module_bytes += module_memory(module);
+    symbols->pool->module_bytes += module_memory(module);
+    symbols->largest_module = NT_MAX(symbols->largest_module, module->size);
     return 0;
 }
 
@@ -196,8 +215,7 @@ uint64_t nt_symbols_module_id(const nt_symbols *symbols, const nt_method *method
     for (size_t i = 0; i < NEIGHBOURS_MAX && above && !above->module_id; i++)
         above = nt_method_table_next(&symbols->methods, above);
 
-    /* A precompiled image is one stretch of memory, so what lies between two of its methods is its.
-     */
+    /* A precompiled image is one stretch of memory: it owns what lies between its methods. */
     return below && above && below->module_id == above->module_id ? below->module_id : 0;
 }
 

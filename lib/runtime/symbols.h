@@ -13,6 +13,7 @@
 
 /* Past these, new methods and modules are not kept, and their frames stay unnamed. */
 #define NT_SYMBOLS_MEMORY_MAX (128 * NT_MIB)
+#define NT_SYMBOLS_POOL_MAX (512 * NT_MIB) /* the names and modules of all processes */
 #define NT_SYMBOLS_UNKNOWN_MAX 65536
 
 typedef struct nt_module {
@@ -27,6 +28,7 @@ typedef struct nt_symbols {
     nt_method_table methods;
     nt_map modules;
     size_t module_bytes;
+    size_t largest_module; /* the size of the largest payload so far */
     size_t memory_limit;
     bool full; /* something was not kept because of that limit */
     nt_buf runtime_info;
