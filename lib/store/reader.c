@@ -1,5 +1,6 @@
 #include "lib/store/reader.h"
 
+#include "lib/base/text.h"
 #include "lib/decode/layout.h"
 #include "lib/merge/filter.h"
 #include "lib/merge/source.h"
@@ -115,12 +116,29 @@ static int compare_files(const void *a, const void *b) {
     return first->number < second->number ? -1 : 1;
 }
 
-/* The count of processors stays even where files differ: TraceEvent sizes its GC tables by it. */
 static bool is_shared(const nt_reader *reader, const nt_header *reference, const char *key) {
-    for (size_t i = 0; i < reader->files.count && strcmp(key, NT_KEY_PROCESSORS) != 0; i++)
+    for (size_t i = 0; i < reader->files.count; i++)
         if (!same_value(reference, &reader->files.items[i].survey.header, key))
             return false;
     return strcmp(key, NT_KEY_PROCESS_ID) != 0;
+}
+
+/* TraceEvent sizes its GC tables by the count of processors, so the largest one stays. */
+static int count_processors(nt_reader *reader) {
+    const char *most = NULL;
+    uint64_t highest = 0;
+
+    for (size_t i = 0; i < reader->files.count; i++) {
+        const char *text = nt_header_get(&reader->files.items[i].survey.header, NT_KEY_PROCESSORS);
+        uint64_t count;
+
+        if (text && nt_text_to_number(nt_span_of(text), &count) && count > highest) {
+            highest = count;
+            most = text;
+        }
+    }
+    return most ? nt_header_set(&reader->header, nt_span_of(NT_KEY_PROCESSORS), nt_span_of(most))
+                : 0;
 }
 
 static int align_files(nt_reader *reader) {
@@ -146,7 +164,7 @@ static int align_files(nt_reader *reader) {
             r = nt_header_set(header, nt_span_of(reference->pairs.items[i].key),
                               nt_span_of(reference->pairs.items[i].value));
     qsort(reader->files.items, reader->files.count, sizeof(struct file), compare_files);
-    return r;
+    return r < 0 ? r : count_processors(reader);
 }
 
 int nt_reader_open(nt_reader **out, const nt_paths *paths, const nt_reader_options *options,
