@@ -13,5 +13,6 @@ include tests/unit/lib/analysis/local.mk
 include tests/unit/lib/base/local.mk
 include tests/unit/lib/decode/local.mk
 include tests/unit/lib/export/local.mk
+include tests/unit/lib/nettrace/local.mk
 include tests/unit/lib/store/local.mk
 include tests/unit/ship/local.mk
