@@ -7,6 +7,7 @@
 #define MAGIC_SIZE (sizeof(NT_MAGIC) - 1)
 #define V5_SIGNATURE_SIZE (sizeof(NT_V5_SIGNATURE) - 1)
 #define V5_TYPE_NAME_MAX 64
+#define MAJOR_CREDIBLE_MAX 255 /* a higher one is garbage */
 
 /* An idle stream gives back the room that a large block took. */
 #define PENDING_KEPT (16 * NT_KIB)
@@ -79,10 +80,11 @@ static int frame_preamble(nt_parser *parser, nt_cursor *input, struct unit *unit
         return 0;
 
     uint32_t major = v6 ? nt_cursor_u32(input) : NT_V5_TRACE_VERSION;
-    if (v6 && major != NT_V6_MAJOR)
-        return nt_parser_fail(parser, major > NT_V6_MAJOR ? -ENOTSUP : -EBADMSG, parser->unit,
+    if (major > NT_V6_MAJOR && major <= MAJOR_CREDIBLE_MAX)
+        return nt_parser_fail(parser, -ENOTSUP, parser->unit,
                               "NetTrace version %" PRIu32 " is not supported; 4 to 6 are", major);
-    if (!v6 && !nt_span_is(nt_cursor_take(input, V5_SIGNATURE_SIZE), NT_V5_SIGNATURE))
+    if (v6 ? major != NT_V6_MAJOR
+           : !nt_span_is(nt_cursor_take(input, V5_SIGNATURE_SIZE), NT_V5_SIGNATURE))
         return nt_parser_fail_row(parser, -EBADMSG, parser->unit, "the stream header");
     parser->v6 = v6;
     parser->header.version = major;

@@ -14,5 +14,8 @@ include tests/unit/lib/base/local.mk
 include tests/unit/lib/decode/local.mk
 include tests/unit/lib/export/local.mk
 include tests/unit/lib/nettrace/local.mk
+include tests/unit/lib/runtime/local.mk
+include tests/unit/lib/merge/local.mk
+include tests/unit/lib/compose/local.mk
 include tests/unit/lib/store/local.mk
 include tests/unit/ship/local.mk

@@ -315,7 +315,7 @@ TEST(parser, refuses_what_is_past_a_limit) {
     heard parsed = {.options = {.memory_limit = 64 * NT_KIB, .event_block_limit = 2 * NT_MIB}};
 
     for (size_t i = 0; i < 3 * NT_COUNT(excesses); i++) {
-        NT_CLEANUP(stream_deinit) stream out = {.version = 4 + i % 3};
+        NT_CLEANUP(stream_deinit) stream out = {.version = 4 + (unsigned)(i % 3)};
 
         begin(&out);
         excesses[i / 3](&out);

@@ -5,4 +5,5 @@ unit_tests_SOURCES += \
 	tests/unit/lib/store/test-names.c \
 	tests/unit/lib/store/test-receipts.c \
 	tests/unit/lib/store/test-selecting.c \
+	tests/unit/lib/store/test-repair.c \
 	tests/unit/lib/store/test-summary.c

@@ -1,0 +1,3 @@
+unit_tests_SOURCES += \
+	tests/unit/lib/compose/test-composer.c \
+	tests/unit/lib/compose/test-naming.c

@@ -1,0 +1,5 @@
+unit_tests_SOURCES += \
+	tests/unit/lib/runtime/code.c \
+	tests/unit/lib/runtime/code.h \
+	tests/unit/lib/runtime/test-method-table.c \
+	tests/unit/lib/runtime/test-symbols.c
