@@ -41,7 +41,7 @@ static void end_block(nt_writer *writer, size_t start, nt_block_kind kind) {
     assert(size <= NT_LIMIT_BLOCK);
     nt_buf_patch(&writer->out, start, &word, sizeof(word));
     writer->flushed += NT_V6_BLOCK_HEADER_SIZE + size;
-    writer->unsealed = kind == NT_BLOCK_EVENT;
+    writer->unsealed = kind == NT_BLOCK_EVENT || kind == NT_BLOCK_SEQUENCE_POINT;
 }
 
 void nt_writer_begin(nt_writer *writer, const nt_header *header) {
@@ -210,6 +210,6 @@ void nt_writer_sequence_point(nt_writer *writer, int64_t time,
 }
 
 void nt_writer_end(nt_writer *writer) {
-    nt_writer_flush(writer);
+    nt_writer_seal(writer);
     end_block(writer, begin_block(writer), NT_BLOCK_END);
 }

@@ -44,7 +44,7 @@ typedef struct nt_writer {
     nt_buf events;
     nt_writer_event previous; /* in the open event block */
     int64_t first_time;
-    bool unsealed; /* the last block in `out` holds events */
+    bool unsealed; /* the last block in `out` holds events or losses */
 } nt_writer;
 
 /* Leaves it zeroed, and so ready to begin again. */
@@ -75,8 +75,8 @@ void nt_writer_sequence_point(nt_writer *writer, int64_t time,
 void nt_writer_flush(nt_writer *writer);
 
 /*
- * Flushes, and follows a last block of events with an empty metadata block. Finding that intact
- * tells lib/store/repair.h that no tail of zeros or garbage began within the events.
+ * Flushes, and follows a last event block or sequence point with an empty metadata block. Finding
+ * that intact tells lib/store/repair.h that no tail of zeros or garbage began ahead of it.
  */
 void nt_writer_seal(nt_writer *writer);
 

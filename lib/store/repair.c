@@ -43,7 +43,7 @@ static void on_block(void *context, nt_block_kind kind) {
     scan->unproven = (struct cut){nt_parser_offset(scan->verifier.parser), scan->verifier.events,
                                   scan->verifier.last_time};
     /* Before v6 each block ends in a tag, which the parser has seen. */
-    if (kind != NT_BLOCK_EVENT || !is_v6(scan))
+    if (!is_v6(scan))
         scan->sound = scan->unproven;
 }
 

@@ -2,9 +2,9 @@
  * Makes a torn trace valid by cutting it after its last sound block and adding the end marker.
  *
  * After a power loss a file may end in zeros or garbage that begin anywhere, and v6 has no
- * checksums. So a block of events is sound only if it keeps every rule that the verifier knows, and
- * what follows it is no such tail: one that began inside its last payload would otherwise go
- * unseen. Everything here blocks.
+ * checksums. So a block of events or of losses is sound only if it keeps every rule that the
+ * verifier knows, and what follows it is no such tail: one that began inside its last payload would
+ * otherwise go unseen. Everything here blocks.
  */
 #pragma once
 

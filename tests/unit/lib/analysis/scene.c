@@ -1,6 +1,7 @@
 #include "tests/unit/lib/analysis/scene.h"
 
 #include "lib/base/text.h"
+#include "lib/merge/holds.h"
 #include "tests/unit/test.h"
 
 #define GC_THREAD 99
@@ -37,6 +38,16 @@ static nt_record *push(scene *s, int64_t ms, uint64_t tid) {
     return record;
 }
 
+/* The queue's references take the place of those that the record was made with. */
+static void submit(scene *s, const nt_record *record) {
+    nt_holds_take(&s->merger, record);
+    nt_metadata_unref(record->metadata);
+    nt_stack_unref(record->stack);
+    nt_labels_unref(record->labels);
+    nt_thread_unref(record->thread);
+    release(s);
+}
+
 void scene_event(scene *s, int64_t ms, uint64_t tid, const char *provider, uint32_t id,
                  const char *name) {
     nt_record *record = push(s, ms, tid);
@@ -53,12 +64,14 @@ void scene_event(scene *s, int64_t ms, uint64_t tid, const char *provider, uint3
     nt_buf_clear(&s->payload);
     s->stack = NULL;
     s->activity = 0;
-    release(s);
+    submit(s, record);
 }
 
 void scene_loss(scene *s, int64_t ms, uint64_t tid, uint32_t count) {
-    push(s, ms, tid)->lost = count;
-    release(s);
+    nt_record *record = push(s, ms, tid);
+
+    record->lost = count;
+    submit(s, record);
 }
 
 void scene_story(scene *s, int64_t ms, nt_story story) {
