@@ -7,6 +7,7 @@ EXTRA_DIST += \
 	scripts/build \
 	scripts/build-dotnet \
 	scripts/common.sh \
+	scripts/demo \
 	scripts/deps \
 	scripts/install-deps \
 	scripts/lint \
