@@ -42,6 +42,7 @@ typedef struct options {
     uint64_t rate;
     uint64_t threads;
     const fault *fault;
+    bool on_signal; /* the fault waits for SIGUSR1 */
     nt_buf replay;
     nt_buf rundown;
 } options;
@@ -116,5 +117,7 @@ void series_send(session *s);
 /* replay.c: at the recorded pace from now on, or at once with its last event dated now. */
 void replay_send(session *s, nt_span bytes, bool paced);
 
-/* faults.c: a table that ends with a NULL name. */
-extern const fault faults[];
+/* faults.c */
+extern const fault faults[]; /* ends with a NULL name */
+void faults_init(void);
+void faults_strike(session *s);

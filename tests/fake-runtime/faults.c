@@ -1,9 +1,28 @@
 /* To add a fault, write its function and give it a row. */
 #include <signal.h>
 
+#include "lib/base/clock.h"
 #include "tests/fake-runtime/fake.h"
 
 #define TORN_BLOCK_SIZE 1000
+#define SIGNAL_POLL (10 * NT_MILLISECOND)
+
+static atomic_bool released;
+
+static void release(int signal_number NT_UNUSED) {
+    released = true;
+}
+
+void faults_init(void) {
+    signal(SIGUSR1, release);
+}
+
+void faults_strike(session *s) {
+    while (s->options->on_signal && !released)
+        if (!session_sleep_until(s, fake_now() + SIGNAL_POLL))
+            return;
+    s->options->fault->strike(s);
+}
 
 static void send_garbage(session *s) {
     nt_buf_put_text(&s->out, "These bytes are no NetTrace object, and never will be one.");

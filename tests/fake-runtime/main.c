@@ -33,6 +33,7 @@ static const char usage[] =
     "  --threads N        threads that take turns in the series (1)\n"
     "  --replay FILE      send this v4 or v5 stream instead, at its own pace, dated now\n"
     "  --rundown FILE     send this stream when a session that asked for rundown stops\n"
+    "  --on-signal        hold the fault back until SIGUSR1\n"
     "  --fault NAME       misbehave after --count events:\n";
 
 void fake_die(const char *format, ...) {
@@ -127,6 +128,9 @@ static void apply_option(options *o, int key, char *value) {
     case 'f':
         o->fault = parse_fault(value);
         break;
+    case 's':
+        o->on_signal = true;
+        break;
     default:
         exit_with_usage(key == 'h' ? EXIT_SUCCESS : 2);
     }
@@ -144,6 +148,7 @@ static void parse_options(options *o, int argc, char **argv) {
         {"replay", required_argument, NULL, 'R'},
         {"rundown", required_argument, NULL, 'D'},
         {"fault", required_argument, NULL, 'f'},
+        {"on-signal", no_argument, NULL, 's'},
         {"help", no_argument, NULL, 'h'},
         {0},
     };
@@ -219,6 +224,7 @@ int main(int argc, char **argv) {
 
     parse_options(&o, argc, argv);
     signal(SIGPIPE, SIG_IGN);
+    faults_init();
     setvbuf(stdout, NULL, _IOLBF, 0);
     fork_processes(o.processes);
 

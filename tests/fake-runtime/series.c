@@ -137,5 +137,5 @@ void series_send(session *s) {
     free(run.sequences);
     session_report("sent", run.sent);
     if (o->fault && run.sent == o->count)
-        o->fault->strike(s);
+        faults_strike(s);
 }

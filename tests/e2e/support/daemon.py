@@ -10,6 +10,9 @@ from .process import Args, Env, Process
 from .sandbox import Sandbox
 from .wait import wait_for
 
+# For `config`: nothing is lost or shed, however far behind a loaded machine falls.
+LOSSLESS = "[limits]\nbuffer_size = 512M\nrate = off\nstop_timeout = 100s\n"
+
 
 class Daemon(Process):
     """A daemon that the test has not ended is stopped afterwards, and must then exit with 0."""

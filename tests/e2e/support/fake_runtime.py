@@ -32,9 +32,10 @@ class FakeRuntime(DotnetProcess):
 def start_fake_runtime(
     sandbox: Sandbox, *, processes: int = 1, env: Env = None, wrapper: Args = (), **flags: Any
 ) -> FakeRuntime:
-    """Keywords become flags: count=100, fault="die". Returns once every process listens."""
+    """Keywords become flags: count=9, fault="die", on_signal=True. Returns once all listen."""
     command = [*wrapper, built("fake-runtime"), f"--processes={processes}"]
-    command += [f"--{key.replace('_', '-')}={value}" for key, value in flags.items()]
+    for key, value in flags.items():
+        command.append(f"--{key.replace('_', '-')}" + ("" if value is True else f"={value}"))
     fake = sandbox.start_as(FakeRuntime, command, env)
     fake.name = flags.get("name", "FakeRuntime")
     fake._reports = []
