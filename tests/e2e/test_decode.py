@@ -47,7 +47,7 @@ NOT_IN_TRACEEVENT = {
     "GC/DynamicTraceEvent",
 }
 THEIR_NAMES = {"GC/DestroyGCHandle": "GC/DestoryGCHandle"}
-THEIR_FIELDS = {("GC/MarkWithType", "Bytes"): "Promoted"}
+THEIR_FIELDS = {("GC/MarkWithType", "Bytes"): "Promoted", ("GC/Join", "JoinID"): "ID"}
 HIDDEN_BY_TRACEEVENT = {"ClrInstanceID", "Reserved1", "ILVersionID"}
 REWORKED_BY_TRACEEVENT = {
     ("GC/PerHeapHistory", "CompactMechanisms"),

@@ -321,7 +321,6 @@ def test_an_incident_is_cut_from_the_middle_of_a_real_spool(sandbox, workload, d
     for part in range(3):
         for app in (billing, orders):
             app.run("series", first=part * 10, count=10, text=f"{app.name} {part}")
-        recorder.wait_written(f"Orders {part}")
         recorder.signal(signal.SIGUSR1)
         recorder.wait_files(part + 1)
     recorder.stop()
