@@ -62,6 +62,20 @@ static ssize_t find_spool(nt_follower *follower, const char *path, bool is_folde
     return name - path;
 }
 
+/* Without this, following a folder of dotnet-trace's files would wait for ever in silence. */
+static int refuse_other_traces(const char *folder, nt_error *error) {
+    NT_CLEANUP(nt_paths_deinit) nt_paths paths = {0};
+    nt_spool_kind kind;
+    nt_stem stem;
+
+    /* A spool's files come first in the list. */
+    if (nt_paths_add(&paths, folder, NULL) < 0 ||
+        nt_spool_parse(basename(paths.items[0]), &stem, &kind))
+        return 0;
+    return nt_fail(error, -EINVAL, "the traces in %s are not nettraced's; name one of them",
+                   folder);
+}
+
 static int open_path(nt_follower *follower, const char *path, nt_error *error) {
     struct stat status;
     bool is_folder = strcmp(path, "-") != 0 && stat(path, &status) == 0 && S_ISDIR(status.st_mode);
@@ -81,7 +95,9 @@ static int open_path(nt_follower *follower, const char *path, nt_error *error) {
     if (!follower->folder)
         return nt_fail_memory(error);
     follower->folder_fd = open(follower->folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    return follower->folder_fd < 0 ? nt_fail_errno(error, -errno, "cannot open %s", path) : 0;
+    if (follower->folder_fd < 0)
+        return nt_fail_errno(error, -errno, "cannot open %s", path);
+    return is_folder ? refuse_other_traces(path, error) : 0;
 }
 
 int nt_follower_open(nt_follower **out, const char *path, const nt_follower_options *options,

@@ -195,6 +195,11 @@ def test_a_stopped_or_killed_follower_resumes(sandbox, spool, follow):
     assert read(follow(spool, "--cursor-file", cursor), 1) == ["c"]
 
 
+def test_a_folder_of_other_traces_is_refused(spool):
+    (spool / "app.nettrace").write_bytes(Script(START).finished)
+    assert "name one of them" in nettrace("print", "--follow", spool, status=1).stderr
+
+
 def test_a_cursor_that_cannot_serve_is_refused(sandbox, spool):
     OpenFile(spool, 1, "a")
     other = sandbox / "notes.txt"
