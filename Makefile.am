@@ -29,6 +29,7 @@ include daemon/local.mk
 include cli/local.mk
 
 include tests/unit/local.mk
+include bench/local.mk
 include scripts/local.mk
 include tests/e2e/local.mk
 include tests/fake-runtime/local.mk

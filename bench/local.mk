@@ -1,0 +1,3 @@
+EXTRA_DIST += \
+	bench/fleet_summaries.py \
+	bench/fleet_traces.py
