@@ -147,6 +147,7 @@ static int run(const cli_globals *globals NT_UNUSED, int argc, char **argv) {
     convert.format = format ? nt_export_format_find(format) : NULL;
     if (!convert.format)
         return refuse_format(format);
+    selection.chosen.with_story = convert.format->with_story;
 
     int status = check_options(&convert, weight);
     if (status == CLI_DONE)

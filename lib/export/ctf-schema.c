@@ -70,6 +70,9 @@ static const char stream_class[] =
     "    };\n"
     "};\n";
 
+/* babeltrace2 2.0.4 aborts on a trace without event classes, such as one that holds only loss. */
+static const char unused_class[] = "\nevent { name = \"unused\"; id = 0; stream_id = 0; };\n";
+
 /* A type that is not here, and has no children, is written as a string. */
 static const struct {
     const char *name;
@@ -147,6 +150,7 @@ void nt_ctf_declare_trace(nt_buf *out, const nt_header *header, nt_clock clock) 
     nt_buf_put_text(out, "};\n\n");
     declare_clock(out, nt_header_get(header, NT_KEY_BOOT_ID), clock);
     nt_buf_put_text(out, stream_class);
+    nt_buf_put_text(out, unused_class);
 }
 
 /* A struct that is being declared. */

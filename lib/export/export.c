@@ -6,11 +6,11 @@
 const nt_export_format nt_export_formats[] = {
     {"ctf", .folder = true, .binary = true, .exporter = &nt_exporter_ctf},
     {"heph", .binary = true, .exporter = &nt_exporter_heph},
-    {"chromium", .exporter = &nt_exporter_chromium},
+    {"chromium", .with_story = true, .exporter = &nt_exporter_chromium},
     {"pprof", .binary = true, .profile = true, .exporter = &nt_exporter_pprof},
     {"folded", .profile = true, .exporter = &nt_exporter_folded},
     {"speedscope", .profile = true, .exporter = &nt_exporter_speedscope},
-    {"nettrace-v5", .binary = true, .exporter = &nt_exporter_v5},
+    {"nettrace-v5", .binary = true, .with_story = true, .exporter = &nt_exporter_v5},
     {0},
 };
 

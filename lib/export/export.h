@@ -20,7 +20,8 @@ typedef struct nt_export_format {
     const char *name;
     bool folder; /* of several files */
     bool binary;
-    bool profile; /* shows stacks by their weight, and no events */
+    bool profile;    /* shows stacks by their weight, and no events */
+    bool with_story; /* wants the story of the selected processes, as in nt_selection */
     const struct nt_exporter *exporter;
 } nt_export_format;
 

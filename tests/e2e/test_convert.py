@@ -2,6 +2,7 @@
 
 import json
 import re
+import signal
 import socket
 from collections import Counter, defaultdict
 from xml.etree import ElementTree
@@ -20,7 +21,7 @@ from support.sandbox import Sandbox
 from support.scripted import BOOT_ID, Script
 from support.trace_viewer import import_traces
 from support.wait import DEADLINE
-from support.workload import PROVIDER, SHAPES_PROVIDER
+from support.workload import ACTIVITY_IDS, EVENTS, PROVIDER, SHAPES_PROVIDER
 
 FORMATS = ("ctf", "heph", "chromium", "pprof", "folded", "speedscope", "nettrace-v5")
 RUNTIME = "Microsoft-Windows-DotNETRuntime"
@@ -153,6 +154,12 @@ def test_babeltrace_counts_and_places_the_loss(sandbox, lossy):
     ]
     assert len(list(folder.iterdir())) == 4
     assert all(re.fullmatch(r"\w[\w-]*", path.name) for path in folder.iterdir())
+
+
+def test_babeltrace_reads_a_selection_that_holds_only_loss(sandbox, lossy):
+    lines, warnings = babeltrace(convert(sandbox, "ctf", "--event", "Absent", lossy))
+
+    assert not lines and re.findall(r"discarded (\d+) events", warnings) == ["5", "7", "11"]
 
 
 def test_babeltrace_notices_a_missing_packet(sandbox, lossy):
@@ -474,6 +481,41 @@ def test_traceevent_before_v6_reads_v5_with_names(sandbox, traces, pids, old_rea
         "--provider", RUNTIME, "--service", "Billing", merged
     )
     nettrace("verify", path)
+
+
+def test_the_daemons_folder_converts_across_a_rotation(sandbox, workload, daemon, old_reader):
+    app = workload(name="Orders")
+    recorder = daemon("--profile", "default", "--providers", f"{EVENTS},{ACTIVITY_IDS}")
+    recorder.wait_recording(app)
+    for rotations, text in enumerate(("first", "second"), 1):
+        app.run("throw", message=text)
+        app.run("activities", url=f"/{text}/")
+        app.run("mark", text=f"after {text}")
+        recorder.wait_written(f"after {text}")
+        recorder.signal(signal.SIGUSR1)
+        recorder.wait_files(rotations)
+    recorder.stop()
+    folder = recorder.output
+
+    ctf = convert(sandbox, "ctf", "--pid", app.pid, folder)
+    assert {path.name for path in ctf.iterdir()} == {"metadata", f"Orders-{app.pid}"}
+    assert len(babeltrace(ctf)[0]) == len(printed("--pid", app.pid, folder))
+    assert under(folded(convert(sandbox, "folded", "--weight", "exceptions", folder)), THROW) == 2
+
+    _, packets = read_heph(convert(sandbox, "heph", folder).read_bytes())
+    requests = [p["attributes"] for p in packets if p["description"] == f"{PROVIDER}:Request"]
+    assert [request["url"] for request in requests] == ["/first/0", "/second/0"]
+
+    only_throws = ("--event", "Exception/Start", folder)
+    timeline = json.loads(convert(sandbox, "chromium", *only_throws).read_text())["traceEvents"]
+    assert {"Attach", EXCEPTION} <= {e["name"] for e in timeline if e["pid"] == app.pid}
+
+    found = old_reader.events(convert(sandbox, "nettrace-v5", *only_throws), stacks=True)
+    assert named(found, "Attach")[0]["fields"]["Service"] == "Orders"
+    assert [
+        (event["fields"]["ExceptionMessage"], THROW in event["stack"])
+        for event in named(found, "Exception/Start")
+    ] == [("first", True), ("second", True)]
 
 
 def test_v5_keeps_the_loss(sandbox, lossy, old_reader, reader):
