@@ -28,12 +28,18 @@ typedef struct cli_command {
 } cli_command;
 
 extern const cli_command cli_convert;
+extern const cli_command cli_attach;
+extern const cli_command cli_detach;
 extern const cli_command cli_info;
 extern const cli_command cli_merge;
 extern const cli_command cli_print_events;
+extern const cli_command cli_ps;
+extern const cli_command cli_reload;
 extern const cli_command cli_repair;
 extern const cli_command cli_report;
+extern const cli_command cli_rotate;
 extern const cli_command cli_ship;
+extern const cli_command cli_status;
 extern const cli_command cli_verify;
 
 /* Each writes one line to stderr, with control characters escaped. Two return an exit status. */

@@ -1,8 +1,10 @@
 bin_PROGRAMS += nettrace
 nettrace_LDADD = $(CONF_LIBS) $(LIB_LIBS)
 nettrace_SOURCES = \
+	cli/attach.c \
 	cli/cli.c \
 	cli/cli.h \
+	cli/detach.c \
 	cli/follow.c \
 	cli/follow.h \
 	cli/convert-folder.c \
@@ -22,11 +24,17 @@ nettrace_SOURCES = \
 	cli/printer.h \
 	cli/progress.c \
 	cli/progress.h \
+	cli/ps.c \
+	cli/reload.c \
+	cli/remote.c \
+	cli/remote.h \
+	cli/rotate.c \
 	cli/selection.c \
 	cli/selection.h \
 	cli/repair.c \
 	cli/report.c \
 	cli/ship.c \
+	cli/status.c \
 	cli/when.c \
 	cli/when.h \
 	cli/verify.c

@@ -6,8 +6,22 @@
 
 /* In the order of --help. */
 static const cli_command *const commands[] = {
-    &cli_info,    &cli_print_events, &cli_report, &cli_verify,
-    &cli_convert, &cli_merge,        &cli_repair, &cli_ship,
+    /* Steering the daemon. */
+    &cli_ps,
+    &cli_status,
+    &cli_attach,
+    &cli_detach,
+    &cli_rotate,
+    &cli_reload,
+    /* Reading traces, and passing them on. */
+    &cli_info,
+    &cli_print_events,
+    &cli_report,
+    &cli_verify,
+    &cli_convert,
+    &cli_merge,
+    &cli_repair,
+    &cli_ship,
 };
 
 static int print_help(void) {

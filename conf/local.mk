@@ -19,6 +19,8 @@ libconf_a_SOURCES = \
 	conf/profile.h \
 	conf/providers.c \
 	conf/providers.h \
+	conf/reload.c \
+	conf/reload.h \
 	conf/section.c \
 	conf/section.h \
 	conf/ship.c \

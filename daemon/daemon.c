@@ -77,10 +77,14 @@ int daemon_reload(struct daemon *daemon, nt_error *error) {
         log_error("the old configuration stays: %s", error->message);
         return r;
     }
+    daemon->needs_restart = conf_keep_fixed(config, daemon->config);
+    for (size_t i = 0; i < daemon->needs_restart.count; i++)
+        log_warning("the change to %s needs a restart", daemon->needs_restart.keys[i]);
     recorder_configure(&daemon->recorder, config);
     apps_configure(&daemon->apps, config);
     conf_free(daemon->config);
     daemon->config = config;
+    control_configure(&daemon->control);
     log_info("the configuration was reloaded");
     return 0;
 }
@@ -140,6 +144,8 @@ static int start(struct daemon *daemon, nt_error *error) {
         folder_open(&daemon->recorder.spool.disk.folder, daemon->config->output->directory, error);
 
     if (r == 0)
+        r = control_open(&daemon->control, daemon, daemon->inherited_socket, error);
+    if (r == 0)
         r = privileges_drop(error);
     if (r == 0)
         r = recorder_init(&daemon->recorder, &daemon->loop, daemon->config, error);
@@ -167,6 +173,7 @@ static int run_main(struct daemon *daemon, nt_error *error) {
         uv_run(&daemon->loop, UV_RUN_DEFAULT);
         mask_signals(SIG_BLOCK);
     }
+    control_close(&daemon->control);
     apps_deinit(&daemon->apps);
     link_close(&daemon->link);
     recorder_deinit(&daemon->recorder);
@@ -191,7 +198,10 @@ int daemon_run(const struct options *options, conf *config) {
     /* A signal that comes before the loop runs waits for it. The disk's thread gets none. */
     mask_signals(SIG_BLOCK);
 
-    int r = link_fork(&daemon->link, config->discovery, options->only_pid, &status, &error);
+    daemon->inherited_socket = control_inherited_socket();
+
+    int r = link_fork(&daemon->link, config->discovery, options->only_pid, daemon->inherited_socket,
+                      &status, &error);
     if (r == 0)
         r = run_main(daemon, &error);
     if (r < 0)

@@ -5,6 +5,8 @@
  */
 #pragma once
 
+#include "conf/reload.h"
+#include "daemon/control/control.h"
 #include "daemon/options.h"
 #include "daemon/process/apps.h"
 
@@ -20,6 +22,7 @@ enum daemon_phase {
 struct daemon {
     const struct options *options;
     conf *config;
+    conf_fixed_keys needs_restart; /* what the last reload could not apply */
     enum daemon_phase phase;
     int status;
 
@@ -32,6 +35,8 @@ struct daemon {
     struct link link;
     struct recorder recorder;
     struct apps apps;
+    int inherited_socket; /* until the control socket takes it over */
+    struct control control;
 };
 
 /* Takes over `config`. Returns the exit status, in the connector too. */

@@ -15,6 +15,7 @@ libdaemon_a_SOURCES = \
 	daemon/base/now.h \
 	daemon/base/privileges.c \
 	daemon/base/privileges.h \
+	daemon/base/work.h \
 	daemon/connector/cgroup.c \
 	daemon/connector/cgroup.h \
 	daemon/connector/connector.c \
@@ -38,8 +39,24 @@ libdaemon_a_SOURCES = \
 	daemon/connector/target.h \
 	daemon/connector/wire.c \
 	daemon/connector/wire.h \
+	daemon/control/access.c \
+	daemon/control/access.h \
+	daemon/control/attach.c \
+	daemon/control/client.c \
+	daemon/control/client.h \
+	daemon/control/control.c \
+	daemon/control/control.h \
+	daemon/control/describe.c \
+	daemon/control/describe.h \
+	daemon/control/ps.c \
+	daemon/control/request.c \
+	daemon/control/request.h \
+	daemon/control/status.c \
+	daemon/control/steer.c \
 	daemon/daemon.c \
 	daemon/daemon.h \
+	daemon/metrics/figures.c \
+	daemon/metrics/figures.h \
 	daemon/options.c \
 	daemon/options.h \
 	daemon/process/app.c \

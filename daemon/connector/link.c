@@ -28,8 +28,8 @@ static int run_connector(int fd, const conf_discovery *discovery, uint64_t only_
     return connector_run(fd, discovery, only_pid);
 }
 
-int link_fork(struct link *link, const conf_discovery *discovery, uint64_t only_pid, int *status,
-              nt_error *error) {
+int link_fork(struct link *link, const conf_discovery *discovery, uint64_t only_pid, int withheld,
+              int *status, nt_error *error) {
     int fds[2];
 
     link->wire.fd = link->fd = -1;
@@ -43,6 +43,7 @@ int link_fork(struct link *link, const conf_discovery *discovery, uint64_t only_
         link->fd = fds[0];
         return r;
     }
+    nt_file_close(&withheld);
     *status = run_connector(fds[1], discovery, only_pid);
     return 1;
 }

@@ -25,11 +25,12 @@ struct link {
 };
 
 /*
- * Call it before there is a loop, a thread or anything open that the connector should not have.
+ * Call it before there is a loop, a thread or anything open that the connector should not have,
+ * apart from `withheld`, which is closed there unless it is negative.
  * Returns 1 in the connector, once its work is over, with its exit status in `*status`.
  */
-int link_fork(struct link *link, const conf_discovery *discovery, uint64_t only_pid, int *status,
-              nt_error *error);
+int link_fork(struct link *link, const conf_discovery *discovery, uint64_t only_pid, int withheld,
+              int *status, nt_error *error);
 
 int link_open(struct link *link, uv_loop_t *loop, link_message_fn *on_message,
               link_broken_fn *on_broken);

@@ -11,6 +11,7 @@
 #include "lib/base/text.h"
 
 #define USAGE_INTERVAL (10 * NT_SECOND)
+#define METER_INTERVAL (2 * NT_SECOND)
 #define PROBE_RETRY_MIN (100 * NT_MILLISECOND)
 #define PROBE_DOUBLINGS_MAX 12
 
@@ -200,7 +201,7 @@ void app_on_gone(struct app *app, const struct ending *ending) {
     app_detach(app, "the process ended");
 }
 
-static bool has_purpose(struct app *app) {
+bool app_is_attached(const struct app *app) {
     NT_LIST_FOR_EACH (struct session, session, &app->sessions, link)
         if (session_records(session) && !session->retired)
             return true;
@@ -208,7 +209,7 @@ static bool has_purpose(struct app *app) {
 }
 
 static void tick_attached(struct app *app, int64_t time) {
-    if (!has_purpose(app)) {
+    if (!app_is_attached(app)) {
         app_detach(app, app->reason);
         return;
     }
@@ -221,9 +222,24 @@ static void tick_attached(struct app *app, int64_t time) {
     }
 }
 
+static void tick_meter(struct app *app, int64_t time) {
+    const struct meter *last = &app->meter;
+    double seconds = (double)(time - last->since) / NT_SECOND;
+
+    if (time - last->since >= METER_INTERVAL)
+        app->meter = (struct meter){
+            .since = time,
+            .events = app->events,
+            .bytes = app->bytes,
+            .event_rate = (uint64_t)((double)(app->events - last->events) / seconds + 0.5),
+            .byte_rate = (uint64_t)((double)(app->bytes - last->bytes) / seconds + 0.5),
+        };
+}
+
 bool app_tick(struct app *app, int64_t time) {
     int64_t stop_by = app->apps->stop_by;
 
+    tick_meter(app, time);
     if (app->probe_at && time >= app->probe_at && !app->gone && !stop_by)
         probe(app);
     if (app->process)

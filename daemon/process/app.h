@@ -18,6 +18,13 @@ struct refresh {
     int64_t allowed; /* the next */
 };
 
+/* What an app sent in the last few seconds. */
+struct meter {
+    int64_t since;
+    uint64_t events, bytes;         /* its totals then */
+    uint64_t event_rate, byte_rate; /* a second */
+};
+
 struct app {
     struct apps *apps;
     nt_list link;
@@ -39,10 +46,12 @@ struct app {
     nt_list sessions;    /* by rank: an event that two would record is the first one's */
     bool announced;
     bool was_attached;
+    bool held_off; /* an operator has detached it, whatever the configuration says */
     struct refresh refresh;
     int64_t usage_at;
     bool threads_wanted, threads_asked;
     uint64_t events, lost, bytes; /* from the sessions that record, since it was found */
+    struct meter meter;
 
     bool resume_owed;
     bool gone;
@@ -57,6 +66,9 @@ const char *app_name(const struct app *app);
 
 /* Logs "NAME (pid N): message". */
 void app_log(const struct app *app, int priority, const char *format, ...) NT_PRINTF(3, 4);
+
+/* Whether some session records it, or will again by itself. */
+bool app_is_attached(const struct app *app);
 
 /* Brings the sessions that the configuration asks for in line with it. */
 void app_decide(struct app *app);

@@ -61,6 +61,10 @@ static void tell_attach(const struct app *app, const conf_providers *providers) 
                                   .reason = "the daemon was not running"});
 }
 
+bool attachment_too_old(const struct app *app) {
+    return app->major < SAFE_MAJOR_MIN && !app->decision.old_runtimes;
+}
+
 static int check_allowed(const struct app *app, nt_error *error) {
     const struct apps *apps = app->apps;
 
@@ -68,7 +72,7 @@ static int check_allowed(const struct app *app, nt_error *error) {
         return nt_fail(error, -ESRCH, app->gone ? "the process ended" : "the daemon is stopping");
     if (!app->probed)
         return nt_fail(error, -EAGAIN, "%s", app->reason);
-    if (app->major < SAFE_MAJOR_MIN && !app->decision.old_runtimes)
+    if (attachment_too_old(app))
         return nt_fail(error, -EPERM,
                        ".NET %s can deadlock if the daemon crashes; to record it anyway, use "
                        "--old-runtimes or set old_runtimes = yes",

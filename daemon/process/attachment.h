@@ -3,6 +3,9 @@
 
 #include "daemon/process/app.h"
 
+/* Whether a probed app's runtime is one that is recorded only if the configuration says so. */
+bool attachment_too_old(const struct app *app);
+
 /* Gives a probed app its process in the merger, unless it has one. Explains a refusal. */
 int attachment_begin(struct app *app, const conf_providers *providers, nt_error *error);
 

@@ -80,6 +80,8 @@ static int want_cycle(struct app *app, const conf_cycle *cycle) {
 }
 
 static int want_configured(struct app *app, nt_error *error) {
+    if (app->held_off)
+        return nt_fail(error, -EPERM, "%s", app->reason);
     if (app->decision.verdict != CONF_RECORD)
         return nt_fail(error, -EPERM, "%s", app->decision.reason);
 

@@ -19,6 +19,9 @@
 #define DOUBLINGS_MAX 10
 #define SETBACKS_FORGOTTEN_AFTER NT_MINUTE
 
+/* An overlay's time counts from its start, unless that does not come. */
+#define OVERLAY_START_MAX (30 * NT_SECOND)
+
 /* A session may save up this much of its budget, for a burst or for a backlog after a stall. */
 #define BURST (4 * NT_SECOND)
 
@@ -81,7 +84,10 @@ static void on_started(void *context, unsigned version) {
     tell(session, (nt_story){.kind = NT_STORY_SESSION_START});
     if (session->state != SESSION_STARTING)
         return;
+    if (session->plan.kind == SESSION_OVERLAY && !session->covered.from)
+        session->stop_at = now() + session->plan.duration;
     session->state = SESSION_RUNNING;
+    session->failed = false;
     session->covered = (nt_interval){now(), INT64_MAX};
     stream_revise_all(session->app);
     app_on_session_started(session->app);
@@ -140,6 +146,7 @@ static void on_data(void *context, nt_span bytes) {
         app_log(session->app, LOG_WARNING, "session '%s' ends, since its stream is bad: %s",
                 session->plan.name, error.message);
         nt_error_prefix(&error, 0, "its stream was bad");
+        session->failed = true;
         stop(session, set_back(session, PAUSE_AFTER_SHEDDING), error.message);
     }
     if (session->state == SESSION_RUNNING && session->plan.rate)
@@ -173,6 +180,7 @@ static void note_failure(struct session *session, const char *message) {
     if (session->setbacks == 1)
         app_log(session->app, LOG_WARNING, "session '%s' is retried: %s", session->plan.name,
                 message);
+    session->failed = true;
     session->pause = set_back(session, PAUSE_AFTER_FAILURE);
     snprintf(session->reason, sizeof(session->reason), "%s", message);
 }
@@ -298,7 +306,7 @@ int session_new(struct app *app, const struct session_plan *plan) {
         return -ENOMEM;
     }
     if (plan->kind == SESSION_OVERLAY)
-        session->stop_at = now() + plan->duration;
+        session->stop_at = now() + NT_MAX(plan->duration, OVERLAY_START_MAX);
     if (plan->kind == SESSION_CYCLE)
         session->start_at = now() + cycle_offset(session);
     else
@@ -356,6 +364,16 @@ bool session_tick(struct session *session, int64_t time) {
         !has_predecessor(session))
         start(session);
     return !session->retired || session->state != SESSION_WAITING;
+}
+
+enum session_condition session_condition(const struct session *session) {
+    if (session->state == SESSION_RUNNING)
+        return SESSION_IS_RUNNING;
+    if (session->failed)
+        return SESSION_IS_FAILED;
+    if (session->state == SESSION_STARTING)
+        return SESSION_IS_STARTING;
+    return session->shed_rate ? SESSION_IS_SHED : SESSION_IS_WAITING;
 }
 
 int64_t session_watermark(struct session *session, int64_t polled) {

@@ -28,6 +28,15 @@ enum session_state {
     SESSION_STOPPING,
 };
 
+/* What operators are told of a session that is not retired. */
+enum session_condition {
+    SESSION_IS_RUNNING,
+    SESSION_IS_STARTING,
+    SESSION_IS_WAITING, /* for its turn */
+    SESSION_IS_SHED,
+    SESSION_IS_FAILED,
+};
+
 struct session_plan {
     enum session_kind kind;
     const char *name;
@@ -46,6 +55,7 @@ struct session {
     enum session_state state;
     bool wanted;  /* scratch, while a configuration is applied */
     bool retired; /* it will not start again */
+    bool failed;  /* the last EventPipe session did, and `reason` says how */
     int64_t start_at;
     int64_t stop_at;
     unsigned setbacks; /* in a row */
@@ -84,6 +94,8 @@ bool session_tick(struct session *session, int64_t time);
 
 /* The time up to which it has delivered its events. See apps_tick() for `polled`. */
 int64_t session_watermark(struct session *session, int64_t polled);
+
+enum session_condition session_condition(const struct session *session);
 
 /* Whether its events are for the file, rather than for names. */
 static inline bool session_records(const struct session *session) {

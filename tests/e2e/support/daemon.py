@@ -2,9 +2,11 @@
 
 import contextlib
 import signal
+import subprocess
 from pathlib import Path
 from typing import Any, Optional
 
+from .cli import nettrace, nettrace_json
 from .environment import built
 from .process import Args, Env, Process
 from .sandbox import Sandbox
@@ -30,6 +32,24 @@ class Daemon(Process):
         """Returns once each process's sessions are running, for the `count`th time."""
         for process in processes:
             self.wait_log(rf"recording .* \(pid {process.pid}\)", count)
+
+    def wait_ready(self) -> None:
+        self.wait_log("ready, and writing to")
+
+    def ask(self, *args: object, **options: Any) -> Any:
+        """Runs a command of nettrace against it, such as "ps", and returns the JSON."""
+        self.wait_ready()
+        return nettrace_json("--control", self.control, *args, **options)
+
+    def tell(self, *args: object, **options: Any) -> "subprocess.CompletedProcess[Any]":
+        """The same for people: returns the finished command."""
+        self.wait_ready()
+        return nettrace("--control", self.control, *args, **options)
+
+    def listed(self, process: Process) -> dict[str, Any]:
+        """Its entry in `nettrace ps`, or an empty one."""
+        entries = self.ask("ps")["processes"]
+        return next((entry for entry in entries if entry["pid"] == process.pid), {})
 
     def files(self) -> list[Path]:
         """The finished files, oldest first."""

@@ -1,0 +1,56 @@
+#include "cli/remote.h"
+
+enum {
+    OPTION_ADDED = CLI_REMOTE_FIRST_FREE,
+    OPTION_ALL,
+};
+
+static const char *outcome(const json_t *process) {
+    if (!json_array_size(json_object_get(process, "stopped")))
+        return "there was nothing to stop";
+    if (json_is_true(json_object_get(process, "attached")))
+        return "stopped what 'attach' added; the rest is still recorded";
+    return "not recorded any more, until 'nettrace attach'";
+}
+
+static void show(nt_buf *out, const json_t *answer) {
+    const json_t *process;
+    size_t i;
+
+    json_array_foreach (json_object_get(answer, "processes"), i, process)
+        cli_remote_line(out, "%s (pid %llu): %s", cli_remote_text(process, "name"),
+                        cli_remote_count(process, "pid"), outcome(process));
+}
+
+static int run(const cli_globals *globals, int argc, char **argv) {
+    static const struct option options[] = {
+        CLI_REMOTE_OPTIONS,
+        {"added", no_argument, NULL, OPTION_ADDED},
+        {"all", no_argument, NULL, OPTION_ALL},
+        {0},
+    };
+    NT_CLEANUP(cli_remote_deinit) cli_remote remote = cli_remote_make(globals, argv[0]);
+
+    for (int option; (option = cli_remote_option(&remote, argc, argv, options)) != -1;) {
+        if (option != OPTION_ADDED && option != OPTION_ALL)
+            return CLI_USAGE;
+        cli_remote_set(&remote, "scope", json_string(option == OPTION_ALL ? "all" : "added"));
+    }
+
+    int status = cli_remote_set_process(&remote, argc, argv);
+    return status == CLI_DONE ? cli_remote_run(&remote, show) : status;
+}
+
+const cli_command cli_detach = {
+    .name = "detach",
+    .summary = "Undo attach, or stop recording a process",
+    .help = "Usage: nettrace detach PID|NAME [--added | --all] [--json]\n"
+            "Stop what 'nettrace attach' added to a process. If it added nothing, stop recording\n"
+            "the process altogether, until 'nettrace attach' or a restart of the daemon.\n\n"
+            "  --added  stop only what attach added, even if that is nothing\n"
+            "  --all    stop everything\n"
+            "  --json   print one JSON object\n\n"
+            "Example:\n"
+            "  nettrace detach Checkout\n",
+    .run = run,
+};

@@ -1,0 +1,68 @@
+/* Asking the daemon over its control socket. docs/control.md describes what is said. */
+#pragma once
+
+#include <jansson.h>
+
+#include "cli/cli.h"
+
+/* The options that every such command takes. --control may also come after the command's name. */
+enum {
+    CLI_REMOTE_JSON = 0x100,
+    CLI_REMOTE_CONTROL,
+    CLI_REMOTE_FIRST_FREE,
+};
+#define CLI_REMOTE_OPTIONS                                                                         \
+    {"json", no_argument, NULL, CLI_REMOTE_JSON}, {                                                \
+        "control", required_argument, NULL, CLI_REMOTE_CONTROL                                     \
+    }
+
+typedef struct cli_remote {
+    const char *command;
+    const char *socket; /* NULL for the configured one */
+    bool json;
+    int patience; /* seconds, on top of the usual */
+    json_t *request;
+    bool incomplete; /* a key could not be added */
+    json_t *answer;
+    nt_error error;
+} cli_remote;
+
+/* Writes an answer for people into `out`. */
+typedef void cli_remote_show_fn(nt_buf *out, const json_t *answer);
+
+cli_remote cli_remote_make(const cli_globals *globals, const char *command);
+void cli_remote_deinit(cli_remote *remote);
+
+/* cli_option(), which returns only the command's own options. NULL if it has none. */
+int cli_remote_option(cli_remote *remote, int argc, char **argv, const struct option *options);
+
+/* For a command that takes no argument and no option of its own. Returns the exit status. */
+int cli_remote_run_plain(const cli_globals *globals, int argc, char **argv,
+                         cli_remote_show_fn *show);
+
+/* Takes over `value`. */
+void cli_remote_set(cli_remote *remote, const char *key, json_t *value);
+
+/* These check what was typed, and return an exit status. */
+int cli_remote_set_duration(cli_remote *remote, const char *key, const char *text);
+int cli_remote_set_process(cli_remote *remote, int argc, char **argv);
+
+/*
+ * Fills in `answer`, which may be a refusal, or else `error`. -ECONNREFUSED means that no daemon
+ * is there.
+ */
+int cli_remote_ask(cli_remote *remote);
+
+/* Prints the answer, and returns the exit status. */
+int cli_remote_show(cli_remote *remote, cli_remote_show_fn *show);
+
+/* Both of those. */
+int cli_remote_run(cli_remote *remote, cli_remote_show_fn *show);
+
+/* Members of an answer. One that is missing or null is "" or zero. */
+const char *cli_remote_text(const json_t *object, const char *key);
+unsigned long long cli_remote_count(const json_t *object, const char *key);
+int64_t cli_remote_seconds(const json_t *object, const char *key);
+
+/* Appends a line, with control characters escaped. */
+void cli_remote_line(nt_buf *out, const char *format, ...) NT_PRINTF(2, 3);

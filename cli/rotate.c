@@ -1,0 +1,21 @@
+#include "cli/remote.h"
+
+static void show(nt_buf *out, const json_t *answer) {
+    if (*cli_remote_text(answer, "file"))
+        cli_remote_line(out, "%s", cli_remote_text(answer, "file"));
+}
+
+static int run(const cli_globals *globals, int argc, char **argv) {
+    return cli_remote_run_plain(globals, argc, argv, show);
+}
+
+const cli_command cli_rotate = {
+    .name = "rotate",
+    .summary = "Finish the open file",
+    .help = "Usage: nettrace rotate [--json]\n"
+            "Have the daemon finish its open file, and return once everything up to now is in\n"
+            "finished files on disk. No session is restarted.\n\n"
+            "Example:\n"
+            "  nettrace rotate && nettrace report gc --since 5m\n",
+    .run = run,
+};

@@ -1,0 +1,90 @@
+/*
+ * One request, and what its command sees of it. A command's functions return zero once the answer
+ * is filled in, REQUEST_WAIT to be called again shortly, or a negative errno with `error` filled
+ * in. Nothing points to a request, so its client may leave at any time.
+ */
+#pragma once
+
+#include <jansson.h>
+
+#include "daemon/control/control.h"
+#include "lib/base/buf.h"
+
+#define REQUEST_PROTOCOL_VERSION 1
+#define REQUEST_WAIT 1
+
+struct request {
+    struct control *control;
+    struct daemon *daemon;
+    const struct command *command; /* NULL unless it is under way */
+    uid_t uid;
+    int64_t began;
+    json_t *body;
+    json_t *answer;
+    bool incomplete; /* memory ran out for some part of the answer */
+    nt_error error;
+
+    /* For a command that waits. */
+    int (*step)(struct request *request); /* what is called next */
+    int64_t deadline;
+    uint64_t ticket;
+    json_t *notes;
+};
+
+struct command {
+    const char *name;
+    const char *const *keys; /* that it takes besides the common ones; ends with NULL */
+    int (*run)(struct request *request);
+};
+
+extern const struct command command_attach;
+extern const struct command command_detach;
+extern const struct command command_ps;
+extern const struct command command_reload;
+extern const struct command command_rotate;
+extern const struct command command_status;
+
+/* Each appends the answer's line to `out` once there is one, and then leaves `request` idle. */
+void request_begin(struct request *request, struct control *control, uid_t uid, nt_span line,
+                   nt_buf *out);
+void request_resume(struct request *request, nt_buf *out);
+void request_abandon(struct request *request, nt_buf *out);
+
+void request_deinit(struct request *request);
+
+/* The answer to something that never became a request. */
+void request_put_error(nt_buf *out, int code, const nt_error *error);
+
+/* Each leaves `*value` alone if the key is absent or null. */
+int request_text(struct request *request, const char *key, const char **value);
+int request_flag(struct request *request, const char *key, bool *value);
+int request_pid(struct request *request, uint64_t *value);
+int request_duration(struct request *request, const char *key, int64_t *value);
+
+/* These take over `value`, also if it or the container is NULL. */
+void request_set(struct request *request, json_t *object, const char *key, json_t *value);
+void request_append(struct request *request, json_t *array, json_t *value);
+
+/* Adds an empty array, which the caller only borrows. */
+json_t *request_set_array(struct request *request, json_t *object, const char *key);
+
+static inline int request_then(struct request *request, int (*step)(struct request *)) {
+    request->step = step;
+    return step(request);
+}
+
+/* Logs a change, with who asked for it. */
+void request_log(const struct request *request, const char *format, ...) NT_PRINTF(2, 3);
+
+/* Text of any origin as a JSON string, or null for NULL. */
+json_t *request_json_text(const char *text);
+
+static inline json_t *request_json_count(uint64_t count) {
+    return json_integer((json_int_t)count);
+}
+
+/* To the millisecond. */
+json_t *request_json_seconds(int64_t duration);
+
+/* RFC 3339, or null for zero. */
+json_t *request_json_time(int64_t utc);
