@@ -30,6 +30,7 @@ include cli/local.mk
 
 include tests/unit/local.mk
 include bench/local.mk
+include tests/fuzz/local.mk
 include scripts/local.mk
 include tests/e2e/local.mk
 include tests/fake-runtime/local.mk

@@ -9,6 +9,7 @@ EXTRA_DIST += \
 	scripts/common.sh \
 	scripts/demo \
 	scripts/deps \
+	scripts/fuzz \
 	scripts/install-deps \
 	scripts/lint \
 	scripts/test

@@ -1,0 +1,55 @@
+/* A v6 metadata row with its size, then a payload: all that reads a payload must survive it. */
+#include "lib/decode/layout.h"
+#include "lib/decode/render.h"
+#include "lib/merge/story.h"
+#include "lib/nettrace/metadata-codec.h"
+#include "lib/runtime/symbols.h"
+#include "tests/fuzz/fuzz.h"
+
+static void require_no_controls(const nt_buf *text) {
+    REQUIRE(!text->failed);
+    for (size_t i = 0; i < text->size; i++)
+        REQUIRE(text->data[i] >= ' ' && text->data[i] != 0x7f);
+}
+
+static void render(const nt_metadata *metadata, nt_span payload) {
+    NT_CLEANUP(nt_buf_deinit) nt_buf out = {0};
+    nt_fields fields = nt_layout_of(metadata).fields;
+
+    nt_render_text(&out, fields, payload);
+    require_no_controls(&out);
+    nt_buf_clear(&out);
+    nt_render_json(&out, fields, payload);
+    require_no_controls(&out);
+    fuzz_require_json(nt_buf_span(&out));
+}
+
+static void interpret(const nt_metadata *metadata, nt_span payload) {
+    NT_CLEANUP(nt_name_pool_deinit) nt_name_pool pool = {0};
+    NT_CLEANUP(nt_symbols_clear) nt_symbols symbols;
+    NT_CLEANUP(nt_buf_deinit) nt_buf out = {0};
+    nt_story story;
+
+    nt_symbols_init(&symbols, &pool);
+    REQUIRE(nt_symbols_apply(&symbols, metadata, payload) == 0);
+    REQUIRE(nt_story_read(metadata, payload, &out, &story) >= 0);
+    nt_exception_event_redact(&out, payload);
+    nt_buf_clear(&out);
+    if (nt_layout_widen(metadata, payload, &out) > 0)
+        render(metadata, nt_buf_span(&out));
+}
+
+FUZZ(payload) {
+    nt_cursor cursor = nt_cursor_over(input.data, input.size);
+    nt_cursor row = nt_cursor_child(&cursor, nt_cursor_u16(&cursor));
+    nt_span payload = nt_cursor_take(&cursor, nt_cursor_left(&cursor));
+    nt_metadata *metadata;
+    uint32_t id;
+
+    if (nt_metadata_read_v6(row, &id, &metadata) < 0)
+        return;
+    nt_metadata_settle(metadata, payload);
+    render(metadata, payload);
+    interpret(metadata, payload);
+    nt_metadata_unref(metadata);
+}
