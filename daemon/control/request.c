@@ -120,7 +120,7 @@ static int find_command(struct request *request) {
     return fail_unknown(request, -EPROTONOSUPPORT, "command", guess);
 }
 
-static int parse(struct request *request, nt_span line) {
+int request_parse(struct request *request, nt_span line) {
     json_error_t problem;
 
     request->body = json_loadb((const char *)line.data, line.size,
@@ -158,7 +158,7 @@ void request_begin(struct request *request, struct control *control, uid_t uid, 
         .answer = json_object(),
     };
 
-    int r = parse(request, line);
+    int r = request_parse(request, line);
     conclude(request, r < 0 ? r : request_then(request, request->command->run), out);
 }
 

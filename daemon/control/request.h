@@ -50,6 +50,9 @@ void request_begin(struct request *request, struct control *control, uid_t uid, 
 void request_resume(struct request *request, nt_buf *out);
 void request_abandon(struct request *request, nt_buf *out);
 
+/* The first step of request_begin(), which needs no daemon: fills in `body` and `command`. */
+int request_parse(struct request *request, nt_span line);
+
 void request_deinit(struct request *request);
 
 /* The answer to something that never became a request. */

@@ -1,6 +1,7 @@
 FUZZ_FILES = \
 	tests/fuzz/fuzz-conf.c \
 	tests/fuzz/fuzz-connector.c \
+	tests/fuzz/fuzz-control.c \
 	tests/fuzz/fuzz-export.c \
 	tests/fuzz/fuzz-ipc.c \
 	tests/fuzz/fuzz-nettrace.c \
