@@ -34,14 +34,14 @@ def test_repair_gives_microsofts_reader_the_events_before_the_tear(sandbox, each
         assert kept and kept == each_reader.events(original)[: len(kept)]
 
 
-def test_a_repaired_file_of_ours_keeps_its_names(sandbox, reader):
+def test_a_repaired_file_of_ours_keeps_the_names_written_ahead(sandbox, reader):
     torn, repaired = sandbox / "torn", sandbox / "repaired.nettrace"
     whole = OURS.read_bytes()
     torn.write_bytes(whole[: len(whole) * 9 // 10])
     nettrace("repair", torn, "-o", repaired)
 
     before, after = (reader.events(path, stacks=True) for path in (OURS, repaired))
-    assert any("Throw" in frame for event in after for frame in event.get("stack", []))
+    assert any("Shapes.Run" in frame for event in after for frame in event.get("stack", []))
     assert after == before[: len(after)]
 
 
