@@ -58,6 +58,7 @@ static void stop(struct daemon *daemon, int status) {
     if (daemon->phase > DAEMON_RUNNING)
         return;
     daemon->phase = DAEMON_DETACHING;
+    notifier_stopping();
     apps_stop(&daemon->apps);
     uv_timer_start(&daemon->tick, on_tick, 0, STOPPING_TICK_MS);
 }
@@ -69,7 +70,7 @@ int daemon_rotate(struct daemon *daemon, spool_finished_fn *done, void *context)
     return recorder_cut(&daemon->recorder, now(), done, context);
 }
 
-int daemon_reload(struct daemon *daemon, nt_error *error) {
+static int reload(struct daemon *daemon, nt_error *error) {
     conf *config;
     int r = options_load(daemon->options, &config, error);
 
@@ -89,6 +90,18 @@ int daemon_reload(struct daemon *daemon, nt_error *error) {
     return 0;
 }
 
+int daemon_reload(struct daemon *daemon, nt_error *error) {
+    bool running = daemon->phase == DAEMON_RUNNING;
+
+    if (running)
+        notifier_reloading();
+
+    int r = reload(daemon, error);
+    if (running)
+        notifier_ready(&daemon->notifier);
+    return r;
+}
+
 static void on_signal(uv_signal_t *handle, int number) {
     struct daemon *daemon = handle->data;
     nt_error error;
@@ -106,6 +119,7 @@ static void on_message(struct link *link, const struct message *message) {
 
     if (message->type == MESSAGE_READY && daemon->phase == DAEMON_STARTING) {
         daemon->phase = DAEMON_RUNNING;
+        notifier_ready(&daemon->notifier);
         log_info("ready, and writing to %s", daemon->config->output->directory);
     }
     apps_handle(&daemon->apps, message);
@@ -123,6 +137,7 @@ static void on_broken(struct link *link) {
 
 static void open_handles(struct daemon *daemon) {
     uv_timer_init(&daemon->loop, &daemon->tick);
+    notifier_init(&daemon->notifier, &daemon->loop, &daemon->apps);
     uv_prepare_init(&daemon->loop, &daemon->prepare);
     uv_prepare_start(&daemon->prepare, on_prepare);
     for (size_t i = 0; i < DAEMON_SIGNALS; i++) {
@@ -135,6 +150,7 @@ static void open_handles(struct daemon *daemon) {
 static void close_handles(struct daemon *daemon) {
     uv_close((uv_handle_t *)&daemon->tick, NULL);
     uv_close((uv_handle_t *)&daemon->prepare, NULL);
+    notifier_close(&daemon->notifier);
     for (size_t i = 0; i < DAEMON_SIGNALS; i++)
         uv_close((uv_handle_t *)&daemon->signals[i], NULL);
 }

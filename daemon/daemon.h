@@ -7,6 +7,7 @@
 
 #include "conf/reload.h"
 #include "daemon/control/control.h"
+#include "daemon/notifier.h"
 #include "daemon/options.h"
 #include "daemon/process/apps.h"
 
@@ -37,6 +38,7 @@ struct daemon {
     struct apps apps;
     int inherited_socket; /* until the control socket takes it over */
     struct control control;
+    struct notifier notifier;
 };
 
 /* Takes over `config`. Returns the exit status, in the connector too. */

@@ -6,8 +6,11 @@ nettraced_SOURCES = daemon/main.c
 nettraced_LDADD = $(DAEMON_LIBS)
 
 libdaemon_a_SOURCES = \
+	daemon/base/allowance.h \
 	daemon/base/host.c \
 	daemon/base/host.h \
+	daemon/base/journal.c \
+	daemon/base/journal.h \
 	daemon/base/listener.c \
 	daemon/base/listener.h \
 	daemon/base/log.c \
@@ -57,6 +60,8 @@ libdaemon_a_SOURCES = \
 	daemon/daemon.h \
 	daemon/metrics/figures.c \
 	daemon/metrics/figures.h \
+	daemon/notifier.c \
+	daemon/notifier.h \
 	daemon/options.c \
 	daemon/options.h \
 	daemon/process/app.c \

@@ -1,6 +1,8 @@
 /*
  * The daemon's messages. Text from traced processes may be passed as it is: control characters are
- * escaped here. Safe to call from any thread and from both processes.
+ * escaped here. They go to the journal with fields if stderr does, are limited in rate, and never
+ * block; those left out are counted in the next. Safe to call from any thread and from both
+ * processes.
  */
 #pragma once
 

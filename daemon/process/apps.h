@@ -25,6 +25,7 @@ struct apps {
     nt_map by_number;
     nt_map sessions_by_uid; /* counts of those that are not waiting */
     size_t attached;
+    uint64_t attached_ever;
     size_t sessions;
     uint64_t hidden; /* processes whose pid we cannot see, so far */
 

@@ -102,6 +102,7 @@ int attachment_begin(struct app *app, const conf_providers *providers, nt_error 
     }
     app->process = process;
     app->apps->attached++;
+    app->apps->attached_ever++;
     app->refresh = (struct refresh){.needed = true};
     app->usage_at = 0;
     tell_attach(app, providers);

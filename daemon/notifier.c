@@ -1,0 +1,68 @@
+#include "daemon/notifier.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <systemd/sd-daemon.h>
+
+#include "daemon/base/now.h"
+#include "lib/base/units.h"
+
+#define STATUS_MS 1000
+#define PULSES_PER_DEADLINE 3
+
+static void send_status(struct notifier *notifier) {
+    const struct apps *apps = notifier->apps;
+    const struct spool *spool = &apps->recorder->spool;
+    char size[NT_UNITS_TEXT_SIZE];
+    char text[sizeof(notifier->sent)];
+
+    snprintf(text, sizeof(text),
+             "STATUS=%s %zu process%s: %" PRIu64 " events, %" PRIu64 " lost, %s\n"
+             "X_ATTACHED=%zu\nX_ATTACHED_EVER=%" PRIu64,
+             spool->failing ? "CANNOT WRITE for" : "Recording", apps->attached,
+             apps->attached == 1 ? "" : "es", spool->counts.events,
+             spool->counts.lost + spool->counts.discarded,
+             nt_format_size(spool->counts.bytes, size), apps->attached, apps->attached_ever);
+    if (strcmp(text, notifier->sent) != 0)
+        sd_notify(0, text);
+    memcpy(notifier->sent, text, sizeof(text));
+}
+
+static void on_timer(uv_timer_t *timer) {
+    struct notifier *notifier = NT_CONTAINER_OF(timer, struct notifier, timer);
+
+    if (notifier->watched)
+        sd_notify(0, "WATCHDOG=1");
+    send_status(notifier);
+}
+
+void notifier_init(struct notifier *notifier, uv_loop_t *loop, const struct apps *apps) {
+    *notifier = (struct notifier){.apps = apps};
+    uv_timer_init(loop, &notifier->timer);
+}
+
+void notifier_close(struct notifier *notifier) {
+    uv_close((uv_handle_t *)&notifier->timer, NULL);
+}
+
+void notifier_ready(struct notifier *notifier) {
+    uint64_t deadline_us = 0;
+    uint64_t interval_ms = STATUS_MS;
+
+    if (!getenv("NOTIFY_SOCKET"))
+        return;
+    notifier->watched = sd_watchdog_enabled(0, &deadline_us) > 0;
+    if (notifier->watched)
+        interval_ms = NT_MIN(interval_ms, deadline_us / 1000 / PULSES_PER_DEADLINE + 1);
+    send_status(notifier);
+    sd_notify(0, "READY=1");
+    uv_timer_start(&notifier->timer, on_timer, interval_ms, interval_ms);
+}
+
+void notifier_reloading(void) {
+    sd_notifyf(0, "RELOADING=1\nMONOTONIC_USEC=%" PRId64, now() / NT_MICROSECOND);
+}
+
+void notifier_stopping(void) {
+    sd_notify(0, "STOPPING=1");
+}
