@@ -32,6 +32,7 @@ extern const cli_command cli_attach;
 extern const cli_command cli_detach;
 extern const cli_command cli_info;
 extern const cli_command cli_merge;
+extern const cli_command cli_record;
 extern const cli_command cli_print_events;
 extern const cli_command cli_ps;
 extern const cli_command cli_reload;

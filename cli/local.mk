@@ -10,9 +10,13 @@ nettrace_SOURCES = \
 	cli/convert-folder.c \
 	cli/convert-folder.h \
 	cli/convert.c \
+	cli/follow.c \
+	cli/follow.h \
 	cli/info.c \
 	cli/inputs.c \
 	cli/inputs.h \
+	cli/launch.c \
+	cli/launch.h \
 	cli/lines.c \
 	cli/lines.h \
 	cli/main.c \
@@ -22,6 +26,8 @@ nettrace_SOURCES = \
 	cli/print.c \
 	cli/printer.c \
 	cli/printer.h \
+	cli/private-daemon.c \
+	cli/private-daemon.h \
 	cli/progress.c \
 	cli/progress.h \
 	cli/ps.c \
@@ -29,12 +35,14 @@ nettrace_SOURCES = \
 	cli/remote.c \
 	cli/remote.h \
 	cli/rotate.c \
+	cli/record.c \
+	cli/repair.c \
 	cli/selection.c \
 	cli/selection.h \
 	cli/repair.c \
 	cli/report.c \
 	cli/ship.c \
 	cli/status.c \
+	cli/verify.c \
 	cli/when.c \
-	cli/when.h \
-	cli/verify.c
+	cli/when.h

@@ -5,6 +5,7 @@
 #include "conf/words.h"
 
 /* In the order of --help. */
+/* clang-format off */
 static const cli_command *const commands[] = {
     /* Steering the daemon. */
     &cli_ps,
@@ -14,6 +15,7 @@ static const cli_command *const commands[] = {
     &cli_rotate,
     &cli_reload,
     /* Reading traces, and passing them on. */
+    &cli_record,
     &cli_info,
     &cli_print_events,
     &cli_report,
@@ -23,6 +25,7 @@ static const cli_command *const commands[] = {
     &cli_repair,
     &cli_ship,
 };
+/* clang-format on */
 
 static int print_help(void) {
     printf("Usage: nettrace [--control SOCKET] COMMAND [OPTION...]\n"

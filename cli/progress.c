@@ -19,7 +19,7 @@ static struct {
     int64_t due;
 } line;
 
-static int64_t now(void) {
+int64_t cli_monotonic(void) {
     struct timespec time;
 
     clock_gettime(CLOCK_MONOTONIC, &time);
@@ -50,9 +50,9 @@ static void advance(void *context NT_UNUSED, uint64_t bytes) {
     char total[NT_UNITS_TEXT_SIZE];
 
     line.done += bytes;
-    if (now() < line.due)
+    if (cli_monotonic() < line.due)
         return;
-    line.due = now() + INTERVAL;
+    line.due = cli_monotonic() + INTERVAL;
     nt_format_size(line.done, done);
     if (line.done <= line.total && line.total)
         cli_progress_show("Read %s of %s (%u%%)", done, nt_format_size(line.total, total),
@@ -67,7 +67,7 @@ nt_progress cli_progress_reading(const nt_paths *paths) {
     if (!isatty(STDERR_FILENO))
         return (nt_progress){0};
     line.done = line.total = 0;
-    line.due = now() + FIRST_DELAY;
+    line.due = cli_monotonic() + FIRST_DELAY;
     for (size_t i = 0; i < paths->count; i++)
         if (stat(paths->items[i], &status) == 0)
             line.total += (uint64_t)status.st_size;

@@ -1,0 +1,297 @@
+#include <poll.h>
+#include <signal.h>
+#include <sys/signalfd.h>
+#include <unistd.h>
+
+#include "cli/launch.h"
+#include "cli/output.h"
+#include "cli/progress.h"
+#include "lib/base/clock.h"
+#include "lib/base/text.h"
+#include "lib/base/units.h"
+
+#define POLL_MS 100
+
+/* How long a process that was asked for by pid or name gets to appear and answer. */
+#define FIND_TIMEOUT (5 * NT_SECOND)
+
+struct request {
+    const char *output;
+    const char *pid, *name;
+    bool all;
+    char **command;
+    int64_t duration; /* zero for none */
+    conf_list flags;  /* for the daemon */
+    bool out_of_memory;
+};
+
+struct recording {
+    const struct request *request;
+    private_daemon daemon;
+    launch child;
+    int signal_fd;
+    bool interrupted;
+};
+
+static void add_flag(struct request *request, const char *flag, const char *value) {
+    NT_CLEANUP(nt_buf_deinit) nt_buf text = {0};
+
+    nt_buf_printf(&text, "--%s%s%s", flag, value ? "=" : "", value ? value : "");
+    request->out_of_memory |= conf_list_add(&request->flags, nt_buf_text(&text)) < 0 || text.failed;
+}
+
+static void add_scope(struct request *request, const private_daemon *daemon) {
+    /* Naming a process is asking for it, whatever its runtime. */
+    if (!request->all)
+        add_flag(request, "old-runtimes", NULL);
+    if (request->pid)
+        add_flag(request, "pid", request->pid);
+    if (request->name) {
+        add_flag(request, "set=target wanted.name", request->name);
+        add_flag(request, "set=target others.user", "*");
+        add_flag(request, "set=target others.record", "no");
+    }
+    if (request->command) {
+        add_flag(request, "socket-dir", daemon->nowhere);
+        add_flag(request, "diagnostic-port", daemon->port);
+    }
+}
+
+static void take_signal(struct recording *recording) {
+    struct signalfd_siginfo info;
+
+    if (read(recording->signal_fd, &info, sizeof(info)) != sizeof(info))
+        return;
+    /* A key pressed at the terminal has reached the command too. Its end is ours. */
+    if (recording->child.command <= 0)
+        recording->interrupted = true;
+    else if (info.ssi_code != SI_KERNEL && !recording->child.ended)
+        kill(recording->child.command, (int)info.ssi_signo);
+}
+
+static void wait_a_little(struct recording *recording) {
+    struct pollfd fds[] = {
+        {.fd = recording->signal_fd, .events = POLLIN},
+        {.fd = recording->child.news_fd, .events = POLLIN},
+        {.fd = recording->daemon.notify_fd, .events = POLLIN},
+    };
+
+    if (poll(fds, NT_COUNT(fds), POLL_MS) <= 0)
+        return;
+    if (fds[0].revents)
+        take_signal(recording);
+    if (fds[1].revents)
+        launch_wait(&recording->child);
+}
+
+static bool is_over(const struct recording *recording, int64_t elapsed) {
+    const struct request *request = recording->request;
+    const private_daemon *daemon = &recording->daemon;
+
+    if (recording->interrupted || (request->duration && elapsed >= request->duration))
+        return true;
+    if (request->command)
+        return recording->child.ended;
+    return !request->all && !daemon->attached && (daemon->attached_ever || elapsed > FIND_TIMEOUT);
+}
+
+static void watch(struct recording *recording) {
+    int64_t began = cli_monotonic();
+
+    while (private_daemon_listen(&recording->daemon) &&
+           !is_over(recording, cli_monotonic() - began)) {
+        long seconds = (long)((cli_monotonic() - began) / NT_SECOND);
+
+        /* A command has the terminal to itself. */
+        if (!recording->request->command)
+            cli_progress_show("%ld:%02ld  %s. Ctrl-C stops.", seconds / 60, seconds % 60,
+                              recording->daemon.status);
+        wait_a_little(recording);
+    }
+    cli_progress_erase();
+}
+
+static int explain_nothing(struct recording *recording) {
+    const struct request *request = recording->request;
+
+    private_daemon_relay(&recording->daemon, !request->name || recording->daemon.exit_status);
+    if (recording->daemon.exit_status)
+        return recording->daemon.exit_status;
+    if (request->pid)
+        return cli_fail("nothing was recorded of pid %s; 'nettrace doctor %s' tells why",
+                        request->pid, request->pid);
+    if (request->name)
+        return cli_fail("no .NET process named '%s' was found", request->name);
+    return cli_fail(request->all ? "no .NET process was found"
+                                 : "the command started no .NET process with diagnostics enabled");
+}
+
+/* Merging also puts late events in their true places, and joins files across a clock step. */
+static int deliver(struct recording *recording, const cli_globals *globals) {
+    NT_CLEANUP(nt_paths_deinit) nt_paths paths = {0};
+    private_daemon *daemon = &recording->daemon;
+    char *argv[] = {(char *)"merge", daemon->traces, (char *)"-o",
+                    (char *)recording->request->output, NULL};
+
+    if (access(daemon->traces, F_OK) < 0 || nt_paths_add(&paths, daemon->traces, NULL) < 0)
+        return explain_nothing(recording);
+    private_daemon_relay(daemon, daemon->exit_status != 0);
+    optind = 0;
+    if (cli_merge.run(globals, (int)NT_COUNT(argv) - 1, argv) != CLI_DONE)
+        return cli_fail("what was recorded is still in %s", daemon->traces);
+    for (size_t i = 0; i < paths.count; i++)
+        unlink(paths.items[i]);
+    rmdir(daemon->traces);
+    if (strcmp(recording->request->output, "-") != 0)
+        cli_warn("wrote %s", recording->request->output);
+    return daemon->exit_status ? CLI_FAILED : CLI_DONE;
+}
+
+static int begin(struct recording *recording, struct request *request, nt_error *error) {
+    private_daemon *daemon = &recording->daemon;
+    sigset_t signals;
+
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGINT);
+    sigaddset(&signals, SIGTERM);
+    sigaddset(&signals, SIGHUP);
+    sigprocmask(SIG_BLOCK, &signals, NULL);
+    recording->signal_fd = signalfd(-1, &signals, SFD_CLOEXEC);
+
+    int r = private_daemon_init(daemon, error);
+    if (r < 0)
+        return r;
+    add_scope(request, daemon);
+    r = request->out_of_memory ? nt_fail_memory(error)
+                               : private_daemon_start(daemon, &request->flags, error);
+    while (r == 0 && private_daemon_listen(daemon) && !daemon->ready && !recording->interrupted)
+        wait_a_little(recording);
+    if (r == 0 && daemon->ready && request->command && !recording->interrupted)
+        r = launch_start(&recording->child, daemon, request->command, error);
+    return r;
+}
+
+static int record(struct request *request, const cli_globals *globals) {
+    struct recording recording = {.request = request, .child = {.news_fd = -1, .recording_fd = -1}};
+    launch *child = &recording.child;
+    nt_error error;
+    int r = begin(&recording, request, &error);
+
+    if (r == 0 && recording.daemon.ready)
+        watch(&recording);
+    private_daemon_stop(&recording.daemon);
+
+    bool port_needed = child->command > 0 && (!child->ended || child->survivors);
+    if (port_needed)
+        launch_hand_over(child);
+
+    int status = r < 0 ? cli_fail("%s", error.message) : deliver(&recording, globals);
+    if (port_needed)
+        rmdir(recording.daemon.traces);
+    else
+        private_daemon_remove(&recording.daemon, false);
+    while (child->command > 0 && !child->ended)
+        wait_a_little(&recording);
+    private_daemon_deinit(&recording.daemon);
+    nt_file_close(&recording.signal_fd);
+    return child->command > 0 && child->status ? child->status : status;
+}
+
+static const struct option options[] = {
+    {"output", required_argument, NULL, 'o'},
+    {"pid", required_argument, NULL, 'p'},
+    {"name", required_argument, NULL, 'n'},
+    {"all", no_argument, NULL, 'a'},
+    {"duration", required_argument, NULL, 'd'},
+    /* These go to the daemon as they are. Each value is the row's index, past any character. */
+    {"profile", required_argument, NULL, 0x100 + 5},
+    {"providers", required_argument, NULL, 0x100 + 6},
+    {"buffer-size", required_argument, NULL, 0x100 + 7},
+    {"socket-dir", required_argument, NULL, 0x100 + 8},
+    {"force", no_argument, NULL, 0x100 + 9},
+    {"old-runtimes", no_argument, NULL, 0x100 + 10},
+    {0},
+};
+
+static int take_option(struct request *request, int option) {
+    nt_error error;
+    uint64_t pid;
+
+    if (option == 'o') {
+        request->output = optarg;
+    } else if (option == 'p') {
+        request->pid = optarg;
+        if (!nt_text_to_number(nt_span_of(optarg), &pid) || !pid || pid > INT_MAX)
+            return cli_usage("record", "'%s' is not a process id; -n takes a name", optarg);
+        if (kill((pid_t)pid, 0) < 0 && errno == ESRCH)
+            return cli_fail("there is no process with pid %s", optarg);
+    } else if (option == 'n') {
+        request->name = optarg;
+    } else if (option == 'a') {
+        request->all = true;
+    } else if (option == 'd') {
+        if (nt_parse_duration(optarg, &request->duration, &error) < 0)
+            return cli_usage("record", "--duration: %s", error.message);
+        if (!request->duration)
+            return cli_usage("record", "--duration must be more than zero");
+    } else if (option >= 0x100) {
+        add_flag(request, options[option - 0x100].name, optarg);
+    } else {
+        return CLI_USAGE;
+    }
+    return CLI_DONE;
+}
+
+static int parse(struct request *request, int argc, char **argv) {
+    NT_CLEANUP(cli_output_deinit) cli_output trial = {0};
+    int status = CLI_DONE;
+
+    for (int option; !status && (option = cli_option(argc, argv, "+o:p:n:", options)) != -1;)
+        status = take_option(request, option);
+    if (status)
+        return status;
+    request->command = optind < argc ? argv + optind : NULL;
+    if (!!request->pid + !!request->name + request->all + !!request->command != 1)
+        return cli_usage(argv[0],
+                         "say what to record: one of -p PID, -n NAME, --all and -- COMMAND");
+    if (!request->output)
+        return cli_usage(argv[0], "name the file to write with -o FILE");
+
+    /* A file that cannot be written is better found out before the recording than after. */
+    bool is_new = strcmp(request->output, "-") == 0 || access(request->output, F_OK) < 0;
+    return is_new ? cli_output_open(&trial, request->output, NULL, true) : CLI_DONE;
+}
+
+static int run(const cli_globals *globals, int argc, char **argv) {
+    struct request request = {0};
+    int status = parse(&request, argc, argv);
+
+    if (status == CLI_DONE)
+        status = record(&request, globals);
+    conf_list_deinit(&request.flags);
+    return status;
+}
+
+const cli_command cli_record = {
+    .name = "record",
+    .summary = "Record one trace, with no daemon running",
+    .help =
+        "Usage: nettrace record [OPTION...] -o FILE -p PID | -n NAME | --all | -- COMMAND...\n"
+        "Record until the processes end, the duration has passed, or Ctrl-C. A COMMAND and its\n"
+        ".NET children are recorded from their first instruction, and its exit status is ours.\n\n"
+        "  -o, --output FILE    the file to write\n"
+        "  -p, --pid PID        this process\n"
+        "  -n, --name NAME      the processes with this name, which may be a shell pattern\n"
+        "  --all                every .NET process, also those that start later\n"
+        "  --duration TIME      stop after this long, such as 30s\n"
+        "  --profile NAME,...   what to record (default: GC, locks, thread pool, exceptions)\n"
+        "  --providers SPEC     the same, in dotnet-trace's syntax\n"
+        "  --force              allow keywords that force a garbage collection\n"
+        "  --buffer-size SIZE   what a session may buffer in the application (64M)\n"
+        "  --socket-dir DIR     look for processes only in DIR\n"
+        "  --old-runtimes       with --all, also record .NET Core 3.1 and .NET 5\n\n"
+        "Examples:\n"
+        "  nettrace record -n Checkout --profile default,sampling --duration 30s -o slow.nettrace\n"
+        "  nettrace record -o startup.nettrace --profile jit -- dotnet Shop.dll\n",
+    .run = run,
+};
