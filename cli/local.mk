@@ -4,12 +4,10 @@ nettrace_SOURCES = \
 	cli/attach.c \
 	cli/cli.c \
 	cli/cli.h \
-	cli/detach.c \
-	cli/follow.c \
-	cli/follow.h \
 	cli/convert-folder.c \
 	cli/convert-folder.h \
 	cli/convert.c \
+	cli/detach.c \
 	cli/follow.c \
 	cli/follow.h \
 	cli/info.c \
@@ -31,16 +29,15 @@ nettrace_SOURCES = \
 	cli/progress.c \
 	cli/progress.h \
 	cli/ps.c \
+	cli/record.c \
 	cli/reload.c \
 	cli/remote.c \
 	cli/remote.h \
-	cli/rotate.c \
-	cli/record.c \
-	cli/repair.c \
-	cli/selection.c \
-	cli/selection.h \
 	cli/repair.c \
 	cli/report.c \
+	cli/rotate.c \
+	cli/selection.c \
+	cli/selection.h \
 	cli/ship.c \
 	cli/status.c \
 	cli/verify.c \

@@ -14,8 +14,9 @@ static const cli_command *const commands[] = {
     &cli_detach,
     &cli_rotate,
     &cli_reload,
-    /* Reading traces, and passing them on. */
+    /* Recording without it. */
     &cli_record,
+    /* Reading traces, and passing them on. */
     &cli_info,
     &cli_print_events,
     &cli_report,

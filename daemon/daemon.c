@@ -21,18 +21,23 @@ static void mask_signals(int how) {
     pthread_sigmask(how, &set, NULL);
 }
 
+static void on_kept(void *context) {
+    uv_stop(&((struct daemon *)context)->loop);
+}
+
 static void on_finished(void *context) {
     struct daemon *daemon = context;
 
     if (daemon->recorder.spool.failing)
         daemon->status = EXIT_FAILURE;
-    uv_stop(&daemon->loop);
+    keeper_finish(&daemon->keeper, on_kept, daemon);
 }
 
 static void on_tick(uv_timer_t *timer) {
     struct daemon *daemon = NT_CONTAINER_OF(timer, struct daemon, tick);
 
     recorder_advance(&daemon->recorder, apps_tick(&daemon->apps, daemon->polled));
+    triggers_act(&daemon->watch.triggers, &daemon->apps, &daemon->keeper);
     if (!apps_empty(&daemon->apps))
         return;
     if (daemon->phase == DAEMON_DETACHING) {
@@ -83,9 +88,12 @@ static int reload(struct daemon *daemon, nt_error *error) {
         log_warning("the change to %s needs a restart", daemon->needs_restart.keys[i]);
     recorder_configure(&daemon->recorder, config);
     apps_configure(&daemon->apps, config);
+    if (watch_configure(&daemon->watch, config) < 0)
+        log_error("out of memory for the triggers and forwards, which are off");
     conf_free(daemon->config);
     daemon->config = config;
     control_configure(&daemon->control);
+    keeper_poke(&daemon->keeper);
     log_info("the configuration was reloaded");
     return 0;
 }
@@ -167,7 +175,10 @@ static int start(struct daemon *daemon, nt_error *error) {
         r = recorder_init(&daemon->recorder, &daemon->loop, daemon->config, error);
     if (r < 0)
         return r;
+    keeper_init(&daemon->keeper, &daemon->loop, &daemon->recorder);
     r = apps_init(&daemon->apps, &daemon->loop, daemon->config, &daemon->link, &daemon->recorder);
+    if (r == 0)
+        r = watch_init(&daemon->watch, &daemon->recorder, daemon->config);
     if (r == 0)
         r = link_open(&daemon->link, &daemon->loop, on_message, on_broken);
     if (r < 0)
@@ -192,6 +203,8 @@ static int run_main(struct daemon *daemon, nt_error *error) {
     control_close(&daemon->control);
     apps_deinit(&daemon->apps);
     link_close(&daemon->link);
+    watch_deinit(&daemon->watch);
+    keeper_deinit(&daemon->keeper);
     recorder_deinit(&daemon->recorder);
     close_handles(daemon);
     uv_run(&daemon->loop, UV_RUN_DEFAULT);

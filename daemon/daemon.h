@@ -2,6 +2,8 @@
  * The main process: it owns the parts, drives them from one tick, and takes them down in order.
  *
  *     link ──> apps ──> recorder (merger, spool) ──> disk thread
+ *               ^          │                            │
+ *               └──────── watch (triggers) ─────────> keeper (pins, retention)
  */
 #pragma once
 
@@ -10,6 +12,7 @@
 #include "daemon/notifier.h"
 #include "daemon/options.h"
 #include "daemon/process/apps.h"
+#include "daemon/watch/watch.h"
 
 enum daemon_phase {
     DAEMON_STARTING,
@@ -35,9 +38,11 @@ struct daemon {
 
     struct link link;
     struct recorder recorder;
+    struct keeper keeper;
     struct apps apps;
     int inherited_socket; /* until the control socket takes it over */
     struct control control;
+    struct watch watch;
     struct notifier notifier;
 };
 

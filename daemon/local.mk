@@ -77,11 +77,27 @@ libdaemon_a_SOURCES = \
 	daemon/process/session.h \
 	daemon/process/stream.c \
 	daemon/process/stream.h \
+	daemon/spool/chores.c \
+	daemon/spool/chores.h \
 	daemon/spool/disk.c \
 	daemon/spool/disk.h \
 	daemon/spool/folder.c \
 	daemon/spool/folder.h \
+	daemon/spool/keeper.c \
+	daemon/spool/keeper.h \
 	daemon/spool/recorder.c \
 	daemon/spool/recorder.h \
+	daemon/spool/recovery.c \
+	daemon/spool/recovery.h \
+	daemon/spool/retention.c \
+	daemon/spool/retention.h \
 	daemon/spool/spool.c \
-	daemon/spool/spool.h
+	daemon/spool/spool.h \
+	daemon/watch/forwards.c \
+	daemon/watch/forwards.h \
+	daemon/watch/occurrence.c \
+	daemon/watch/occurrence.h \
+	daemon/watch/triggers.c \
+	daemon/watch/triggers.h \
+	daemon/watch/watch.c \
+	daemon/watch/watch.h

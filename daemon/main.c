@@ -17,6 +17,8 @@ static void prepare_process(void) {
         files.rlim_cur = files.rlim_max;
         setrlimit(RLIMIT_NOFILE, &files);
     }
+    /* One thread for the spool's chores, and one for what must not wait behind them. */
+    setenv("UV_THREADPOOL_SIZE", "2", 0);
     umask(FILE_MASK);
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);

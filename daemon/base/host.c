@@ -7,12 +7,12 @@
 
 #include "lib/nettrace/format.h"
 #include "lib/store/file.h"
-#include "lib/store/names.h"
 
 static struct {
     char boot_id[NT_BOOT_ID_SIZE];
     char machine_id[NT_MACHINE_ID_SIZE];
     char processors[24];
+    struct utsname system;
 } host = {.boot_id = "00000000-0000-0000-0000-000000000000"};
 
 void host_init(void) {
@@ -22,6 +22,7 @@ void host_init(void) {
 
     if (fd >= 0 && nt_file_read(fd, text, sizeof(text)) == sizeof(text))
         memcpy(host.boot_id, text, sizeof(text));
+    uname(&host.system);
     nt_machine_id_read(host.machine_id);
     snprintf(host.processors, sizeof(host.processors), "%ld", sysconf(_SC_NPROCESSORS_CONF));
 }
@@ -42,17 +43,19 @@ static int add_label(nt_header *header, const conf_label *label) {
                       : nt_header_set(header, nt_buf_span(&key), nt_span_of(label->value));
 }
 
+static const char *host_name(const conf *config) {
+    return config->output->host_name ? config->output->host_name : host.system.nodename;
+}
+
+nt_stem host_stem(const conf *config, int64_t utc, uint64_t sequence) {
+    return nt_stem_make(host_name(config), utc, sequence);
+}
+
 int host_describe(nt_header *header, const conf *config) {
-    struct utsname system = {.nodename = "localhost"};
     int r = 0;
-
-    uname(&system);
-
     const char *const pairs[][2] = {
-        {NT_KEY_HOST, config->output->host_name ? config->output->host_name : system.nodename},
-        {NT_KEY_BOOT_ID, host.boot_id},
-        {NT_KEY_MACHINE_ID, host.machine_id},
-        {NT_KEY_VERSION, PACKAGE_VERSION},
+        {NT_KEY_HOST, host_name(config)},     {NT_KEY_BOOT_ID, host.boot_id},
+        {NT_KEY_MACHINE_ID, host.machine_id}, {NT_KEY_VERSION, PACKAGE_VERSION},
         {NT_KEY_PROCESSORS, host.processors},
     };
     header->version = NT_V6_MAJOR;

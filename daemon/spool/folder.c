@@ -1,11 +1,13 @@
 #include "daemon/spool/folder.h"
 
 #include <fcntl.h>
+#include <inttypes.h>
 #include <stdio.h>
 #include <sys/file.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "daemon/spool/recovery.h"
 #include "lib/nettrace/format.h"
 #include "lib/store/file.h"
 
@@ -53,6 +55,41 @@ void folder_close(struct folder *folder) {
     folder->path = NULL;
 }
 
+int folder_keep_sequence(int fd, uint64_t sequence) {
+    char text[24];
+
+    snprintf(text, sizeof(text), "%" PRIu64 "\n", sequence);
+    return nt_file_replace(fd, FOLDER_SEQUENCE_FILE, nt_span_of(text));
+}
+
+static uint64_t kept_sequence(const struct folder *folder) {
+    NT_CLEANUP(nt_file_close) int fd = nt_file_open(folder->fd, FOLDER_SEQUENCE_FILE, O_NOFOLLOW);
+    char text[24] = {0};
+
+    if (fd >= 0)
+        nt_file_read(fd, text, sizeof(text) - 1);
+    return strtoull(text, NULL, 10);
+}
+
+static void take_over(struct folder *folder, const nt_spool_entry *entry) {
+    char name[NT_SPOOL_NAME_SIZE];
+    char draft[NT_SPOOL_NAME_SIZE + sizeof(".tmp")];
+
+    folder->last_sequence = NT_MAX(folder->last_sequence, entry->stem.sequence);
+    for (nt_spool_kind kind = NT_SPOOL_TRACE; kind < NT_SPOOL_KINDS; kind++) {
+        snprintf(draft, sizeof(draft), "%s.tmp", nt_spool_name(&entry->stem, kind, name));
+        unlinkat(folder->fd, draft, 0);
+        if (kind <= NT_SPOOL_COMPRESSED && entry->files[kind].exists)
+            folder->last_written = entry->files[kind].modified;
+    }
+    if (entry->files[NT_SPOOL_PART].exists && !nt_spool_finished(entry)) {
+        int64_t last_event = recovery_finish(folder->path, folder->fd, entry);
+
+        if (last_event)
+            folder->last_written = last_event;
+    }
+}
+
 int folder_prepare(struct folder *folder, nt_error *error) {
     NT_CLEANUP(nt_spool_listing_deinit) nt_spool_listing listing = {0};
 
@@ -63,15 +100,10 @@ int folder_prepare(struct folder *folder, nt_error *error) {
                        folder->path);
 
     int r = nt_spool_list(folder->path, &listing, error);
-    if (r < 0 || !listing.count)
-        return r;
-
-    const nt_spool_entry *last = &listing.items[listing.count - 1];
-    folder->last_sequence = last->stem.sequence;
-    for (nt_spool_kind kind = NT_SPOOL_PART; kind <= NT_SPOOL_COMPRESSED; kind++)
-        if (last->files[kind].exists)
-            folder->last_written = last->files[kind].modified;
-    return 0;
+    folder->last_sequence = kept_sequence(folder);
+    for (size_t i = 0; r >= 0 && i < listing.count; i++)
+        take_over(folder, &listing.items[i]);
+    return NT_MIN(r, 0);
 }
 
 static bool is_deleted(int fd) {
@@ -158,6 +190,14 @@ int folder_append(struct folder *folder, nt_span blocks, nt_error *error) {
     else
         folder_finish_file(folder, false, NULL);
     return r;
+}
+
+int folder_write_summary(struct folder *folder, nt_span lines, nt_error *error) {
+    char name[NT_SPOOL_NAME_SIZE];
+    int r =
+        nt_file_replace(folder->fd, nt_spool_name(&folder->stem, NT_SPOOL_SUMMARY, name), lines);
+
+    return r < 0 ? nt_fail_errno(error, r, "cannot write %s/%s", folder->path, name) : 0;
 }
 
 /* On a full disk this goes where the failed write has already taken room, so it comes first. */

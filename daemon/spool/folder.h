@@ -7,6 +7,9 @@
 #include "lib/base/buf.h"
 #include "lib/store/names.h"
 
+/* Holds the last sequence number, once retention has deleted the file that had it. */
+#define FOLDER_SEQUENCE_FILE ".sequence"
+
 struct folder {
     char *path;
     int fd;
@@ -22,7 +25,7 @@ struct folder {
 int folder_open(struct folder *folder, const char *path, nt_error *error);
 void folder_close(struct folder *folder);
 
-/* With the rights that the daemon keeps: checks that it can write, and reads what is there. */
+/* With the rights that the daemon keeps: checks that it can write, and recovers .part files. */
 int folder_prepare(struct folder *folder, nt_error *error);
 
 int folder_begin_file(struct folder *folder, const nt_stem *stem, nt_error *error);
@@ -30,5 +33,11 @@ int folder_begin_file(struct folder *folder, const nt_stem *stem, nt_error *erro
 /* `blocks` are whole. On failure none of them is kept, and the file is finished without them. */
 int folder_append(struct folder *folder, nt_span blocks, nt_error *error);
 
+/* Puts the summary beside the open file. Do it before finishing that: shippers rely on it. */
+int folder_write_summary(struct folder *folder, nt_span lines, nt_error *error);
+
 /* Syncs the file, gives it its finished name and syncs that. Adds the end marker unless `ended`. */
 int folder_finish_file(struct folder *folder, bool ended, nt_error *error);
+
+/* Keeps the numbering going, in the folder `fd`, when no file is left to show it. */
+int folder_keep_sequence(int fd, uint64_t sequence);

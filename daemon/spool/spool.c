@@ -24,6 +24,7 @@ struct parcel {
     bool ended;   /* the blocks include the end marker */
     bool written; /* the blocks are in the file, even if finishing it failed */
     nt_buf blocks;
+    nt_buf summary;
     spool_finished_fn *done;
     void *context;
     size_t share_count;
@@ -87,6 +88,7 @@ static void note_failure(struct spool *spool, const nt_error *error) {
 static void drop_open_file(struct spool *spool) {
     settle_contributors(spool, NULL);
     nt_composer_reset(spool->composer);
+    nt_summarizer_clear(&spool->summarizer);
     spool->open = false;
 }
 
@@ -103,6 +105,10 @@ static int write_parcel(struct disk_job *job, struct folder *folder) {
         r = folder_append(folder, nt_buf_span(&parcel->blocks), &job->error);
     parcel->written = r == 0;
     nt_buf_deinit(&parcel->blocks);
+    if (r == 0 && parcel->summary.size &&
+        folder_write_summary(folder, nt_buf_span(&parcel->summary), &job->error) < 0)
+        log_warning("%s", job->error.message);
+    nt_buf_deinit(&parcel->summary);
     if (r == 0 && parcel->last)
         r = folder_finish_file(folder, parcel->ended, &job->error);
     return r;
@@ -126,6 +132,8 @@ static void on_parcel_done(struct disk_job *job) {
         nt_process_unref(parcel->shares[i].process);
     }
     spool->counts.files += job->status == 0 && parcel->ended;
+    if (spool->on_file && (parcel->ended || job->status < 0))
+        spool->on_file(spool->file_context);
     if (parcel->done)
         parcel->done(parcel->context);
     free(parcel);
@@ -200,6 +208,7 @@ static void report_discards(struct spool *spool) {
         story.count = (int64_t)entry->number;
         nt_composer_lose(spool->composer, process, entry->number);
         nt_composer_tell(spool->composer, process, &story);
+        nt_summarizer_discarded(&spool->summarizer, process, entry->number);
         contribute(spool, process, entry->number);
         nt_process_unref(process);
     }
@@ -222,8 +231,8 @@ static void begin_file(struct spool *spool, int64_t time) {
         fail_memory(spool);
         return;
     }
-    spool->stem = nt_stem_make(nt_header_get(&header, NT_KEY_HOST), header.clock.utc,
-                               spool->stem.sequence + 1);
+    spool->stem = host_stem(spool->config, header.clock.utc, spool->stem.sequence + 1);
+    spool->summarizer.clock = spool->clock;
     spool->open = true;
     spool->created = false;
     spool->opened = time;
@@ -257,11 +266,13 @@ void spool_take(struct spool *spool, const nt_record *record) {
     if (NT_UNLIKELY(!spool->open || spool->discards.count || !can_write(spool)) &&
         !make_ready(spool, NT_MAX(record->time, spool->reached))) {
         discard(spool, process, count);
+        nt_summarizer_miss(&spool->summarizer, record);
         return;
     }
     spool->counts.events += record->metadata != NULL;
     spool->reached = NT_MAX(spool->reached, record->time);
     contribute(spool, process, count);
+    nt_summarizer_take(&spool->summarizer, record);
     if (NT_UNLIKELY(nt_composer_add(spool->composer, record) < 0))
         fail_memory(spool);
     else
@@ -291,12 +302,29 @@ void spool_catch_up(struct spool *spool, nt_process *process) {
         keep_in_bounds(spool);
 }
 
+static void summarize(struct spool *spool, nt_buf *out) {
+    const conf_labels *configured = spool->config->labels;
+    nt_summary_label *labels = calloc(configured->list.count + 1, sizeof(*labels));
+    nt_summary_source source = {spool->stem, host_machine_id(), labels, configured->list.count};
+
+    for (size_t i = 0; labels && i < source.label_count; i++)
+        labels[i] =
+            (nt_summary_label){configured->list.items[i].name, configured->list.items[i].value};
+    if (!labels || nt_summarizer_write(&spool->summarizer, &source, out) < 0) {
+        log_error("out of memory for a summary, so a file has none");
+        nt_buf_deinit(out);
+    }
+    free(labels);
+}
+
 void spool_finish(struct spool *spool, spool_finished_fn *done, void *context) {
     struct parcel *parcel = NULL;
 
     if (spool->open) {
         nt_composer_end(spool->composer);
         parcel = pack(spool);
+        if (parcel && spool->config->output->summaries)
+            summarize(spool, &parcel->summary);
         drop_open_file(spool);
     }
     if (parcel)
@@ -320,6 +348,7 @@ int spool_init(struct spool *spool, uv_loop_t *loop, const conf *config, nt_merg
     spool->merger = merger;
     spool->clock = now_pair();
     spool->composer = nt_composer_new();
+    nt_summarizer_init(&spool->summarizer);
 
     int r = spool->composer ? folder_prepare(&spool->disk.folder, error) : nt_fail_memory(error);
     if (r < 0)
@@ -343,5 +372,6 @@ void spool_deinit(struct spool *spool) {
     nt_map_deinit(&spool->discards);
     free(spool->contributors.items);
     nt_composer_free(spool->composer);
+    nt_summarizer_deinit(&spool->summarizer);
     folder_close(&spool->disk.folder);
 }

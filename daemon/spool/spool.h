@@ -9,6 +9,7 @@
 
 #include "conf/conf.h"
 #include "daemon/spool/disk.h"
+#include "lib/analysis/summarizer.h"
 #include "lib/compose/composer.h"
 #include "lib/merge/merger.h"
 
@@ -27,9 +28,12 @@ struct spool {
     const conf *config; /* the owner replaces it on a reload */
     nt_merger *merger;
     nt_composer *composer;
+    nt_summarizer summarizer;
     struct disk disk;
     nt_clock clock; /* for the next file */
     struct spool_counts counts;
+    spool_finished_fn *on_file; /* after each file that is finished, or has failed */
+    void *file_context;
 
     bool open;
     nt_stem stem; /* of the open file, or the last */

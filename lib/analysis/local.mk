@@ -8,6 +8,8 @@ libnettrace_a_SOURCES += \
 	lib/analysis/profile.h \
 	lib/analysis/stacks.c \
 	lib/analysis/stacks.h \
+	lib/analysis/summarizer.c \
+	lib/analysis/summarizer.h \
 	lib/analysis/topics.c \
 	lib/analysis/topics.h \
 	lib/analysis/tracker.c \
