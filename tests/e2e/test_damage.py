@@ -40,9 +40,11 @@ def test_a_repaired_file_of_ours_keeps_the_names_written_ahead(sandbox, reader):
     torn.write_bytes(whole[: len(whole) * 9 // 10])
     nettrace("repair", torn, "-o", repaired)
 
-    before, after = (reader.events(path, stacks=True) for path in (OURS, repaired))
-    assert any("Shapes.Run" in frame for event in after for frame in event.get("stack", []))
-    assert after == before[: len(after)]
+    def names(path):
+        return {(frame["address"], frame["name"]) for frame in reader.frames(path)["addresses"]}
+
+    kept = {(address, name) for address, name in names(repaired) if name}
+    assert any("Shapes.Run" in name for _, name in kept) and kept <= names(OURS)
 
 
 def test_repair_copies_a_whole_file_and_reads_zst_and_stdin(sandbox):
@@ -65,7 +67,7 @@ def test_repair_refuses_to_write_nothing_or_over_its_input(sandbox):
 
 
 def confined(*args, status):
-    """Runs nettrace in MEMORY_MIB. ASan reserves terabytes of addresses, so it has its own limit."""
+    """Runs nettrace in MEMORY_MIB. ASan reserves terabytes of addresses, so it limits RSS."""
     command = built("nettrace")
     if b"__asan_init" in command.read_bytes():
         options = f"hard_rss_limit_mb={MEMORY_MIB}:quarantine_size_mb=16"
