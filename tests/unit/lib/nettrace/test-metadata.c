@@ -91,6 +91,13 @@ static int rewrite(const nt_metadata *metadata, uint32_t event_id, nt_metadata *
                       : nt_metadata_read_v6(nt_cursor_over(row.data, row.size), &id, result);
 }
 
+static nt_metadata *rewritten(const nt_metadata *metadata, uint32_t event_id) {
+    nt_metadata *result = NULL;
+
+    CHECK(rewrite(metadata, event_id, &result) == 0 && result);
+    return result;
+}
+
 TEST(metadata, any_layout_is_read_and_written_again_unchanged) {
     static const nt_type last[] = {NT_TYPE_STRING16, NT_TYPE_ARRAY, NT_TYPE_BOOL8};
     NT_CLEANUP(heard_deinit) heard parsed = {0};
@@ -101,7 +108,6 @@ TEST(metadata, any_layout_is_read_and_written_again_unchanged) {
         for (int round = 0; round < 200; round++) {
             stream_type type = {
                 .provider = "Acme-\xc3\x96l", .name = "Login", .level = 5, .version = 2};
-            nt_metadata *again;
 
             layouts.used = 0;
             type.event_id = (uint32_t)test_random(&layouts.seed, 0);
@@ -111,7 +117,7 @@ TEST(metadata, any_layout_is_read_and_written_again_unchanged) {
 
             const nt_metadata *metadata = parse(&parsed, version, type, BYTES(""));
             check_type(metadata, &type);
-            CHECK_INT(rewrite(metadata, round % 2 ? type.event_id : 77, &again), 0);
+            nt_metadata *again = rewritten(metadata, round % 2 ? type.event_id : 77);
             check_type(again, &type);
             nt_metadata_unref(again);
         }
@@ -123,9 +129,8 @@ TEST(metadata, options_are_kept_but_for_the_guid_and_unknown_ones) {
     const stream_type type = {
         .provider = "P", .extra = BYTES("\4\3{0}\7guid-of-16-bytes\5\4what\6\1k\1v\143future")};
     NT_CLEANUP(heard_deinit) heard parsed = {0};
-    nt_metadata *again;
 
-    CHECK_INT(rewrite(parse(&parsed, 6, type, BYTES("")), 0, &again), 0);
+    nt_metadata *again = rewritten(parse(&parsed, 6, type, BYTES("")), 0);
     CHECK_BYTES(nt_buf_span(&again->options), BYTES("\4\3{0}\5\4what\6\1k\1v"));
     nt_metadata_unref(again);
 }
@@ -173,7 +178,6 @@ TEST(metadata, the_first_payload_tells_narrow_booleans_and_decimals) {
 TEST(metadata, a_layout_too_long_for_v6_is_written_without_fields) {
     static nt_field fields[5000];
     NT_CLEANUP(heard_deinit) heard parsed = {0};
-    nt_metadata *again;
 
     for (size_t i = 0; i < NT_COUNT(fields); i++)
         fields[i] = (nt_field){.name = "one of far too many", .type = NT_TYPE_U8};
@@ -182,7 +186,7 @@ TEST(metadata, a_layout_too_long_for_v6_is_written_without_fields) {
         parse(&parsed, 4, (stream_type){.provider = "P", .name = "Wide", .fields = FIELDS(fields)},
               BYTES(""));
     CHECK_INT(metadata->fields.count, NT_COUNT(fields));
-    CHECK_INT(rewrite(metadata, 0, &again), 0);
+    nt_metadata *again = rewritten(metadata, 0);
     CHECK_INT(again->fields.count, 0);
     CHECK_TEXT(again->name, "Wide");
     nt_metadata_unref(again);
