@@ -1,16 +1,25 @@
 #include "cli/output.h"
 
 #include <fcntl.h>
+#include <limits.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-static bool is_input(const struct stat *existing, const nt_paths *inputs) {
-    struct stat status;
+static bool is_input(const char *path, const char *suffix, const nt_paths *inputs) {
+    struct stat existing, status;
+    char name[PATH_MAX];
 
-    for (size_t i = 0; inputs && i < inputs->count; i++)
-        if (stat(inputs->items[i], &status) == 0 && status.st_dev == existing->st_dev &&
-            status.st_ino == existing->st_ino)
+    if (!inputs || snprintf(name, sizeof(name), "%s%s", path, suffix) >= PATH_MAX ||
+        stat(name, &existing) < 0)
+        return false;
+    for (size_t i = 0; i < inputs->count; i++) {
+        const char *input = inputs->items[i];
+        int r = strcmp(input, "-") == 0 ? fstat(STDIN_FILENO, &status) : stat(input, &status);
+
+        if (r == 0 && S_ISREG(status.st_mode) && status.st_dev == existing.st_dev &&
+            status.st_ino == existing.st_ino)
             return true;
+    }
     return false;
 }
 
@@ -36,8 +45,12 @@ int cli_output_open(cli_output *output, const char *path, const nt_paths *inputs
     int fd;
 
     *output = (cli_output){.path = path, .fd = -1, .folder_fd = -1};
-    if (!standard && stat(path, &status) == 0 && is_input(&status, inputs))
+    if (!standard && is_input(path, "", inputs))
         return cli_usage(NULL, "%s is also an input; write to another file", path);
+    if (!standard && is_input(path, NT_DRAFT_SUFFIX, inputs))
+        return cli_usage(
+            NULL, "writing %s would replace the input %s" NT_DRAFT_SUFFIX "; write to another file",
+            path, path);
     if (!standard && (lstat(path, &status) < 0 || S_ISREG(status.st_mode))) {
         fd = begin_draft(output);
     } else {

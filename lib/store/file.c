@@ -69,7 +69,7 @@ nt_sink nt_file_sink(int *fd) {
 int nt_draft_begin(nt_draft *draft, int directory_fd, const char *name) {
     NT_CLEANUP(nt_buf_deinit) nt_buf temporary = {0};
 
-    nt_buf_printf(&temporary, "%s.tmp", name);
+    nt_buf_printf(&temporary, "%s" NT_DRAFT_SUFFIX, name);
     *draft = (nt_draft){-1, directory_fd, name, nt_buf_steal_text(&temporary)};
     if (!draft->temporary)
         return -ENOMEM;

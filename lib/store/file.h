@@ -9,6 +9,7 @@
 #include "lib/base/buf.h"
 
 #define NT_FILE_MODE 0640
+#define NT_DRAFT_SUFFIX ".tmp"
 
 /* Closes `*fd` unless it is negative, and marks it closed. For NT_CLEANUP. */
 void nt_file_close(int *fd);

@@ -63,6 +63,10 @@ def test_repair_refuses_to_write_nothing_or_over_its_input(sandbox):
     assert "no event" in nettrace("repair", torn, "-o", sandbox / "copy", status=1).stderr
     assert list(sandbox.path.glob("copy*")) == []
     nettrace("repair", torn, "-o", torn, status=2)
+    with open(torn, "rb") as stream:
+        nettrace("repair", "-", "-o", torn, stdin=stream, status=2)
+    torn = torn.rename(sandbox / "merged.tmp")  # as a merge that was killed leaves it
+    nettrace("repair", torn, "-o", sandbox / "merged", status=2)
     assert torn.read_bytes() == THEIRS.read_bytes()[:200]
 
 
