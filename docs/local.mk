@@ -3,5 +3,7 @@ dist_doc_DATA = \
 	docs/export.md \
 	docs/file-format.md \
 	docs/fleet.md \
+	docs/overview.png \
 	docs/reading.md \
+	docs/reports.md \
 	docs/shipping.md

@@ -70,6 +70,13 @@ static void on_suspend(nt_collections *collections, const nt_record *record) {
                                                 .start = record->time};
 }
 
+static void on_suspended(nt_collections *collections, const nt_record *record) {
+    nt_suspension *suspension = of_thread(collections, record->thread->local_tid);
+
+    if (suspension)
+        suspension->suspended = NT_MAX(record->time - suspension->start, 0);
+}
+
 static void on_start(nt_collections *collections, const nt_record *record) {
     static const char *const names[] = {"Count", "Depth", "Reason", "Type"};
     nt_suspension *pause = pausing(collections);
@@ -86,10 +93,13 @@ static void on_start(nt_collections *collections, const nt_record *record) {
                .known = true},
         .start = record->time,
     };
-    if (collection.gc.type == NT_GC_BACKGROUND)
+    pause->cause = collection.gc;
+    if (collection.gc.type == NT_GC_BACKGROUND) {
         collections->background = collection;
-    else if (pause->blocking_count < NT_BLOCKING_PER_PAUSE_MAX)
+        collections->background.gc.paused = pause->suspended;
+    } else if (pause->blocking_count < NT_BLOCKING_PER_PAUSE_MAX) {
         pause->blocking[pause->blocking_count++] = collection;
+    }
 }
 
 static int finish_background(nt_collections *collections, const nt_record *record,
@@ -126,14 +136,15 @@ static int on_stop(nt_collections *collections, const nt_record *record, nt_obse
 static int finish_blocking(nt_collections *collections, const nt_suspension *pause,
                            const nt_record *record, nt_observer observer) {
     nt_collection *background = &collections->background;
+    bool began_here = background->gc.known && background->start >= pause->start;
     int64_t from = pause->start;
     int r = 0;
 
-    if (background->gc.known && (!pause->blocking_count || background->start >= pause->start)) {
-        from = pause->blocking_count ? pause->blocking[0].start : record->time;
-        background->gc.paused =
-            nt_time_clamp(background->gc.paused + NT_MAX(from - pause->start, 0));
-    }
+    if (began_here && pause->blocking_count)
+        from = pause->blocking[0].start;
+    else if (background->gc.known && !pause->blocking_count)
+        background->gc.paused = nt_time_clamp((began_here ? 0 : background->gc.paused) +
+                                              nt_time_clamp(NT_MAX(record->time - from, 0)));
     for (size_t i = 0; r >= 0 && i < pause->blocking_count; i++) {
         nt_happening happening = nt_happening_until(NT_COLLECTION, from, record);
 
@@ -160,8 +171,7 @@ static int on_restart(nt_collections *collections, const nt_record *record, nt_o
         nt_happening_until(pause->for_gc ? NT_GC_PAUSE : NT_SUSPENSION, pause->start, record);
     if (!pause->for_gc)
         return observer.notice(observer.context, &happening);
-    happening.gc = pause->blocking_count ? pause->blocking[pause->blocking_count - 1].gc
-                                         : collections->background.gc;
+    happening.gc = pause->cause.known ? pause->cause : collections->background.gc;
 
     int r = observer.notice(observer.context, &happening);
     return r < 0 ? r : finish_blocking(collections, pause, record, observer);
@@ -189,6 +199,9 @@ int nt_collections_take(nt_collections *collections, const nt_record *record,
     switch (record->metadata->event_id) {
     case NT_CLR_GC_SUSPEND_START:
         on_suspend(collections, record);
+        return 0;
+    case NT_CLR_GC_SUSPEND_STOP:
+        on_suspended(collections, record);
         return 0;
     case NT_CLR_GC_START:
         on_start(collections, record);

@@ -3,7 +3,11 @@
  *
  * A pause lasts from a thread's request to suspend all others until it has restarted them. The
  * request is logged before it gets its turn, so the sampler's and the collector's overlap, and are
- * told apart by thread. Collections are counted as PerfView counts them: only those seen whole.
+ * told apart by thread.
+ *
+ * Collections are counted, and given their pauses, as PerfView does it. That leaves out those not
+ * seen whole, pauses with no collection in them, and most of a background collection's first pause
+ * if it ends there or a blocking one begins there. NT_GC_PAUSE leaves out nothing.
  */
 #pragma once
 
@@ -25,6 +29,8 @@ typedef struct nt_suspension {
     bool for_gc;
     uint64_t thread;
     int64_t start;
+    int64_t suspended; /* how long it took all threads to stop */
+    nt_gc cause;
     nt_collection blocking[NT_BLOCKING_PER_PAUSE_MAX];
     size_t blocking_count;
 } nt_suspension;

@@ -36,8 +36,8 @@ typedef struct nt_gc {
     uint32_t generation;
     uint32_t reason; /* nt_style_name(NT_STYLE_GC_REASON, ...) names it */
     uint32_t type;   /* NT_GC_BLOCKING, NT_GC_BACKGROUND or NT_GC_FOREGROUND */
-    int64_t paused;  /* of NT_COLLECTION: its share of all pauses */
-    bool known;      /* false for a pause whose collection began before the recording */
+    int64_t paused;  /* of NT_COLLECTION: the pause time that PerfView gives it */
+    bool known;      /* false for a pause with no collection, or one from before the recording */
 } nt_gc;
 
 typedef struct nt_happening {

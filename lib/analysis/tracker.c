@@ -21,6 +21,7 @@
 
 /* The mean distance between .NET 10's random allocation samples. */
 #define RANDOM_SAMPLE_BYTES 102400.0
+#define RANDOM_SAMPLES_LAST NT_SECOND
 #define ALLOCATION_MAX (UINT64_C(1) << 48)
 
 /* Something that a thread has begun. */
@@ -109,7 +110,12 @@ static int on_allocation(nt_tracker *tracker, const nt_record *record) {
 
     uint64_t bytes = nt_value_number(&values[1], values[2].number);
     happening.allocation.random = record->metadata->event_id == NT_CLR_ALLOCATION_SAMPLED;
+    if (!happening.allocation.random && tracker->random_until &&
+        record->time < tracker->random_until)
+        return 0;
     if (happening.allocation.random) {
+        tracker->random_until = record->time + RANDOM_SAMPLES_LAST;
+
         /* The object's size, over its chance of being sampled. */
         double size = (double)NT_MIN(NT_MAX(values[3].number, 1), ALLOCATION_MAX);
         bytes = (uint64_t)(size / -expm1(-size / RANDOM_SAMPLE_BYTES));
@@ -273,6 +279,7 @@ static const struct {
     int (*take)(nt_tracker *tracker, const nt_record *record);
 } runtime_events[] = {
     [NT_CLR_GC_SUSPEND_START] = {WANT_GC, on_gc},
+    [NT_CLR_GC_SUSPEND_STOP] = {WANT_GC, on_gc},
     [NT_CLR_GC_START] = {WANT_GC, on_gc},
     [NT_CLR_GC_STOP] = {WANT_GC, on_gc},
     [NT_CLR_GC_HEAP_STATS] = {WANT_GC, on_gc},

@@ -25,6 +25,7 @@ typedef struct nt_tracker {
         int64_t began;
         int64_t interval; /* zero until the first round */
     } sampler;
+    int64_t random_until; /* till then, allocation ticks would only repeat random samples */
     nt_buf text;
 } nt_tracker;
 

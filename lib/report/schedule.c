@@ -102,7 +102,7 @@ int nt_schedule_blank(nt_schedule *schedule, nt_interval gap) {
         return -ENOMEM;
 
     nt_change *changes = schedule->changes.items;
-    schedule->broken |= topics_after(schedule, before);
+    schedule->broken = NT_TOPIC(NT_TOPICS) - 1;
     memmove(&changes[before + 2], &changes[through], later * sizeof(*changes));
     changes[before] = (nt_change){gap.from, 0};
     changes[before + 1] = resumed;

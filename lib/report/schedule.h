@@ -25,7 +25,7 @@ typedef struct nt_schedule {
     bool told;       /* there is a story */
     bool attached;   /* at the last record */
     unsigned seen;   /* topics that events proved; the owner keeps this up */
-    unsigned broken; /* topics that were shed, or on when a gap began */
+    unsigned broken; /* topics that were shed; all, after a gap */
     nt_dict sessions;
     NT_ARRAY(nt_change) changes;
 } nt_schedule;

@@ -17,5 +17,6 @@ include tests/unit/lib/nettrace/local.mk
 include tests/unit/lib/runtime/local.mk
 include tests/unit/lib/merge/local.mk
 include tests/unit/lib/compose/local.mk
+include tests/unit/lib/report/local.mk
 include tests/unit/lib/store/local.mk
 include tests/unit/ship/local.mk

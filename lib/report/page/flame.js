@@ -1,7 +1,8 @@
 // The flame graph of the whole report, callers above their callees. A click zooms to a frame.
 
 const FRAME_HEIGHT = 18;
-const NARROWEST_FRAME = 0.001; // of the width
+const LETTER_WIDTH = 6.2;
+const NARROWEST_FRAME = 0.002; // of the width
 const FLAMES = new Map([
   ["time", { title: "Thread time", format: words.duration }],
   ["allocations", { title: "Allocations", format: words.bytes }],
@@ -10,7 +11,7 @@ const FLAMES = new Map([
   ["exceptions", { title: "Exceptions", format: words.count }],
 ]);
 
-const flame = { kind: null, root: null, focus: null };
+const flame = { kind: null, root: null, focus: null, width: 0 };
 
 const flameNode = (name, parent) => ({ name, parent, weight: 0, children: new Map() });
 
@@ -59,12 +60,21 @@ function soughtWeight(node) {
   return [...node.children.values()].reduce((sum, child) => sum + soughtWeight(child), 0);
 }
 
+// A name that does not fit loses its type arguments, then its namespace, then its type.
+function labelOf(node, width) {
+  const room = (width * flame.width) / LETTER_WIDTH;
+  if (node.name.length <= room || !node.parent?.parent) return node.name;
+  const parts = node.name.replace(/`\d+(\[.*?\]+)?/g, "").split(/(?<!\.)\./);
+  const typed = parts.slice(-2).join(".");
+  return room < 3 ? "" : typed.length <= room || typed.endsWith(".MoveNext") ? typed : parts.pop();
+}
+
 function frameBox(node, depth, left, width, isOuter) {
   const box = element("div", {
     className: `frame${isOuter ? " outer" : ""}${isSought(node) ? " match" : ""}`,
     style: `top:${depth * FRAME_HEIGHT}px;left:${100 * left}%;width:${100 * width}%;${colourOf(node)}`,
     onclick: () => focusFlame(node),
-  }, node.name);
+  }, labelOf(node, width));
   explain(box, () => `${node.name}\n${FLAMES.get(flame.kind).format(node.weight)}, ` +
     `${words.share(node.weight / flame.root.weight)} of all`);
   return box;
@@ -72,6 +82,7 @@ function frameBox(node, depth, left, width, isOuter) {
 
 function focusFlame(focus) {
   const outer = [];
+  flame.width = byId("flame").clientWidth;
   for (let node = focus.parent; node; node = node.parent) outer.unshift(node);
   const boxes = outer.map((node, depth) => frameBox(node, depth, 0, 1, true));
   let deepest = 0;

@@ -1,7 +1,7 @@
 // All services on one time axis: a lane for each, and in it a row for each track.
 
 const TIME = 0, COUNT = 1, SUM = 2, MAX = 3; // the parts of a point
-const ROW_HEIGHT = 20;
+const ROW_HEIGHT = 22; // as in page.css
 const BAR_WIDTH = 3;
 const TICK_SPACING = 120;
 const HOVER_REACH = 4;
@@ -91,7 +91,7 @@ function levelPaths(track, process, peak) {
   const runs = [];
   points.forEach((point, index) => {
     const before = points[index - 1]?.[TIME];
-    const y = ROW_HEIGHT - (point[MAX] / (peak || 1)) * (ROW_HEIGHT - 3);
+    const y = ROW_HEIGHT - (point[MAX] / (peak || 1)) * (ROW_HEIGHT - 6);
     if (!index || breaks.some(([from]) => from >= before && from < point[TIME])) runs.push([]);
     runs[runs.length - 1].push([timeline.x(point[TIME]), y]);
   });

@@ -142,6 +142,7 @@ static void tabulate(const nt_subject *subject, const void *context, nt_section 
                nt_cell_text(provider_of(activity->kind)), nt_cell_text(name_of(activity->kind)),
                nt_cell_text(activity->text));
     }
+    section->omitted[SLOWEST] = (size_t)state->finished - state->slowest.count;
     for (const nt_spread *kind = NULL; (kind = nt_dict_next(&state->kinds, kind));)
         NT_ROW(section, BY_KIND, nt_cell_number(kind->max),
                nt_cell_number(nt_spread_percentile(kind, 99)),

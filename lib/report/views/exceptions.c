@@ -172,10 +172,9 @@ static int review(nt_subject *subject, const void *context) {
         if (type->count > most->count)
             most = type;
     return nt_subject_find(subject, state->busiest.time, "exceptions",
-                           "%" PRIu64 " exceptions in one second; %" PRIu64 " of all %" PRIu64
-                           " are %s",
-                           state->busiest.count, most->count,
-                           subject->tracks[NT_TRACK_EXCEPTIONS].total.count, name_of(most));
+                           "%" PRIu64 " exceptions in one second; %" PRIu64 " in all, %s %s",
+                           state->busiest.count, subject->tracks[NT_TRACK_EXCEPTIONS].total.count,
+                           state->types.count > 1 ? "most often" : "each a", name_of(most));
 }
 
 static void tabulate(const nt_subject *subject, const void *context, nt_section *section) {

@@ -32,7 +32,8 @@ static const nt_form forms[] = {
                      {"pauses", NULL, NT_CELL_COUNT},
                      {"collections", "GCs", NT_CELL_COUNT},
                      {"pause_ms", "Paused", NT_CELL_DURATION},
-                     {"pause_share", "Share", NT_CELL_SHARE},
+                     {"stopped_ms", "Stopped", NT_CELL_DURATION},
+                     {"stopped_share", "Share", NT_CELL_SHARE},
                      {"p50_pause_ms", "p50", NT_CELL_DURATION},
                      {"p90_pause_ms", "p90", NT_CELL_DURATION},
                      {"p99_pause_ms", "p99", NT_CELL_DURATION},
@@ -75,7 +76,7 @@ static const nt_form forms[] = {
                    {
                        {"time", "From", NT_CELL_TIME},
                        {"pauses", "Pauses", NT_CELL_COUNT},
-                       {"pause_ms", "Paused", NT_CELL_DURATION},
+                       {"stopped_ms", "Stopped", NT_CELL_DURATION},
                        {"max_pause_ms", "Longest", NT_CELL_DURATION},
                        {"max_heap_bytes", "Peak heap", NT_CELL_BYTES},
                    }},
@@ -157,7 +158,7 @@ static const char *type_name(const nt_gc *gc) {
     return gc->type == NT_GC_BACKGROUND ? "background" : "blocking";
 }
 
-static int review_pause(nt_subject *subject, const nt_leader *pause, uint64_t others) {
+static int review_pause(nt_subject *subject, const nt_leader *pause, uint64_t longest_of) {
     nt_buf *text = &subject->setting->scratch;
     char duration[NT_UNITS_TEXT_SIZE];
 
@@ -166,8 +167,8 @@ static int review_pause(nt_subject *subject, const nt_leader *pause, uint64_t ot
     if (pause->gc.known)
         nt_buf_printf(text, " (gen %" PRIu32 ", %s, %s)", pause->gc.generation,
                       type_name(&pause->gc), reason_name(pause->gc.reason));
-    if (others)
-        nt_buf_printf(text, ", and %" PRIu64 " more of at least %s", others,
+    if (longest_of > LONG_PAUSES_SHOWN)
+        nt_buf_printf(text, ", the longest of %" PRIu64 " that took %s or more", longest_of,
                       nt_format_duration(LONG_PAUSE, duration));
     return text->failed
                ? -ENOMEM
@@ -199,8 +200,7 @@ static int review(nt_subject *subject, const void *context) {
     int r = review_load(subject, state);
 
     for (size_t i = 0; r == 0 && i < shown; i++)
-        r = review_pause(subject, &state->longest.items[i],
-                         i + 1 == shown ? state->long_pauses - shown : 0);
+        r = review_pause(subject, &state->longest.items[i], i == 0 ? state->long_pauses : 0);
     if (r == 0 && open && subject->span.until - nt_subject_utc(subject, open->start) >= NT_SECOND)
         r = nt_subject_find(subject, nt_subject_utc(subject, open->start), "gc_unfinished",
                             "A GC pause began, and its end is not in the trace");
@@ -213,7 +213,7 @@ static void tabulate_summary(const nt_subject *subject, const struct state *stat
     const nt_point *heap = &subject->tracks[NT_TRACK_HEAP].total;
 
     NT_ROW(section, SUMMARY, nt_cell_number(pauses->count), nt_cell_number(state->all.count),
-           nt_cell_number(pauses->sum),
+           nt_cell_number(state->all.sum), nt_cell_number(pauses->sum),
            nt_cell_share(pauses->sum, nt_subject_time(subject, NT_TOPIC_GC)),
            nt_cell_if(pauses->count, nt_cell_number(nt_spread_percentile(pauses, 50))),
            nt_cell_if(pauses->count, nt_cell_number(nt_spread_percentile(pauses, 90))),
@@ -258,6 +258,7 @@ static void tabulate(const nt_subject *subject, const void *context, nt_section 
         if (state->reasons[i].count)
             NT_ROW(section, BY_REASON, nt_cell_number(state->reasons[i].count),
                    nt_cell_number(state->reasons[i].sum), nt_cell_text(reason_name(i)));
+    section->omitted[LONGEST] = (size_t)state->pauses.count - state->longest.count;
     tabulate_time(subject, section);
     if (state->suspensions.count)
         NT_ROW(section, SUSPENSIONS, nt_cell_number(state->suspensions.count),
@@ -271,6 +272,8 @@ const nt_view nt_view_gc = {
     .topic = NT_TOPIC_GC,
     .things = "collections",
     .cure = "use the profile 'default'",
+    .caveat =
+        "Paused is what PerfView counts. Stopped, like the share and the longest, has every pause.",
     .state_size = sizeof(struct state),
     .release = release,
     .wanted =

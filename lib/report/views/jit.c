@@ -105,6 +105,7 @@ static void tabulate(const nt_subject *subject, const void *context, nt_section 
         NT_ROW(section, SLOWEST, nt_cell_duration(method->duration), nt_cell_time(method->time),
                nt_cell_text(method->kind), nt_cell_text(method->text));
     }
+    section->omitted[SLOWEST] = (size_t)all->count - state->slowest.count;
     for (size_t i = 0; i < TIERS; i++)
         if (state->by_tier[i].count)
             NT_ROW(section, BY_TIER, nt_cell_number(state->by_tier[i].count),

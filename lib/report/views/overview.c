@@ -11,7 +11,7 @@ static const nt_form forms[] = {
                  NULL,
                  "Services",
                  {
-                     {"pause_ms", "GC paused", NT_CELL_DURATION},
+                     {"stopped_ms", "GC pauses", NT_CELL_DURATION},
                      {"max_pause_ms", "Longest", NT_CELL_DURATION},
                      {"max_heap_bytes", "Peak heap", NT_CELL_BYTES},
                      {"thrown", "Exceptions", NT_CELL_COUNT},
@@ -19,6 +19,7 @@ static const nt_form forms[] = {
                      {"starvations", "Starved", NT_CELL_COUNT},
                      {"max_cpu_share", "Peak CPU", NT_CELL_SHARE},
                      {"max_rss_bytes", "Peak RSS", NT_CELL_BYTES},
+                     {"recorded", "Recorded", NT_CELL_TEXT},
                  }},
     [FINDINGS] = {NT_FORM_CHRONICLE,
                   "findings",
@@ -42,6 +43,17 @@ static nt_cell figure(const nt_subject *subject, nt_topic topic, uint64_t number
     return nt_cell_as_recorded(nt_subject_recorded(subject, topic), nt_cell_number(number));
 }
 
+/* Of the topics that the summary has figures for. */
+static nt_recorded recorded_together(const nt_subject *subject) {
+    static const nt_topic others[] = {NT_TOPIC_EXCEPTIONS, NT_TOPIC_LOCKS, NT_TOPIC_THREAD_POOL};
+    nt_recorded recorded = nt_subject_recorded(subject, NT_TOPIC_GC);
+
+    for (size_t i = 0; i < NT_COUNT(others); i++)
+        if (nt_subject_recorded(subject, others[i]) != recorded)
+            return NT_RECORDED_PARTLY;
+    return recorded;
+}
+
 static void tabulate_summary(const nt_subject *subject, nt_section *section) {
     const nt_series *tracks = subject->tracks;
     const nt_point *heap = &tracks[NT_TRACK_HEAP].total;
@@ -55,7 +67,8 @@ static void tabulate_summary(const nt_subject *subject, nt_section *section) {
            figure(subject, NT_TOPIC_LOCKS, tracks[NT_TRACK_LOCKS].total.sum),
            figure(subject, NT_TOPIC_THREAD_POOL, tracks[NT_TRACK_STARVATION].total.count),
            nt_cell_if(cpu->count, nt_cell_share(cpu->max, NT_TRACK_CPU_CORE)),
-           nt_cell_if(rss->count, nt_cell_number(rss->max)));
+           nt_cell_if(rss->count, nt_cell_number(rss->max)),
+           nt_cell_text(nt_recorded_name(recorded_together(subject))));
 }
 
 static void tabulate(const nt_subject *subject, const void *state NT_UNUSED, nt_section *section) {

@@ -105,8 +105,8 @@ static int review(nt_subject *subject, const void *context) {
         if (state->spells.items[i].count > worst->count)
             worst = &state->spells.items[i];
     return nt_subject_find(subject, worst->span.from, "starvation",
-                           "Thread pool starved and grew by %" PRIu64 " to %" PRIu32 " threads%s",
-                           worst->count, worst->threads,
+                           "Thread pool starved, and grew to %" PRIu32 " threads (+%" PRIu64 ")%s",
+                           worst->threads, worst->count,
                            state->spells.count > 1 ? "; it also starved at other times" : "");
 }
 

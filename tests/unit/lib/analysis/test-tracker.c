@@ -66,6 +66,7 @@ TEST(tracker, tells_a_pause_from_the_sampler_that_overlaps_it) {
 TEST(tracker, shares_pauses_out_around_a_background_collection) {
     begin();
     scene_suspend(&s, 0, 1, NT_SUSPEND_FOR_GC);
+    scene_event(&s, 1, 1, NT_NAME_RUNTIME, NT_CLR_GC_SUSPEND_STOP, "");
     scene_gc_start(&s, 1, 5, 2, NT_GC_BACKGROUND);
     scene_gc_start(&s, 2, 6, 1, NT_GC_BLOCKING);
     scene_gc_stop(&s, 9, 6);
@@ -77,7 +78,16 @@ TEST(tracker, shares_pauses_out_around_a_background_collection) {
     scene_suspend(&s, 30, 3, NT_SUSPEND_FOR_GC_PREP);
     scene_restart(&s, 34, 3);
     scene_gc_stop(&s, 51, 5);
-    expect("pause#6 0+10 gc#6/8 2+8 pause#7 20+3 gc#7/3 20+3 pause#5 30+4 gc#5/6 1+50 ");
+    expect("pause#6 0+10 gc#6/8 2+8 pause#7 20+3 gc#7/3 20+3 pause#5 30+4 gc#5/5 1+50 ");
+}
+
+TEST(tracker, reports_the_whole_pause_of_a_background_collection_that_ends_in_it) {
+    begin();
+    scene_suspend(&s, 0, 1, NT_SUSPEND_FOR_GC);
+    scene_gc_start(&s, 1, 5, 2, NT_GC_BACKGROUND);
+    scene_gc_stop(&s, 19, 5);
+    scene_restart(&s, 20, 1);
+    expect("gc#5/0 1+18 pause#5 0+20 ");
 }
 
 TEST(tracker, pairs_nothing_across_a_loss_or_a_missing_stretch) {

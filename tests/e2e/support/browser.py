@@ -1,0 +1,48 @@
+"""Headless Chromium, through Selenium and ChromeDriver."""
+
+import contextlib
+import os
+from typing import Any, Iterator
+
+import pytest
+
+from .environment import program
+from .sandbox import Sandbox
+from .wait import DEADLINE
+
+FLAGS = [
+    "--headless",
+    "--disable-gpu",
+    "--disable-quic",
+    "--disable-dev-shm-usage",
+    "--no-first-run",
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--disable-sync",
+    "--host-resolver-rules=MAP * ~NOTFOUND",
+    "--window-size=1400,1400",
+]
+
+
+@contextlib.contextmanager
+def open_browser(sandbox: Sandbox) -> Iterator[Any]:
+    """A WebDriver that can reach no host, and keeps the page's console in its "browser" log."""
+    webdriver = pytest.importorskip("selenium.webdriver")
+    driver = sandbox.start("sh", "-c", 'exec "$0" --port=0 >&2', program("chromedriver"))
+    port = driver.wait_log(r"successfully on port (\d+)")[1]
+
+    options = webdriver.ChromeOptions()
+    options.binary_location = str(program("chromium"))
+    options.ignore_local_proxy_environment_variables()
+    options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
+    # Chromium will not start as root with its sandbox on.
+    flags = FLAGS + (["--no-sandbox"] if os.geteuid() == 0 else [])
+    for flag in [*flags, f"--user-data-dir={sandbox.folder('chromium')}"]:
+        options.add_argument(flag)
+
+    browser = webdriver.Remote(f"http://127.0.0.1:{port}", options=options)
+    try:
+        browser.set_page_load_timeout(DEADLINE)
+        yield browser
+    finally:
+        browser.quit()

@@ -1,0 +1,3 @@
+unit_tests_SOURCES += \
+	tests/unit/lib/report/test-figures.c \
+	tests/unit/lib/report/test-report.c
