@@ -30,6 +30,7 @@ typedef struct cli_command {
 extern const cli_command cli_convert;
 extern const cli_command cli_attach;
 extern const cli_command cli_detach;
+extern const cli_command cli_doctor;
 extern const cli_command cli_info;
 extern const cli_command cli_merge;
 extern const cli_command cli_record;

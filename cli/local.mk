@@ -4,6 +4,10 @@ nettrace_SOURCES = \
 	cli/attach.c \
 	cli/cli.c \
 	cli/cli.h \
+	cli/detach.c \
+	cli/doctor.c \
+	cli/follow.c \
+	cli/follow.h \
 	cli/convert-folder.c \
 	cli/convert-folder.h \
 	cli/convert.c \

@@ -10,6 +10,7 @@ static const cli_command *const commands[] = {
     /* Steering the daemon. */
     &cli_ps,
     &cli_status,
+    &cli_doctor,
     &cli_attach,
     &cli_detach,
     &cli_rotate,

@@ -66,6 +66,8 @@ static void show(nt_buf *out, const json_t *answer) {
                     user_width, "USER", ".NET", "EVENTS/S", "BYTES/S", "LOST", "STATE");
     json_array_foreach (processes, i, process)
         put_row(out, process, name_width, user_width);
+    if (json_is_false(json_object_get(answer, "complete")))
+        cli_warn("the search for processes without a socket was cut short");
     if (!json_array_size(processes))
         cli_warn("the daemon sees no .NET process; 'nettrace doctor PID' says why one is missing");
 }

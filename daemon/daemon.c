@@ -130,6 +130,7 @@ static void on_message(struct link *link, const struct message *message) {
         notifier_ready(&daemon->notifier);
         log_info("ready, and writing to %s", daemon->config->output->directory);
     }
+    control_handle(&daemon->control, message);
     apps_handle(&daemon->apps, message);
     daemon_wake(daemon);
 }

@@ -38,6 +38,10 @@ libdaemon_a_SOURCES = \
 	daemon/connector/scan-folders.c \
 	daemon/connector/scan-host.c \
 	daemon/connector/scan.h \
+	daemon/connector/survey.c \
+	daemon/connector/survey.h \
+	daemon/connector/surveyor.c \
+	daemon/connector/surveyor.h \
 	daemon/connector/target.c \
 	daemon/connector/target.h \
 	daemon/connector/wire.c \
@@ -51,6 +55,8 @@ libdaemon_a_SOURCES = \
 	daemon/control/control.h \
 	daemon/control/describe.c \
 	daemon/control/describe.h \
+	daemon/control/findings.c \
+	daemon/control/findings.h \
 	daemon/control/ps.c \
 	daemon/control/request.c \
 	daemon/control/request.h \

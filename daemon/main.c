@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 
 #include "daemon/base/log.h"
+#include "daemon/control/findings.h"
 #include "daemon/daemon.h"
 
 /* Traces can hold secrets. */
@@ -32,6 +33,12 @@ static int run(const struct options *options) {
         log_error("%s", error.message);
         /* A message about a flag begins with it. */
         return strncmp(error.message, "--", 2) == 0 ? EXIT_USAGE : EXIT_FAILURE;
+    }
+    if (options->survey) {
+        int status = findings_print(options, config);
+
+        conf_free(config);
+        return status;
     }
     if (!options->check_config) {
         prepare_process();

@@ -11,6 +11,7 @@ static const char help[] =
     "Record every .NET process of this host into one trace, rotated by size and age.\n\n"
     "  --config FILE             read FILE instead of " CONF_DEFAULT_FILE "\n"
     "  --check-config            check the configuration and exit\n"
+    "  --survey                  list .NET processes as JSON and exit, for nettrace doctor\n"
     "  --output DIR              write the traces here\n"
     "  --control SOCKET          listen here for nettrace\n"
     "  --socket-dir DIR          look for processes only in DIR; may be repeated\n"
@@ -52,6 +53,7 @@ static const conf_override keys[] = {
 enum {
     OPTION_CONFIG = 0x100,
     OPTION_CHECK,
+    OPTION_SURVEY,
     OPTION_PID,
     OPTION_SET,
     OPTION_FIRST_KEY
@@ -60,6 +62,7 @@ enum {
 static const struct option others[] = {
     {"config", required_argument, NULL, OPTION_CONFIG},
     {"check-config", no_argument, NULL, OPTION_CHECK},
+    {"survey", no_argument, NULL, OPTION_SURVEY},
     {"pid", required_argument, NULL, OPTION_PID},
     {"set", required_argument, NULL, OPTION_SET},
     {"help", no_argument, NULL, 'h'},
@@ -100,6 +103,9 @@ static int take_option(struct options *options, int option, const char *word) {
         return -1;
     case OPTION_CHECK:
         options->check_config = true;
+        return -1;
+    case OPTION_SURVEY:
+        options->survey = true;
         return -1;
     case OPTION_PID:
         if (!nt_text_to_number(nt_span_of(optarg), &options->only_pid) || !options->only_pid)

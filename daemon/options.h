@@ -8,6 +8,7 @@
 struct options {
     const char *config_path; /* NULL for the default */
     bool check_config;
+    bool survey;
     uint64_t only_pid;
     NT_ARRAY(conf_override) overrides;
 };

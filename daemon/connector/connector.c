@@ -6,6 +6,7 @@
 #include "daemon/connector/delivery.h"
 #include "daemon/connector/port.h"
 #include "daemon/connector/scan.h"
+#include "daemon/connector/surveyor.h"
 #include "ipc/message.h"
 #include "lib/store/file.h"
 
@@ -63,6 +64,7 @@ static void send_command(struct connector *connector, struct target *target,
 static void on_message(struct wire *wire, const struct message *message, int fd) {
     struct connector *connector = NT_CONTAINER_OF(wire, struct connector, wire);
     struct target *target = nt_map_get(&connector->targets_by_number, message->target);
+    uint64_t pid;
 
     nt_file_close(&fd);
     if (message->type == MESSAGE_START)
@@ -73,6 +75,8 @@ static void on_message(struct wire *wire, const struct message *message, int fd)
         target_report_threads(target);
     else if (message->type == MESSAGE_ASK_USAGE && target)
         target_report_usage(target);
+    else if (message->type == MESSAGE_SURVEY && message_body(message, &pid, sizeof(pid)))
+        surveyor_begin(connector, message->request, pid);
 }
 
 static void on_broken(struct wire *wire, int status) {

@@ -8,6 +8,7 @@
  *     target.c      a process that was found, and its end
  *     delivery.c    getting a command to a target
  *     scan-*.c      finding processes: in given folders, or on the whole host
+ *     survey*.c     on request, the processes that were not found, and why
  *     port.c        runtimes that come to us
  */
 #pragma once
@@ -29,6 +30,7 @@ struct connector {
     nt_map targets_by_pid;
     uint64_t last_number;
     size_t targets_max;
+    size_t surveys; /* under way */
 
     struct scan_folders *folders;
     struct scan_host *host;

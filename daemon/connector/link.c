@@ -121,6 +121,12 @@ void link_ask(struct link *link, enum message_type type, uint64_t target) {
     wire_send(&link->wire, &(struct message){.type = type, .target = target}, -1);
 }
 
+uint64_t link_survey(struct link *link, uint64_t pid) {
+    wire_send(&link->wire, &(struct message){MESSAGE_SURVEY, 0, ++link->last_request, BODY_OF(pid)},
+              -1);
+    return link->last_request;
+}
+
 void link_send(struct link *link, uint64_t target, nt_span command, ipc_channel *channel) {
     struct message message = {MESSAGE_SEND, target, ++link->last_request, command};
     nt_map_entry *entry =

@@ -43,5 +43,8 @@ bool link_reap(struct link *link);
 
 void link_ask(struct link *link, enum message_type type, uint64_t target);
 
+/* Returns the `request` that the answers will carry. */
+uint64_t link_survey(struct link *link, uint64_t pid);
+
 /* For an ipc_transport. */
 void link_send(struct link *link, uint64_t target, nt_span command, ipc_channel *channel);

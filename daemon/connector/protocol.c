@@ -29,6 +29,12 @@ bool message_body(const struct message *message, void *out, size_t size) {
     return !cursor.failed && !nt_cursor_left(&cursor);
 }
 
+bool finding_decode(const struct message *message, struct finding *finding) {
+    return message_body(message, finding, sizeof(*finding)) && finding->cause < FINDING_CAUSES &&
+           !finding->name[sizeof(finding->name) - 1] && !finding->user[sizeof(finding->user) - 1] &&
+           !finding->detail[sizeof(finding->detail) - 1];
+}
+
 void facts_encode(nt_buf *out, const struct facts *facts) {
     nt_buf_put(out, &facts->numbers, sizeof(facts->numbers));
     for (size_t i = 0; i < FACT_TEXTS; i++)

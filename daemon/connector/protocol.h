@@ -1,7 +1,8 @@
 /*
  * What the main process and the connector say to each other. The connector holds the privileges,
  * so it trusts nothing here: the main process can name only targets that the connector has found,
- * never a path or a pid, and can send them only what ipc_command_allowed() accepts.
+ * never a path, and can send them only what ipc_command_allowed() accepts. It names a pid only to
+ * be told why that is no target.
  *
  * Both ends are the same binary, so there are no versions. Nothing here does I/O.
  */
@@ -20,22 +21,25 @@ enum message_type {
     MESSAGE_SEND,      /* body: a command for the target; answered by MESSAGE_SENT */
     MESSAGE_ASK_THREADS,
     MESSAGE_ASK_USAGE,
+    MESSAGE_SURVEY, /* body: a pid as uint64_t, or zero for all */
 
     /* From the connector. */
-    MESSAGE_READY,   /* the first search is done */
-    MESSAGE_FOUND,   /* body: facts */
-    MESSAGE_WAITING, /* the target has come to the diagnostic port, and may be suspended */
-    MESSAGE_SENT,    /* with a descriptor, or else body: a negative errno as int32_t */
-    MESSAGE_THREADS, /* body: an array of thread_ids */
-    MESSAGE_USAGE,   /* body: usage */
-    MESSAGE_GONE,    /* body: ending; the last word on a target, apart from MESSAGE_SENT */
+    MESSAGE_READY,    /* the first search is done */
+    MESSAGE_FOUND,    /* body: facts */
+    MESSAGE_WAITING,  /* the target has come to the diagnostic port, and may be suspended */
+    MESSAGE_SENT,     /* with a descriptor, or else body: a negative errno as int32_t */
+    MESSAGE_THREADS,  /* body: an array of thread_ids */
+    MESSAGE_USAGE,    /* body: usage */
+    MESSAGE_GONE,     /* body: ending; the last word on a target, apart from MESSAGE_SENT */
+    MESSAGE_FINDING,  /* body: finding */
+    MESSAGE_SURVEYED, /* body: one byte, whether the findings are complete */
     MESSAGE_TYPES,
 };
 
 struct message {
     enum message_type type;
     uint64_t target;  /* the connector's number for a process; never reused */
-    uint64_t request; /* pairs MESSAGE_SENT with its MESSAGE_SEND */
+    uint64_t request; /* pairs answers with their MESSAGE_SEND or MESSAGE_SURVEY */
     nt_span body;
 };
 
@@ -79,6 +83,38 @@ struct ending {
     int32_t oom_kills;
 };
 
+/* Why a process is no target. Its `detail` is its socket's folder, unless a comment says otherwise.
+ */
+enum finding_cause {
+    FINDING_USABLE, /* nothing is wrong */
+    FINDING_OPTED_OUT,
+    FINDING_DISABLED, /* the variable that does it */
+    FINDING_DENIED,
+    FINDING_STALE,
+    FINDING_IMPOSTOR,
+    FINDING_REMOVED,
+    FINDING_NO_SOCKET,
+    FINDING_ELSEWHERE, /* than in the folders that are searched */
+    FINDING_OTHER_PID, /* than the only one that is looked for */
+    FINDING_OLD_KERNEL,
+    FINDING_NOT_DOTNET,
+    FINDING_THREAD, /* its process's id */
+    FINDING_NO_PROCESS,
+    FINDING_LEFTOVER, /* the path of a socket whose process is gone */
+    FINDING_CAUSES,
+};
+
+#define FINDING_NO_UID UINT64_MAX
+
+struct finding {
+    uint64_t pid;
+    uint64_t uid;
+    enum finding_cause cause;
+    char name[132];
+    char user[64];
+    char detail[512];
+};
+
 void message_encode(nt_buf *out, const struct message *message);
 
 /* The body is borrowed from `bytes`. -EBADMSG. */
@@ -86,6 +122,8 @@ int message_decode(nt_span bytes, struct message *message);
 
 /* Copies a body that must be exactly `size` bytes. */
 bool message_body(const struct message *message, void *out, size_t size);
+
+bool finding_decode(const struct message *message, struct finding *finding);
 
 void facts_encode(nt_buf *out, const struct facts *facts);
 

@@ -220,3 +220,12 @@ void control_configure(struct control *control) {
     if (control->stranger_count && !look_up_group(control))
         judge_strangers(&control->access);
 }
+
+void control_handle(struct control *control, const struct message *message) {
+    if (message->type != MESSAGE_FINDING && message->type != MESSAGE_SURVEYED)
+        return;
+    NT_LIST_FOR_EACH (struct client, client, &control->clients, link)
+        if (client->request.hear && client->request.ticket == message->request)
+            client->request.hear(&client->request, message);
+    control_wake(control);
+}

@@ -12,6 +12,7 @@
 #pragma once
 
 #include "conf/conf.h"
+#include "daemon/connector/protocol.h"
 #include "daemon/control/access.h"
 #include "lib/base/list.h"
 
@@ -48,6 +49,9 @@ void control_close(struct control *control);
 
 /* The daemon's configuration was replaced. */
 void control_configure(struct control *control);
+
+/* Passes the connector's answers on to the request that waits for them. */
+void control_handle(struct control *control, const struct message *message);
 
 /* Has every client looked at again soon. */
 void control_wake(struct control *control);

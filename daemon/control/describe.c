@@ -1,6 +1,7 @@
 #include "daemon/control/describe.h"
 
 #include "daemon/base/now.h"
+#include "daemon/daemon.h"
 #include "daemon/process/attachment.h"
 
 /* `word` is for scripts, and never changes. */
@@ -114,4 +115,26 @@ json_t *describe_app(struct request *request, const struct app *app) {
         if (session_records(session) && !session->retired)
             request_append(request, sessions, describe_session(request, session));
     return object;
+}
+
+static void add_problem(struct request *request, json_t *problems, struct cause cause,
+                        const char *subject, const char *detail) {
+    char reason[1024];
+
+    snprintf(reason, sizeof(reason), "%s: %s", subject, detail);
+    request_append(request, problems,
+                   json_pack("{s:s, s:o, s:s}", "cause", cause.word, "reason",
+                             request_json_text(reason), "advice", cause.advice));
+}
+
+void describe_problems(struct request *request, json_t *problems) {
+    const struct daemon *daemon = request->daemon;
+
+    if (daemon->recorder.spool.failing)
+        add_problem(request, problems,
+                    (struct cause){"disk", "Make room or repair the folder; writing then goes on."},
+                    "events are being discarded", daemon->recorder.spool.discard_reason.message);
+    for (size_t i = 0; i < daemon->needs_restart.count; i++)
+        add_problem(request, problems, (struct cause){"needs_restart", "Restart the daemon."},
+                    "a reload could not change", daemon->needs_restart.keys[i]);
 }

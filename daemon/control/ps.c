@@ -1,14 +1,112 @@
-/* The command that lists processes. */
+/* The commands that tell of processes: ps and doctor. Each has the connector survey for more. */
+#include "daemon/base/now.h"
 #include "daemon/control/describe.h"
+#include "daemon/control/findings.h"
 #include "daemon/daemon.h"
 
-static int ps(struct request *request) {
-    json_t *processes = request_set_array(request, request->answer, "processes");
+/* A process that is stuck in the kernel can hold up whoever reads its files in /proc. */
+#define SURVEY_WAIT (20 * NT_SECOND)
 
+static int compare_pids(const void *a, const void *b) {
+    json_int_t first = json_integer_value(json_object_get(*(json_t *const *)a, "pid"));
+    json_int_t second = json_integer_value(json_object_get(*(json_t *const *)b, "pid"));
+
+    return (first > second) - (first < second);
+}
+
+static void sort_processes(struct request *request) {
+    json_t *processes = json_incref(json_object_get(request->answer, "processes"));
+    size_t count = json_array_size(processes);
+    json_t **items = calloc(count + 1, sizeof(json_t *));
+
+    if (items) {
+        json_t *sorted = request_set_array(request, request->answer, "processes");
+
+        for (size_t i = 0; i < count; i++)
+            items[i] = json_array_get(processes, i);
+        qsort(items, count, sizeof(json_t *), compare_pids);
+        for (size_t i = 0; i < count; i++)
+            request_append(request, sorted, json_incref(items[i]));
+    }
+    request->incomplete |= !items;
+    json_decref(processes);
+    free(items);
+}
+
+static const struct app *find_app(const struct request *request, uint64_t pid) {
     NT_LIST_FOR_EACH (struct app, app, &request->daemon->apps.list, link)
-        if (!app->gone)
+        if (app->pid == pid && !app->gone)
+            return app;
+    return NULL;
+}
+
+/* A process may have been found while the survey ran, and then the app knows better. */
+static int list_apps(struct request *request) {
+    json_t *processes = json_object_get(request->answer, "processes");
+    uint64_t pid = 0;
+
+    for (size_t i = json_array_size(processes); i-- > 0;)
+        if (find_app(request, (uint64_t)json_integer_value(
+                                  json_object_get(json_array_get(processes, i), "pid"))))
+            json_array_remove(processes, i);
+    request_pid(request, &pid);
+    NT_LIST_FOR_EACH (struct app, app, &request->daemon->apps.list, link)
+        if (!app->gone && (!pid || app->pid == pid))
             request_append(request, processes, describe_app(request, app));
+    sort_processes(request);
     return 0;
 }
 
+static void hear(struct request *request, const struct message *message) {
+    struct finding finding;
+    uint8_t complete;
+
+    if (message->type == MESSAGE_FINDING && finding_decode(message, &finding))
+        findings_add(request, &finding);
+    if (message->type == MESSAGE_SURVEYED && message_body(message, &complete, sizeof(complete))) {
+        request_set(request, request->answer, "complete", json_boolean(complete));
+        request->hear = NULL;
+    }
+}
+
+static int await_survey(struct request *request) {
+    if (request->hear && request->daemon->phase == DAEMON_RUNNING &&
+        now() - request->began < SURVEY_WAIT)
+        return REQUEST_WAIT;
+    return list_apps(request);
+}
+
+static int survey(struct request *request, uint64_t pid) {
+    bool known = pid && find_app(request, pid);
+
+    request_set_array(request, request->answer, "processes");
+    request_set(request, request->answer, "complete", json_boolean(known));
+    if (known)
+        return list_apps(request);
+    request->ticket = link_survey(&request->daemon->link, pid);
+    request->hear = hear;
+    return request_then(request, await_survey);
+}
+
+static int ps(struct request *request) {
+    return survey(request, 0);
+}
+
+static int doctor(struct request *request) {
+    uint64_t pid = 0;
+    int r = request_pid(request, &pid);
+
+    if (r < 0)
+        return r;
+    describe_problems(request, request_set_array(request, request->answer, "problems"));
+    request_set_array(request, request->answer, "stale_sockets");
+    return survey(request, pid);
+}
+
 const struct command command_ps = {.name = "ps", .run = ps};
+
+const struct command command_doctor = {
+    .name = "doctor",
+    .keys = (const char *const[]){"pid", NULL},
+    .run = doctor,
+};

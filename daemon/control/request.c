@@ -13,7 +13,7 @@
 #define DUMP_FLAGS (JSON_COMPACT | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(15))
 
 static const struct command *const commands[] = {
-    &command_ps,     &command_status, &command_rotate,
+    &command_ps,     &command_status, &command_doctor, &command_rotate,
     &command_reload, &command_attach, &command_detach,
 };
 

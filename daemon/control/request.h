@@ -25,7 +25,8 @@ struct request {
     nt_error error;
 
     /* For a command that waits. */
-    int (*step)(struct request *request); /* what is called next */
+    int (*step)(struct request *request);                                 /* what is called next */
+    void (*hear)(struct request *request, const struct message *message); /* about its ticket */
     int64_t deadline;
     uint64_t ticket;
     json_t *notes;
@@ -39,6 +40,7 @@ struct command {
 
 extern const struct command command_attach;
 extern const struct command command_detach;
+extern const struct command command_doctor;
 extern const struct command command_ps;
 extern const struct command command_reload;
 extern const struct command command_rotate;

@@ -1,0 +1,108 @@
+#include "daemon/control/findings.h"
+
+#include "conf/target.h"
+#include "daemon/connector/survey.h"
+
+/* The reason is `before`, then the finding's detail and `after` unless that is NULL. */
+static const struct {
+    const char *word; /* for scripts; it never changes */
+    const char *before, *after;
+    const char *advice;
+} causes[FINDING_CAUSES] = {
+    [FINDING_USABLE] = {"not_found_yet", "its socket works, but the daemon has not taken it up",
+                        NULL,
+                        "A new process is found within a second. If this lasts, the daemon's log "
+                        "says why; it may need a higher limit on open files."},
+    [FINDING_OPTED_OUT] = {"opted_out", "opted out by " CONF_PROFILE_VARIABLE "=off", NULL,
+                           "Restart it without that variable."},
+    [FINDING_DISABLED] = {"diagnostics_disabled", "diagnostics are disabled by ", "=0",
+                          "Restart it without that variable. To turn off only debuggers and "
+                          "profilers, .NET 8 and later have DOTNET_EnableDiagnostics_Debugger=0 "
+                          "and DOTNET_EnableDiagnostics_Profiler=0."},
+    [FINDING_DENIED] = {"permission", "permission to reach its socket is denied", NULL,
+                        "Run nettraced as that process's user, as root, or with CAP_DAC_OVERRIDE "
+                        "and CAP_SYS_PTRACE, as its systemd unit does. A security module can "
+                        "forbid it too."},
+    [FINDING_STALE] = {"stale_socket", "its socket in ", " is stale: nothing listens on it",
+                       "Restart the process. A runtime makes its socket only once."},
+    [FINDING_IMPOSTOR] = {"wrong_peer", "another process listens on its socket in ", "",
+                          "Find out what made that socket, remove it, and restart the process."},
+    [FINDING_REMOVED] = {"socket_removed", "its socket was deleted from ",
+                         ", or that folder was replaced",
+                         "Restart the process, and keep whatever cleans that folder away from "
+                         "dotnet-diagnostic-*. For systemd-tmpfiles, that is the line "
+                         "'x /tmp/dotnet-diagnostic-*'."},
+    [FINDING_NO_SOCKET] = {"no_socket", "it has made no socket in ", "",
+                           "Unless it is only just starting, that folder is missing or read-only "
+                           "for it, or its runtime has diagnostics disabled. Restart it with "
+                           "TMPDIR set to a short path that it may write to."},
+    [FINDING_ELSEWHERE] = {"out_of_scope", "its socket is in ", ", where the daemon does not look",
+                           "Add that folder to socket_dir, or leave socket_dir out to search the "
+                           "whole host, and restart the daemon."},
+    [FINDING_OTHER_PID] = {"out_of_scope", "the daemon looks only at another process", NULL,
+                           "Start the daemon without --pid."},
+    [FINDING_OLD_KERNEL] = {"old_kernel", "finding its socket takes Linux 5.6 or later", NULL,
+                            "Name the folder of its socket with socket_dir."},
+    [FINDING_NOT_DOTNET] = {"not_dotnet", "it does not run a .NET runtime", NULL,
+                            "If it is a script or a wrapper, ask about its child; 'nettrace ps' "
+                            "lists the candidates."},
+    [FINDING_THREAD] = {"thread", "it is a thread of process ", "", "Ask about that process."},
+    [FINDING_NO_PROCESS] = {"no_process", "there is no such process", NULL,
+                            "For a process in a container, use its pid on the host, as 'nettrace "
+                            "ps' shows it."},
+};
+
+static json_t *known_text(const char *text) {
+    return request_json_text(*text ? text : NULL);
+}
+
+static json_t *describe(struct request *request, const struct finding *finding) {
+    const char *after = causes[finding->cause].after;
+    json_t *object = json_object();
+    char reason[sizeof(finding->detail) + 128];
+
+    snprintf(reason, sizeof(reason), "%s%s%s", causes[finding->cause].before,
+             after ? finding->detail : "", after ? after : "");
+    request_set(request, object, "pid", request_json_count(finding->pid));
+    request_set(request, object, "name",
+                request_json_text(*finding->name ? finding->name : "unknown"));
+    request_set(request, object, "attached", json_false());
+    request_set(request, object, "reason", request_json_text(reason));
+    request_set(request, object, "cause", json_string(causes[finding->cause].word));
+    request_set(request, object, "advice", json_string(causes[finding->cause].advice));
+    request_set(request, object, "uid",
+                finding->uid == FINDING_NO_UID ? json_null() : request_json_count(finding->uid));
+    request_set(request, object, "user", known_text(finding->user));
+    request_set_array(request, object, "sessions");
+    return object;
+}
+
+void findings_add(struct request *request, const struct finding *finding) {
+    json_t *stale = json_object_get(request->answer, "stale_sockets");
+
+    if (finding->cause != FINDING_LEFTOVER)
+        request_append(request, json_object_get(request->answer, "processes"),
+                       describe(request, finding));
+    else if (stale)
+        request_append(request, stale, request_json_text(finding->detail));
+}
+
+int findings_print(const struct options *options, const conf *config) {
+    NT_CLEANUP(request_deinit) struct request request = {.answer = json_object()};
+    NT_CLEANUP(survey_deinit)
+    struct survey survey = {
+        .folders = &config->discovery->socket_dir,
+        .pid = options->only_pid,
+        .passive = !options->only_pid,
+    };
+
+    survey_run(&survey);
+    request_set_array(&request, request.answer, "processes");
+    request_set_array(&request, request.answer, "stale_sockets");
+    request_set(&request, request.answer, "complete", json_boolean(!survey.incomplete));
+    for (size_t i = 0; i < survey.findings.count; i++)
+        findings_add(&request, &survey.findings.items[i]);
+    if (request.incomplete || json_dumpf(request.answer, stdout, JSON_ENSURE_ASCII) < 0)
+        return EXIT_FAILURE;
+    return putchar('\n') < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
+}
