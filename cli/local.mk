@@ -11,9 +11,6 @@ nettrace_SOURCES = \
 	cli/convert-folder.c \
 	cli/convert-folder.h \
 	cli/convert.c \
-	cli/detach.c \
-	cli/follow.c \
-	cli/follow.h \
 	cli/info.c \
 	cli/inputs.c \
 	cli/inputs.h \

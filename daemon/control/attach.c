@@ -95,7 +95,25 @@ static bool is_requested(const struct session *session) {
            strncmp(session->name, OVERLAY_PREFIX, strlen(OVERLAY_PREFIX)) == 0;
 }
 
-/* Asking again for the same providers renews their session. */
+/* Whether it is one of the two sessions of that overlay. */
+static bool is_part_of(const struct session *session, const char *name) {
+    const char *rest = session->name + strnlen(session->name, strlen(name));
+
+    return strncmp(session->name, name, strlen(name)) == 0 &&
+           (!*rest || strcmp(rest, APP_EXCEPTIONS_SUFFIX) == 0);
+}
+
+static bool overlay_has(const struct app *app, const char *name, const conf_providers *providers) {
+    NT_CLEANUP(conf_providers_deinit) conf_providers all = {0};
+
+    NT_LIST_FOR_EACH (struct session, session, &app->sessions, link)
+        if (!session->retired && is_part_of(session, name) &&
+            conf_providers_merge(&all, &session->plan.providers) < 0)
+            return false;
+    return conf_providers_equal(&all, providers);
+}
+
+/* Asking again for the same providers renews their overlay. */
 static int name_overlay(struct request *request, const struct app *app,
                         const conf_providers *providers, char name[SESSION_NAME_SIZE]) {
     size_t count = 0;
@@ -103,10 +121,11 @@ static int name_overlay(struct request *request, const struct app *app,
     NT_LIST_FOR_EACH (struct session, session, &app->sessions, link) {
         if (!is_requested(session) || session->retired)
             continue;
-        if (conf_providers_equal(&session->plan.providers, providers)) {
-            memcpy(name, session->name, SESSION_NAME_SIZE);
+        memcpy(name, session->name, SESSION_NAME_SIZE);
+        if (session->plan.exceptions)
+            name[strlen(name) - strlen(APP_EXCEPTIONS_SUFFIX)] = 0;
+        if (overlay_has(app, name, providers))
             return 0;
-        }
         count++;
     }
     if (count >= OVERLAYS_MAX)
@@ -161,38 +180,45 @@ static void close_note(struct request *request, json_t *note, const char *failur
         request_set(request, note, "message", request_json_text(failure));
 }
 
-static struct session *find_session(struct app *app, const char *name) {
-    NT_LIST_FOR_EACH (struct session, session, &app->sessions, link)
-        if (name && strcmp(session->name, name) == 0)
-            return session;
-    return NULL;
+/* `overlay` is NULL where the configured sessions were asked for. */
+static bool is_awaited(const struct session *session, const char *overlay) {
+    if (overlay)
+        return is_part_of(session, overlay);
+    return !session->retired &&
+           (session->plan.kind == SESSION_BASELINE || session->plan.kind == SESSION_EXCEPTIONS);
 }
 
-static bool is_settling(const struct app *app) {
+/* An overlay that could not be had is withdrawn, so that it does not start later by surprise. */
+static void fail_note(struct request *request, json_t *note, struct app *app, const char *why) {
+    const char *overlay = json_string_value(json_object_get(note, "session"));
+
+    close_note(request, note, why);
     NT_LIST_FOR_EACH (struct session, session, &app->sessions, link)
-        if (session->plan.kind != SESSION_SNAPSHOT && !session->retired &&
-            (session->state == SESSION_STARTING ||
-             (!session->requested && session->plan.kind != SESSION_CYCLE)))
-            return true;
-    return false;
+        if (overlay && is_part_of(session, overlay))
+            session_retire(session, "it could not be started");
 }
 
 static void check_started(struct request *request, json_t *note) {
-    const char *name = json_string_value(json_object_get(note, "session"));
+    const char *overlay = json_string_value(json_object_get(note, "session"));
     struct app *app = app_of(request, note);
-    struct session *session = app ? find_session(app, name) : NULL;
-    bool late = now() - request->began > ANSWER_WAIT;
+    size_t started = 0, waiting = 0;
 
     if (!app || app->gone) {
         close_note(request, note, "the process ended");
-    } else if (name && !session) {
-        close_note(request, note, "its session was ended before it had begun");
-    } else if (session && !session->covered.from && (session->failed || late)) {
-        close_note(request, note, late ? "it does not answer; is it stopped?" : session->reason);
-        session_retire(session, "it could not be started");
-    } else if (!is_settling(app) || late) {
-        close_note(request, note, is_settling(app) && !session ? "it does not answer" : NULL);
+        return;
     }
+    NT_LIST_FOR_EACH (struct session, session, &app->sessions, link) {
+        if (is_awaited(session, overlay) && !session->covered.from && session->failed) {
+            fail_note(request, note, app, session->reason);
+            return;
+        }
+        if (is_awaited(session, overlay))
+            ++*(session->covered.from ? &started : &waiting);
+    }
+    if (!waiting)
+        close_note(request, note, started || !overlay ? NULL : "it was ended before it began");
+    else if (now() - request->began > ANSWER_WAIT)
+        fail_note(request, note, app, "it does not answer; is it stopped?");
 }
 
 /* One failure fails the request, whose answer still says what became of each process. */

@@ -34,7 +34,7 @@ static struct cause why_not_attached(const struct app *app) {
     if (attachment_too_old(app))
         return (struct cause){"old_runtime", "Move it to .NET 6 or later, or accept the risk with "
                                              "old_runtimes = yes and 'nettrace reload'."};
-    if (app->apps->attached >= app->apps->config->limits->processes)
+    if (app->crowded_out)
         return (struct cause){"limit", "Raise [limits] processes, and run 'nettrace reload'."};
     return (struct cause){"other", "Run 'nettrace reload' to have it considered again."};
 }

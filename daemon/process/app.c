@@ -242,6 +242,8 @@ bool app_tick(struct app *app, int64_t time) {
     tick_meter(app, time);
     if (app->probe_at && time >= app->probe_at && !app->gone && !stop_by)
         probe(app);
+    if (app->crowded_out && app->apps->attached < app->apps->config->limits->processes)
+        app_decide(app);
     if (app->process)
         tick_attached(app, time);
     NT_LIST_FOR_EACH (struct session, session, &app->sessions, link)

@@ -9,6 +9,7 @@
 #include "ipc/client.h"
 
 #define APP_REASON_SIZE 256
+#define APP_EXCEPTIONS_SUFFIX " exceptions"
 
 /* When to take a rundown for method names: see refresh.c. */
 struct refresh {
@@ -46,7 +47,8 @@ struct app {
     nt_list sessions;    /* by rank: an event that two would record is the first one's */
     bool announced;
     bool was_attached;
-    bool held_off; /* an operator has detached it, whatever the configuration says */
+    bool crowded_out; /* by [limits] processes, until there is room */
+    bool held_off;    /* an operator has detached it, whatever the configuration says */
     struct refresh refresh;
     int64_t usage_at;
     bool threads_wanted, threads_asked;
@@ -75,7 +77,8 @@ void app_decide(struct app *app);
 
 /*
  * Adds a session on top of the configured ones, until `duration` has passed, attaching first if
- * need be. It replaces an earlier one of the same name.
+ * need be. It replaces an earlier one of the same name. Exceptions go to a second session, whose
+ * name has APP_EXCEPTIONS_SUFFIX added.
  */
 int app_overlay(struct app *app, const char *name, const conf_providers *providers,
                 int64_t duration, nt_error *error);

@@ -4,7 +4,7 @@
 #include "daemon/base/log.h"
 #include "daemon/process/attachment.h"
 #include "daemon/process/refresh.h"
-#include "daemon/process/session.h"
+#include "daemon/process/stream.h"
 
 /* A session may fill its buffer, which counts against the application's own memory limit. */
 #define BUFFER_SHARE_OF_ROOM 8
@@ -44,26 +44,29 @@ static int want_names(struct app *app) {
 }
 
 /* Exceptions have a session of their own, so that a storm of them can be shed alone. */
-static int want_always_on(struct app *app) {
-    struct session_plan baseline = {.kind = SESSION_BASELINE,
-                                    .name = "baseline",
-                                    .buffer_size = buffer_size(app),
-                                    .rate = app->decision.rate};
-    struct session_plan exceptions = {.kind = SESSION_EXCEPTIONS,
-                                      .name = "exceptions",
-                                      .buffer_size = buffer_size(app),
-                                      .rate = app->decision.exception_rate};
-    int r = conf_providers_merge(&baseline.providers, &app->decision.providers);
+static int want_split(struct app *app, const conf_providers *providers, struct session_plan rest,
+                      struct session_plan exceptions) {
+    int r = conf_providers_merge(&rest.providers, providers);
 
+    rest.buffer_size = exceptions.buffer_size = buffer_size(app);
+    rest.rate = app->decision.rate;
+    exceptions.rate = app->decision.exception_rate;
+    exceptions.exceptions = true;
     if (r == 0)
-        r = conf_providers_split_exceptions(&baseline.providers, &exceptions.providers);
+        r = conf_providers_split_exceptions(&rest.providers, &exceptions.providers);
     if (r >= 0)
-        r = want(app, &baseline);
+        r = want(app, &rest);
     if (r >= 0)
         r = want(app, &exceptions);
-    conf_providers_deinit(&baseline.providers);
+    conf_providers_deinit(&rest.providers);
     conf_providers_deinit(&exceptions.providers);
     return r;
+}
+
+static int want_always_on(struct app *app) {
+    return want_split(app, &app->decision.providers,
+                      (struct session_plan){.kind = SESSION_BASELINE, .name = "baseline"},
+                      (struct session_plan){.kind = SESSION_EXCEPTIONS, .name = "exceptions"});
 }
 
 static int want_cycle(struct app *app, const conf_cycle *cycle) {
@@ -116,7 +119,10 @@ static int take_decision(struct app *app) {
     app->decision = decision;
     if (decision.warning)
         app_log(app, LOG_WARNING, "%s", decision.warning);
-    return app->process ? nt_process_set(&app->process->name, nt_span_of(app_name(app))) : 0;
+    /* A process that is let go keeps the name that it was recorded under. */
+    if (!app->process || decision.verdict != CONF_RECORD)
+        return 0;
+    return nt_process_set(&app->process->name, nt_span_of(app_name(app)));
 }
 
 static bool is_configured(const struct session *session) {
@@ -133,10 +139,13 @@ void app_decide(struct app *app) {
         app_log(app, LOG_ERR, "out of memory while deciding what to record");
         return;
     }
-    NT_LIST_FOR_EACH (struct session, session, &app->sessions, link)
+    NT_LIST_FOR_EACH (struct session, session, &app->sessions, link) {
         session->wanted = false;
+        stream_configure(session);
+    }
 
     int r = want_configured(app, &error);
+    app->crowded_out = r == -EUSERS;
     if (r < 0 && strncmp(app->reason, error.message, sizeof(app->reason) - 1) != 0)
         app_log(app, LOG_INFO, "not recorded: %s", error.message);
     snprintf(app->reason, sizeof(app->reason), "%.*s", (int)sizeof(app->reason) - 1,
@@ -148,17 +157,18 @@ void app_decide(struct app *app) {
 
 int app_overlay(struct app *app, const char *name, const conf_providers *providers,
                 int64_t duration, nt_error *error) {
+    struct session_plan rest = {.kind = SESSION_OVERLAY, .name = name, .duration = duration};
+    struct session_plan exceptions = rest;
+    char second_name[SESSION_NAME_SIZE];
     int r = attachment_begin(app, providers, error);
 
     if (r < 0)
         return r;
+    snprintf(second_name, sizeof(second_name), "%.*s" APP_EXCEPTIONS_SUFFIX,
+             (int)(sizeof(second_name) - sizeof(APP_EXCEPTIONS_SUFFIX)), name);
+    exceptions.name = second_name;
     r = want_names(app);
     if (r >= 0)
-        r = want(app, &(struct session_plan){.kind = SESSION_OVERLAY,
-                                             .name = name,
-                                             .providers = *providers,
-                                             .buffer_size = buffer_size(app),
-                                             .rate = app->decision.rate,
-                                             .duration = duration});
+        r = want_split(app, providers, rest, exceptions);
     return r < 0 ? nt_fail_memory(error) : 0;
 }

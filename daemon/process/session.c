@@ -79,8 +79,7 @@ static int64_t burst_size(const struct session *session) {
 static void on_started(void *context, unsigned version) {
     struct session *session = context;
 
-    session->filtered =
-        session->plan.kind == SESSION_EXCEPTIONS && version >= IPC_COLLECT_EVENT_FILTER;
+    session->filtered = session->plan.exceptions && version >= IPC_COLLECT_EVENT_FILTER;
     tell(session, (nt_story){.kind = NT_STORY_SESSION_START});
     if (session->state != SESSION_STARTING)
         return;
@@ -208,6 +207,9 @@ static void on_ended(void *context, const ipc_end *end) {
     tell_end(session, end);
     release(session);
     session->start_at = now() + session->pause;
+    /* However its turn ended, a cycle gets only one in each period. */
+    if (session->plan.kind == SESSION_CYCLE)
+        session->start_at = NT_MAX(session->start_at, session->requested + session->plan.every);
     if (session->plan.kind == SESSION_NAMES)
         session->app->refresh.needed = true;
     if (session->plan.kind == SESSION_SNAPSHOT) {
@@ -221,7 +223,7 @@ static int request(struct session *session, nt_error *error) {
     static const uint32_t handling[] = {250, 251, 252, 253, 254, 255, 256};
     const conf_providers *wanted = &session->plan.providers;
     ipc_provider *providers = calloc(wanted->count, sizeof(*providers));
-    bool filters = session->plan.kind == SESSION_EXCEPTIONS;
+    bool filters = session->plan.exceptions;
     ipc_config config = {
         .buffer_mb = (uint32_t)NT_MAX(session->plan.buffer_size / NT_MIB, 1),
         .stacks = session_records(session),
@@ -325,13 +327,13 @@ bool session_adopt(struct session *session, const struct session_plan *plan) {
     if (!conf_providers_equal(&session->plan.providers, &plan->providers) ||
         session->plan.buffer_size != plan->buffer_size || session->plan.every != plan->every)
         return false;
+    /* A new budget deserves a new try. */
+    if (session->shed_rate && session->plan.rate != plan->rate)
+        session->start_at = session->pause = session->setbacks = 0;
     session->plan.rate = plan->rate;
     session->plan.duration = plan->duration;
     if (plan->kind == SESSION_OVERLAY)
         session->stop_at = now() + plan->duration;
-    if (session->source)
-        nt_source_drop_exception_messages(
-            session->source, apps_of(session)->config->output->exception_messages == CONF_DROP);
     return true;
 }
 
@@ -359,7 +361,7 @@ bool session_tick(struct session *session, int64_t time) {
     if (time >= session->stop_at && session->plan.kind == SESSION_OVERLAY)
         session_retire(session, "its time was up");
     else if (time >= session->stop_at)
-        stop(session, session->plan.every - session->plan.duration, "its turn was over");
+        stop(session, 0, "its turn was over");
     if (session->state == SESSION_WAITING && !session->retired && time >= session->start_at &&
         !has_predecessor(session))
         start(session);

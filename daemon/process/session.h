@@ -41,6 +41,7 @@ struct session_plan {
     enum session_kind kind;
     const char *name;
     conf_providers providers;
+    bool exceptions; /* they are all that it has */
     uint64_t buffer_size;
     uint64_t rate; /* bytes a second; zero for no budget */
     int64_t duration;

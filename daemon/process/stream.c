@@ -129,6 +129,13 @@ bool stream_close(struct session *session) {
     return whole;
 }
 
+void stream_configure(struct session *session) {
+    const conf_output *output = session->app->apps->config->output;
+
+    if (session->source)
+        nt_source_drop_exception_messages(session->source, output->exception_messages == CONF_DROP);
+}
+
 void stream_revise_all(struct app *app) {
     NT_LIST_FOR_EACH (struct session, session, &app->sessions, link)
         if (session->source)

@@ -16,5 +16,8 @@ int stream_feed(struct session *session, nt_span bytes, nt_error *error);
 /* Keeps the whole events of a torn last block. Returns whether the stream ended with none lost. */
 bool stream_close(struct session *session);
 
+/* Applies a new configuration to a stream that is under way. */
+void stream_configure(struct session *session);
+
 /* A session of the app has begun or ceased to cover its events. */
 void stream_revise_all(struct app *app);

@@ -1,0 +1,60 @@
+"""Rate budgets, on a real exception storm. bench/shedding.py measures what they save."""
+
+import pytest
+from support.cli import nettrace, printed
+from support.control import session_states, story
+from support.dotnet import runtimes
+from support.wait import wait_for
+
+BUDGET = "[limits]\nexception_rate = 16K\n"
+STORM = 3000
+
+
+def exceptions_session(recorder, app):
+    (session,) = [each for each in recorder.listed(app)["sessions"] if each["name"] == "exceptions"]
+    return session
+
+
+def wait_shed(recorder, app, pause):
+    recorder.wait_log(
+        f"session 'exceptions' is over its budget of 16 KiB/s, and is off for {pause}"
+    )
+    wait_for(lambda: "starts_in_seconds" in exceptions_session(recorder, app), "its stream to end")
+
+
+@pytest.mark.parametrize("runtime", runtimes(8, 10))
+def test_a_storm_is_shed_alone_and_retried_ever_later(workload, daemon, runtime):
+    app = workload(runtime)
+    recorder = daemon(config=BUDGET)
+    recorder.wait_recording(app)
+    app.run("storm", count=STORM)
+    wait_shed(recorder, app, "10 s")
+    app.run("gc", count=5)
+    recorder.tell("rotate")
+    report = nettrace("report", "exceptions", *recorder.files()).stdout
+    assert "not recorded" in report.lower(), report
+
+    wait_for(lambda: exceptions_session(recorder, app)["state"] == "running", "the retry")
+    app.run("throw", message="calm again")
+    app.run("storm", count=STORM)
+    wait_shed(recorder, app, "20 s")
+    app.run("gc", count=5)
+    files = recorder.stop()
+
+    nettrace("verify", *files)
+    events = printed(*files, "--provider", "Microsoft-Windows-DotNETRuntime")
+    numbers = [event["fields"]["Count"] for event in events if event["id"] == 1]
+    assert len(numbers) >= 10 and numbers == list(range(numbers[0], numbers[0] + len(numbers)))
+    assert any(event["fields"].get("ExceptionMessage") == "calm again" for event in events)
+    sheds = {each["SinceUnixNs"]: each for each in story(files, app.pid, "Shed")}
+    assert [each["Session"] for each in sheds.values()] == ["exceptions"] * 2
+    assert all(each["BytesPerSecond"] > each["BudgetBytesPerSecond"] for each in sheds.values())
+
+
+def test_what_attach_adds_is_shed_too(workload, daemon):
+    app = workload()
+    recorder = daemon("--no-auto-attach", config=BUDGET)
+    recorder.tell("attach", app.pid)
+    app.run("storm", count=STORM)
+    recorder.wait_log("session 'attach 1 exceptions' is over its budget")
+    assert session_states(recorder.listed(app))["attach 1"] == "running"
