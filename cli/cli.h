@@ -41,6 +41,7 @@ extern const cli_command cli_repair;
 extern const cli_command cli_report;
 extern const cli_command cli_rotate;
 extern const cli_command cli_ship;
+extern const cli_command cli_snapshot;
 extern const cli_command cli_status;
 extern const cli_command cli_verify;
 

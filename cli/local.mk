@@ -40,6 +40,7 @@ nettrace_SOURCES = \
 	cli/selection.c \
 	cli/selection.h \
 	cli/ship.c \
+	cli/snapshot.c \
 	cli/status.c \
 	cli/verify.c \
 	cli/when.c \

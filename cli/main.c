@@ -13,6 +13,7 @@ static const cli_command *const commands[] = {
     &cli_doctor,
     &cli_attach,
     &cli_detach,
+    &cli_snapshot,
     &cli_rotate,
     &cli_reload,
     /* Recording without it. */

@@ -189,7 +189,7 @@ int cli_remote_show(cli_remote *remote, cli_remote_show_fn *show) {
     /* A request for several processes may have failed for only some. */
     if (remote->json)
         put_json(&out, answer);
-    else if (ok || json_object_get(answer, "processes"))
+    else if (show && (ok || json_object_get(answer, "processes")))
         show(&out, answer);
 
     int status = cli_print(&out, CLI_DONE);

@@ -27,7 +27,7 @@ typedef struct cli_remote {
     nt_error error;
 } cli_remote;
 
-/* Writes an answer for people into `out`. */
+/* Writes an answer for people into `out`. NULL stands for saying nothing. */
 typedef void cli_remote_show_fn(nt_buf *out, const json_t *answer);
 
 cli_remote cli_remote_make(const cli_globals *globals, const char *command);

@@ -1,12 +1,7 @@
 #include "cli/remote.h"
 
-static void show(nt_buf *out, const json_t *answer) {
-    if (*cli_remote_text(answer, "file"))
-        cli_remote_line(out, "%s", cli_remote_text(answer, "file"));
-}
-
 static int run(const cli_globals *globals, int argc, char **argv) {
-    return cli_remote_run_plain(globals, argc, argv, show);
+    return cli_remote_run_plain(globals, argc, argv, NULL);
 }
 
 const cli_command cli_rotate = {

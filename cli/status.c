@@ -23,16 +23,50 @@ static void put_recording(nt_buf *out, const json_t *status) {
 }
 
 static void put_spool(nt_buf *out, const json_t *spool) {
+    char sizes[3][NT_UNITS_TEXT_SIZE];
+
     cli_remote_line(out, "Folder     %s", cli_remote_text(spool, "directory"));
+    cli_remote_line(out, "Kept       files: %llu, of %s, with %s pinned; %s free",
+                    cli_remote_count(spool, "files"),
+                    nt_format_size(cli_remote_count(spool, "bytes"), sizes[0]),
+                    nt_format_size(cli_remote_count(spool, "pinned_bytes"), sizes[1]),
+                    nt_format_size(cli_remote_count(spool, "free_bytes"), sizes[2]));
+    if (*cli_remote_text(spool, "oldest"))
+        cli_remote_line(out, "Oldest     %.19sZ", cli_remote_text(spool, "oldest"));
+    if (cli_remote_count(spool, "deleted"))
+        cli_remote_line(out, "Deleted    files: %llu, of them unshipped: %llu",
+                        cli_remote_count(spool, "deleted"),
+                        cli_remote_count(spool, "deleted_unshipped"));
     if (*cli_remote_text(spool, "open_file"))
         cli_remote_line(out, "Writing    %s", cli_remote_text(spool, "open_file"));
     if (*cli_remote_text(spool, "error"))
         cli_remote_line(out, "FAILING    %s", cli_remote_text(spool, "error"));
 }
 
+static void put_destination(nt_buf *out, const json_t *to) {
+    char size[NT_UNITS_TEXT_SIZE];
+    char age[NT_UNITS_TEXT_SIZE];
+
+    cli_remote_line(
+        out, "Shipping   to %s: %llu sent, %llu failures%s", cli_remote_text(to, "name"),
+        cli_remote_count(to, "shipped_files"), cli_remote_count(to, "failures"),
+        json_is_true(json_object_get(to, "shipper_running")) ? "" : "; no shipper is running");
+    if (cli_remote_count(to, "backlog_files"))
+        cli_remote_line(out, "           %llu to send (%s), waiting for up to %s",
+                        cli_remote_count(to, "backlog_files"),
+                        nt_format_size(cli_remote_count(to, "backlog_bytes"), size),
+                        nt_format_duration(cli_remote_seconds(to, "backlog_age_seconds"), age));
+    if (cli_remote_count(to, "failures_in_a_row"))
+        cli_remote_line(out, "           failing: %s", cli_remote_text(to, "last_error"));
+}
+
+static void show_metrics(nt_buf *out, const json_t *answer) {
+    nt_buf_put_text(out, cli_remote_text(answer, "text"));
+}
+
 static void show(nt_buf *out, const json_t *status) {
     char uptime[NT_UNITS_TEXT_SIZE];
-    const json_t *key;
+    const json_t *item;
     size_t i;
 
     cli_remote_line(out, "Daemon     nettraced %s, pid %llu, %s, up for %s",
@@ -41,19 +75,44 @@ static void show(nt_buf *out, const json_t *status) {
                     nt_format_duration(cli_remote_seconds(status, "uptime_seconds"), uptime));
     put_recording(out, status);
     put_spool(out, json_object_get(status, "spool"));
-    json_array_foreach (json_object_get(status, "needs_restart"), i, key)
-        cli_remote_line(out, "Pending    the change to %s needs a restart", json_string_value(key));
+    json_array_foreach (json_object_get(status, "shipping"), i, item)
+        put_destination(out, item);
+    json_array_foreach (json_object_get(status, "needs_restart"), i, item)
+        cli_remote_line(out, "Pending    the change to %s needs a restart",
+                        json_string_value(item));
 }
 
 static int run(const cli_globals *globals, int argc, char **argv) {
-    return cli_remote_run_plain(globals, argc, argv, show);
+    static const struct option options[] = {
+        CLI_REMOTE_OPTIONS,
+        {"prometheus", no_argument, NULL, CLI_REMOTE_FIRST_FREE},
+        {0},
+    };
+    NT_CLEANUP(cli_remote_deinit) cli_remote remote = cli_remote_make(globals, argv[0]);
+    bool prometheus = false;
+
+    for (int option; (option = cli_remote_option(&remote, argc, argv, options)) != -1;
+         prometheus = true)
+        if (option != CLI_REMOTE_FIRST_FREE)
+            return CLI_USAGE;
+    if (optind < argc)
+        return cli_usage(argv[0], "unexpected argument '%s'", argv[optind]);
+    if (prometheus && remote.json)
+        return cli_usage(argv[0], "choose one of --json and --prometheus");
+    if (prometheus)
+        cli_remote_set(&remote, "command", json_string("metrics"));
+    return cli_remote_run(&remote, prometheus ? show_metrics : show);
 }
 
 const cli_command cli_status = {
     .name = "status",
     .summary = "Show what the daemon has recorded, lost and shipped",
-    .help = "Usage: nettrace status [--json]\n"
-            "Show the daemon's processes, sessions, output and loss since it started.\n\n"
-            "  --json  print one JSON object\n",
+    .help = "Usage: nettrace status [--json | --prometheus]\n"
+            "Show the daemon's processes and sessions, what it has written and lost since it\n"
+            "started, the size of its folder, and how shipping goes.\n\n"
+            "  --json        print one JSON object\n"
+            "  --prometheus  print metrics, with each service's GC pauses, exceptions and locks\n\n"
+            "Example:\n"
+            "  nettrace status --prometheus | grep gc_pause\n",
     .run = run,
 };

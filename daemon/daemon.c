@@ -93,6 +93,7 @@ static int reload(struct daemon *daemon, nt_error *error) {
     conf_free(daemon->config);
     daemon->config = config;
     control_configure(&daemon->control);
+    textfile_configure(&daemon->textfile);
     keeper_poke(&daemon->keeper);
     log_info("the configuration was reloaded");
     return 0;
@@ -128,6 +129,7 @@ static void on_message(struct link *link, const struct message *message) {
     if (message->type == MESSAGE_READY && daemon->phase == DAEMON_STARTING) {
         daemon->phase = DAEMON_RUNNING;
         notifier_ready(&daemon->notifier);
+        textfile_open(&daemon->textfile, daemon);
         log_info("ready, and writing to %s", daemon->config->output->directory);
     }
     control_handle(&daemon->control, message);
@@ -202,6 +204,7 @@ static int run_main(struct daemon *daemon, nt_error *error) {
         mask_signals(SIG_BLOCK);
     }
     control_close(&daemon->control);
+    textfile_close(&daemon->textfile);
     apps_deinit(&daemon->apps);
     link_close(&daemon->link);
     watch_deinit(&daemon->watch);

@@ -9,6 +9,7 @@
 
 #include "conf/reload.h"
 #include "daemon/control/control.h"
+#include "daemon/metrics/textfile.h"
 #include "daemon/notifier.h"
 #include "daemon/options.h"
 #include "daemon/process/apps.h"
@@ -44,6 +45,7 @@ struct daemon {
     struct control control;
     struct watch watch;
     struct notifier notifier;
+    struct textfile textfile;
 };
 
 /* Takes over `config`. Returns the exit status, in the connector too. */

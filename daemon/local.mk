@@ -60,12 +60,17 @@ libdaemon_a_SOURCES = \
 	daemon/control/ps.c \
 	daemon/control/request.c \
 	daemon/control/request.h \
+	daemon/control/snapshot.c \
 	daemon/control/status.c \
 	daemon/control/steer.c \
 	daemon/daemon.c \
 	daemon/daemon.h \
 	daemon/metrics/figures.c \
 	daemon/metrics/figures.h \
+	daemon/metrics/prometheus.c \
+	daemon/metrics/prometheus.h \
+	daemon/metrics/textfile.c \
+	daemon/metrics/textfile.h \
 	daemon/notifier.c \
 	daemon/notifier.h \
 	daemon/options.c \

@@ -4,6 +4,7 @@ dist_doc_DATA = \
 	docs/file-format.md \
 	docs/fleet.md \
 	docs/overview.png \
+	docs/metrics.md \
 	docs/reading.md \
 	docs/reports.md \
 	docs/shipping.md

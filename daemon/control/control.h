@@ -30,8 +30,9 @@ struct control {
     size_t stranger_count; /* of those, the ones that wait for the group's lookup */
     int64_t refusal_logged;
 
-    /* Work that outlives its client is counted, and ends in order. A request waits for its turn. */
-    uint64_t rotations_asked, rotations_done;
+    /* Work that outlives its client is numbered, and its request holds that number as a ticket. */
+    uint64_t rotations_asked, rotations_done; /* these end in order */
+    uint64_t snapshots_asked, snapshots_done;
     uint64_t attach_count;
 };
 

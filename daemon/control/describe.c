@@ -2,6 +2,7 @@
 
 #include "daemon/base/now.h"
 #include "daemon/daemon.h"
+#include "daemon/metrics/figures.h"
 #include "daemon/process/attachment.h"
 
 /* `word` is for scripts, and never changes. */
@@ -39,12 +40,6 @@ static struct cause why_not_attached(const struct app *app) {
     return (struct cause){"other", "Run 'nettrace reload' to have it considered again."};
 }
 
-static const char *const conditions[] = {
-    [SESSION_IS_RUNNING] = "running", [SESSION_IS_STARTING] = "starting",
-    [SESSION_IS_WAITING] = "waiting", [SESSION_IS_SHED] = "shed",
-    [SESSION_IS_FAILED] = "failed",
-};
-
 static json_t *describe_session(struct request *request, const struct session *session) {
     NT_CLEANUP(nt_buf_deinit) nt_buf providers = {0};
     json_t *object = json_object();
@@ -52,7 +47,8 @@ static json_t *describe_session(struct request *request, const struct session *s
 
     conf_providers_format(&session->plan.providers, &providers);
     request_set(request, object, "name", request_json_text(session->name));
-    request_set(request, object, "state", json_string(conditions[session_condition(session)]));
+    request_set(request, object, "state",
+                json_string(session_condition_name(session_condition(session))));
     request_set(request, object, "providers", request_json_text(nt_buf_text(&providers)));
     request_set(request, object, "shed", request_json_count(session->shed_count));
     if (session->failed || session->shed_rate)
@@ -127,6 +123,21 @@ static void add_problem(struct request *request, json_t *problems, struct cause 
                              request_json_text(reason), "advice", cause.advice));
 }
 
+static void check_destination(struct request *request, json_t *problems,
+                              const struct destination *to) {
+    char subject[sizeof(to->name) + sizeof("[ship ]")];
+
+    snprintf(subject, sizeof(subject), "[ship %s]", to->name);
+    if (!figures_shipper_runs(&to->status))
+        add_problem(request, problems,
+                    (struct cause){"no_shipper", "Run 'systemctl enable --now nettrace-ship'."},
+                    subject, "no shipper is running");
+    else if (to->status.failures_in_a_row)
+        add_problem(request, problems,
+                    (struct cause){"shipping", "The shipper keeps trying; its log says more."},
+                    subject, to->status.last_error);
+}
+
 void describe_problems(struct request *request, json_t *problems) {
     const struct daemon *daemon = request->daemon;
 
@@ -134,6 +145,12 @@ void describe_problems(struct request *request, json_t *problems) {
         add_problem(request, problems,
                     (struct cause){"disk", "Make room or repair the folder; writing then goes on."},
                     "events are being discarded", daemon->recorder.spool.discard_reason.message);
+    for (size_t i = 0; i < daemon->keeper.stock.destinations.count; i++)
+        check_destination(request, problems, &daemon->keeper.stock.destinations.items[i]);
+    if (daemon->textfile.failing)
+        add_problem(request, problems,
+                    (struct cause){"metrics", "Let the daemon write to its folder."},
+                    "the metrics file cannot be written", "see the daemon's log");
     for (size_t i = 0; i < daemon->needs_restart.count; i++)
         add_problem(request, problems, (struct cause){"needs_restart", "Restart the daemon."},
                     "a reload could not change", daemon->needs_restart.keys[i]);

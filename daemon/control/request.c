@@ -13,8 +13,8 @@
 #define DUMP_FLAGS (JSON_COMPACT | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(15))
 
 static const struct command *const commands[] = {
-    &command_ps,     &command_status, &command_doctor, &command_rotate,
-    &command_reload, &command_attach, &command_detach,
+    &command_ps,     &command_status, &command_metrics, &command_doctor, &command_snapshot,
+    &command_rotate, &command_reload, &command_attach,  &command_detach,
 };
 
 static const char *const common_keys[] = {"command", "version", "id", NULL};

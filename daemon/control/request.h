@@ -41,9 +41,11 @@ struct command {
 extern const struct command command_attach;
 extern const struct command command_detach;
 extern const struct command command_doctor;
+extern const struct command command_metrics;
 extern const struct command command_ps;
 extern const struct command command_reload;
 extern const struct command command_rotate;
+extern const struct command command_snapshot;
 extern const struct command command_status;
 
 /* Each appends the answer's line to `out` once there is one, and then leaves `request` idle. */

@@ -2,16 +2,8 @@
 
 #include "daemon/base/now.h"
 #include "daemon/daemon.h"
-#include "daemon/process/session.h"
 
-static size_t *counter_for(struct figures *figures, const struct session *session) {
-    size_t *counters[] = {
-        [SESSION_IS_RUNNING] = &figures->running, [SESSION_IS_STARTING] = &figures->starting,
-        [SESSION_IS_SHED] = &figures->shed,       [SESSION_IS_FAILED] = &figures->failed,
-        [SESSION_IS_WAITING] = &figures->idle,
-    };
-    return counters[session_condition(session)];
-}
+#define HEARTBEATS_MISSED_MAX 3
 
 struct figures figures_gather(const struct daemon *daemon) {
     const struct recorder *recorder = &daemon->recorder;
@@ -22,10 +14,19 @@ struct figures figures_gather(const struct daemon *daemon) {
         figures.attached += app_is_attached(app);
         NT_LIST_FOR_EACH (struct session, session, &app->sessions, link)
             if (session_records(session) && !session->retired)
-                ++*counter_for(&figures, session);
+                figures.sessions[session_condition(session)]++;
     }
     /* With no process the tick sleeps, and the watermark with it. */
-    if (uv_is_active((const uv_handle_t *)&daemon->tick) && recorder->watermark)
+    if (figures.attached && recorder->watermark)
         figures.lag = NT_MAX(now() - recorder->watermark, 0);
     return figures;
+}
+
+int64_t figures_backlog_age(const nt_ship_status *status) {
+    return status->backlog_oldest ? NT_MAX(now_utc() - status->backlog_oldest, 0) : 0;
+}
+
+bool figures_shipper_runs(const nt_ship_status *status) {
+    return now_utc() - status->updated <
+           NT_SECOND * NT_RECEIPTS_HEARTBEAT_SECONDS * HEARTBEATS_MISSED_MAX;
 }

@@ -27,6 +27,7 @@ struct apps {
     size_t attached;
     uint64_t attached_ever;
     size_t sessions;
+    uint64_t sheds;  /* so far */
     uint64_t hidden; /* processes whose pid we cannot see, so far */
 
     int64_t started;       /* UTC, of the daemon */

@@ -104,6 +104,7 @@ static void shed(struct session *session, int64_t time) {
     session->shed_rate = (int64_t)((double)session->burst_bytes * (double)NT_SECOND /
                                    (double)NT_MAX(time - session->burst_began, NT_MILLISECOND));
     session->shed_count++;
+    apps_of(session)->sheds++;
     app_log(session->app, LOG_WARNING, "session '%s' is over its budget of %s/s, and is off for %s",
             session->plan.name, nt_format_size(session->plan.rate, budget),
             nt_format_duration(pause, text));
@@ -376,6 +377,16 @@ enum session_condition session_condition(const struct session *session) {
     if (session->state == SESSION_STARTING)
         return SESSION_IS_STARTING;
     return session->shed_rate ? SESSION_IS_SHED : SESSION_IS_WAITING;
+}
+
+const char *session_condition_name(enum session_condition condition) {
+    static const char *const names[] = {
+        [SESSION_IS_RUNNING] = "running", [SESSION_IS_STARTING] = "starting",
+        [SESSION_IS_WAITING] = "waiting", [SESSION_IS_SHED] = "shed",
+        [SESSION_IS_FAILED] = "failed",
+    };
+
+    return names[condition];
 }
 
 int64_t session_watermark(struct session *session, int64_t polled) {

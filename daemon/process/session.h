@@ -35,6 +35,7 @@ enum session_condition {
     SESSION_IS_WAITING, /* for its turn */
     SESSION_IS_SHED,
     SESSION_IS_FAILED,
+    SESSION_CONDITIONS,
 };
 
 struct session_plan {
@@ -97,6 +98,7 @@ bool session_tick(struct session *session, int64_t time);
 int64_t session_watermark(struct session *session, int64_t polled);
 
 enum session_condition session_condition(const struct session *session);
+const char *session_condition_name(enum session_condition condition);
 
 /* Whether its events are for the file, rather than for names. */
 static inline bool session_records(const struct session *session) {

@@ -4,6 +4,7 @@ import contextlib
 import grp
 import json
 import os
+from pathlib import Path
 
 import pytest
 from support.cli import nettrace, nettrace_json
@@ -87,7 +88,7 @@ def test_stuck_clients_delay_nobody(workload, daemon):
         deaf.socket.setblocking(False)
         with pytest.raises(BlockingIOError):
             while True:
-                deaf.socket.send(b'{"command": "status"}\n' * 1000)
+                deaf.socket.send(b'{"id": "%s"}\n' % (b"x" * 60000))
         app.run("mark", text="meanwhile")
         recorder.wait_written("meanwhile")
         assert recorder.listed(app)["attached"]
@@ -196,3 +197,41 @@ def test_ps_status_and_rotate_agree_with_the_files(workload, daemon):
 )
 def test_wrong_usage_needs_no_daemon(sandbox, args, message):
     assert message in nettrace("--control", sandbox / "ctl", *args, status=2).stderr
+
+
+def test_a_snapshot_outlasts_retention(workload, daemon):
+    app = workload()
+    recorder = daemon("--providers", EVENTS, config="[limits]\nhold_back = 100ms\n")
+    recorder.wait_recording(app)
+    app.run("mark", text="first")
+    recorder.wait_written("first")
+    recorder.tell("rotate")
+    app.run("mark", text="second")
+    recorder.wait_written("second")
+    pinned = recorder.tell("snapshot", "--after", "100ms", "--reason", "a stall").stdout.split()
+    assert pinned == [str(path) for path in recorder.files()]
+    assert marks(pinned, app.pid) == ["first", "second"]
+    assert "asks to take a snapshot from 10 min before to 100 ms after: a stall" in recorder.log
+
+    config = Path(recorder.args[recorder.args.index("--config") + 1])
+    config.write_text("[output]\nmin_free = off\nkeep_time = 1s\n")
+    recorder.tell("reload")
+    app.run("mark", text="third")
+    recorder.tell("rotate")
+    wait_for(lambda: recorder.ask("status")["spool"]["deleted"], "the third file to be deleted")
+    assert [str(path) for path in recorder.files()] == pinned
+    assert recorder.ask("status")["spool"]["pinned_files"] == 2
+
+
+def test_a_snapshot_needs_neither_its_client_nor_its_whole_time(fake_runtime, daemon):
+    fake = fake_runtime()
+    recorder = daemon()
+    recorder.wait_recording(fake)
+    assert "at most an hour" in recorder.tell("snapshot", "--after", "2h", status=2).stderr
+    with Connection(recorder.control) as impatient:
+        impatient.send(command="snapshot", after="1h")
+    with Connection(recorder.control) as patient:
+        patient.send(command="snapshot", after=3000)
+        recorder.wait_log("asks to take a snapshot", 2)
+        files = recorder.stop()
+        assert patient.receive()["files"] == [str(path) for path in files] != []
