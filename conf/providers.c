@@ -150,7 +150,7 @@ static int parse_arguments(char *text, nt_buf *out, nt_error *error) {
             continue;
 
         const char *key = conf_split(&value, '=');
-        if (!value || !*key || strpbrk(key, "\"\\"))
+        if (!value || !*key || strpbrk(key, "\"\\\r\n"))
             return nt_fail(error, -EINVAL,
                            "argument '%.40s' is not key=value; quote a value that holds ';'", key);
         if (value[conf_span_until(value, '=')])

@@ -40,6 +40,7 @@ TEST(conf_providers, mistakes_are_named) {
     CHECK_CONTAINS(reformat("A:0x10000000000000000"), "64-bit");
     CHECK_CONTAINS(reformat("A:1:6"), "level '6'");
     CHECK_CONTAINS(reformat("A:1:4:flag"), "not key=value");
+    CHECK_CONTAINS(reformat("A:1:4:flag\nk=v"), "not key=value");
     CHECK_CONTAINS(reformat("A:1:4:k=a=b"), "put it in quotes");
     CHECK_CONTAINS(reformat("A:1:4:k=\"a"), "not closed");
     CHECK_CONTAINS(reformat("A;B"), "separate providers with commas");
