@@ -1,0 +1,95 @@
+"""[trigger NAME], on real processes."""
+
+import signal
+
+import pytest
+from support.cli import nettrace_json, printed
+from support.wait import wait_for
+from support.workload import EVENTS, PROVIDER
+
+SAMPLER = "Microsoft-DotNETCore-SampleProfiler"
+
+
+def configured(sandbox, daemon, text, *flags):
+    (sandbox / "conf").write_text(text)
+    return daemon(
+        "--config", sandbox / "conf", "--profile", "default", "--providers", EVENTS, *flags
+    )
+
+
+def firings(recorder):
+    events = printed(recorder.output, "--provider", "Nettraced", "--event", "Trigger")
+    return [event["fields"] for event in events]
+
+
+def pinned(recorder):
+    return [path for path in recorder.files() if path.with_suffix(".pin").exists()]
+
+
+def test_a_long_pause_pins_what_came_before_and_a_burst_after(sandbox, workload, daemon):
+    app = workload(name="Orders")
+    text = "[trigger stall]\non = gc_pause\nthreshold = 200ms\nafter = 0s\n"
+    recorder = configured(sandbox, daemon, text + "profile = sampling\nduration = 3s\n")
+    recorder.wait_recording(app)
+    app.run("mark", text="before")
+    wait_for(lambda: list(recorder.output.glob("*.part")), "an open file")
+    recorder.signal(signal.SIGUSR1)
+    recorder.wait_files(1)
+    app.run("gc-pause", ms=300)
+    app.run("tick")
+    recorder.wait_log(r"snapshot: \d+ files are pinned")
+    app.run("stop")
+
+    files = pinned(recorder)
+    assert "trigger stall: Orders" in files[0].with_suffix(".pin").read_text()
+    (mark,) = printed(*files, "--provider", PROVIDER, "--event", "Mark")
+    (fired,) = printed(*files, "--provider", "Nettraced", "--event", "Trigger")
+    samples = printed(*files, "--provider", SAMPLER)
+    assert samples and mark["time"] < fired["time"] < samples[-1]["time"]
+    assert fired["fields"]["Reason"].startswith("GC pause of ")
+    assert fired["fields"]["Action"] == "burst of 3 s, snapshot"
+    assert nettrace_json("report", "gc", *files)["processes"][0]["pause_ms"] >= 200
+
+
+def test_a_trigger_cools_down_for_each_service_apart(sandbox, workload, daemon):
+    apps = [workload(name="Orders"), workload(name="Billing"), workload(name="Search")]
+    text = "[trigger t]\non = exception\nservice = Orders, Bill*\nsnapshot = yes\nafter = 0s\n"
+    recorder = configured(sandbox, daemon, text)
+    recorder.wait_recording(*apps)
+    for app in apps * 2:
+        app.run("throw", count=3, message="a secret")
+    recorder.wait_log("snapshot: ", count=2)
+    for app in apps:
+        app.finish()
+    recorder.stop()
+    events = printed(recorder.output, "--provider", "Nettraced", "--event", "Trigger")
+    assert sorted(event["process"] for event in events) == ["Billing", "Orders"]
+    assert "a secret" not in recorder.log
+
+
+CASES = {
+    "type": ("on = exception\ntype = *Planted*", ("throw", {}), "PlantedException"),
+    "rate": ("on = exception\nrate = 50", ("throw", {"count": 500}), "50 exceptions in a second"),
+    "starvation": ("on = starvation", ("starve", {}), "thread-pool starvation"),
+    "event": (f"on = event\nprovider = {PROVIDER}\nevent = Mark", ("mark", {}), "/Mark"),
+    "exit": ("on = exit", ("exit", {"code": 3}), "exited with status 3|unknown status"),
+}
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_each_kind_fires_and_others_do_not(sandbox, workload, daemon, case):
+    keys, (command, arguments), reason = CASES[case]
+    app = workload()
+    text = f"[trigger wanted]\n{keys}\nafter = 0s\n"
+    text += "[trigger slow]\non = gc_pause\nthreshold = 1h\n"
+    text += "[trigger rare]\non = exception\ntype = No.Such.Exception\n"
+    text += "[trigger storm]\non = exception\nrate = 100000\n"
+    recorder = configured(sandbox, daemon, text)
+    recorder.wait_recording(app)
+    app.run("gc")
+    app.run(command, **arguments)
+    recorder.wait_log(f"trigger wanted: .*({reason})")
+    recorder.wait_log("snapshot: ")
+    recorder.stop()
+    assert [fields["Name"] for fields in firings(recorder)] == ["wanted"]
+    assert printed(*pinned(recorder), "--provider", "Nettraced", "--event", "Trigger")
