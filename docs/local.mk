@@ -8,3 +8,4 @@ dist_doc_DATA = \
 	docs/reading.md \
 	docs/reports.md \
 	docs/shipping.md
+dist_doc_DATA += docs/architecture.md docs/forwarding.md docs/record.md docs/spool.md
