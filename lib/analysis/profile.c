@@ -53,15 +53,27 @@ static nt_profile_entry *entry_of(nt_profile *profile, uint64_t owner, const nt_
     return entry;
 }
 
+static nt_profile_entry *choose_entry(nt_profile *profile, nt_stacks *stacks, uint64_t owner,
+                                      const nt_named_stack *stack, nt_span label) {
+    nt_profile_entry **recent = &profile->recent[(stack->id + owner) % NT_PROFILE_RECENT];
+    nt_profile_entry *entry = *recent;
+    bool has_room = profile->entries.bytes < NT_PROFILE_MEMORY_MAX;
+
+    if (entry && entry->stack == stack && entry->owner == owner && nt_span_is(label, entry->label))
+        return entry;
+    entry = *recent = entry_of(profile, owner, stack, label, has_room);
+    if (entry || has_room)
+        return entry;
+    return entry_of(profile, owner, nt_stacks_empty(stacks), (nt_span){0}, true);
+}
+
 int nt_profile_add(nt_profile *profile, nt_stacks *stacks, uint64_t owner,
                    const nt_happening *happening) {
-    const nt_process *process = happening->thread->process;
-    const nt_named_stack *stack = nt_stacks_name(stacks, process, happening->stack);
-    bool has_room = profile->entries.bytes < NT_PROFILE_MEMORY_MAX;
-    nt_profile_entry *entry = entry_of(profile, owner, stack, label_of(happening), has_room);
+    const nt_named_stack *stack =
+        nt_stacks_name(stacks, happening->thread->process, happening->stack);
+    nt_profile_entry *entry =
+        stack ? choose_entry(profile, stacks, owner, stack, label_of(happening)) : NULL;
 
-    if (!entry && stack && !has_room)
-        entry = entry_of(profile, owner, nt_stacks_name(stacks, process, NULL), (nt_span){0}, true);
     if (!entry)
         return -ENOMEM;
 

@@ -16,6 +16,8 @@
 /* Past this, a new entry has no label and no stack. */
 #define NT_PROFILE_MEMORY_MAX (64 * NT_MIB)
 
+#define NT_PROFILE_RECENT 64
+
 typedef struct nt_profile_entry {
     uint64_t owner;
     const nt_named_stack *stack;
@@ -32,7 +34,8 @@ typedef struct nt_profile_entry {
 typedef struct nt_profile {
     nt_dict entries;
     uint64_t count, weight;
-    uint64_t frames, unnamed_frames; /* over all happenings */
+    uint64_t frames, unnamed_frames;             /* over all happenings */
+    nt_profile_entry *recent[NT_PROFILE_RECENT]; /* most samples repeat their thread's last */
     nt_buf key;
 } nt_profile;
 

@@ -105,6 +105,11 @@ static const nt_named_stack *intern_stack(nt_stacks *stacks, uint32_t unnamed) {
     return stack;
 }
 
+const nt_named_stack *nt_stacks_empty(nt_stacks *stacks) {
+    nt_buf_clear(&stacks->ids);
+    return intern_stack(stacks, 0);
+}
+
 static const nt_named_stack *other_stack(nt_stacks *stacks) {
     const nt_frame *frame = special_frame(stacks, NT_FRAME_OTHER);
 

@@ -50,6 +50,9 @@ void nt_stacks_deinit(nt_stacks *stacks);
  */
 const nt_named_stack *nt_stacks_name(nt_stacks *stacks, const nt_process *process, nt_stack *stack);
 
+/* The stack of no frames. NULL when out of memory. */
+const nt_named_stack *nt_stacks_empty(nt_stacks *stacks);
+
 static inline const nt_frame *nt_stacks_frame(const nt_stacks *stacks, const nt_named_stack *stack,
                                               size_t depth) {
     return stacks->frames.items[stack->frames[depth]];

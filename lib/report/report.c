@@ -11,9 +11,10 @@
 
 void nt_report_init(nt_report *report, const nt_view *view, nt_clock clock, bool filtered) {
     *report = (nt_report){.setting = {.clock = clock, .filtered = filtered}};
-    for (size_t i = 0; i < NT_VIEW_COUNT; i++)
-        if (view == nt_views[i] || view == &nt_view_overview)
-            report->setting.views[i] = nt_views[i];
+    report->setting.views = nt_views;
+    report->setting.view_count = view == &nt_view_overview ? NT_VIEW_COUNT : 1;
+    while (report->setting.views[0] != view)
+        report->setting.views++;
 }
 
 static void drop(nt_subject *subject) {
@@ -43,6 +44,13 @@ static void sweep(nt_report *report) {
     }
 }
 
+/* A foreign trace that names no process has pid 0 too. */
+static bool is_host(const nt_process *process, const nt_record *first) {
+    return process->identity.pid == 0 &&
+           (*process->identity.boot_id ||
+            (first->metadata && first->metadata->known_provider == NT_PROVIDER_NETTRACED));
+}
+
 static nt_subject *admit(nt_report *report, const nt_record *record) {
     nt_process *process = nt_record_process(record);
     nt_subject *subject = nt_subject_new(&report->setting, process,
@@ -50,7 +58,7 @@ static nt_subject *admit(nt_report *report, const nt_record *record) {
 
     if (!subject)
         return NULL;
-    if (process->identity.pid == 0 && *process->identity.boot_id && !report->host) {
+    if (is_host(process, record) && !report->host) {
         report->host = subject;
     } else if (!NT_ARRAY_PUSH(&report->subjects, subject)) {
         nt_subject_free(subject);
@@ -129,10 +137,10 @@ static void widen(nt_interval *span, const nt_subject *subject) {
 static int review(nt_subject *subject) {
     int r = 0;
 
-    for (size_t i = 0; subject && r >= 0 && i < NT_VIEW_COUNT; i++) {
+    for (size_t i = 0; subject && r >= 0 && i < subject->setting->view_count; i++) {
         const nt_view *view = subject->setting->views[i];
 
-        if (view && view->review)
+        if (view->review)
             r = view->review(subject, subject->states[i]);
     }
     return r;
@@ -180,7 +188,7 @@ static void fill(nt_section *section, const nt_subject *subject, const nt_view *
                  size_t limit) {
     size_t index = 0;
 
-    while (nt_views[index] != view)
+    while (subject->setting->views[index] != view)
         index++;
     describe(section, subject, view);
     view->tabulate(subject, subject->states[index], section);

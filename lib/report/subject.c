@@ -16,10 +16,10 @@ static int notice(void *context, const nt_happening *happening) {
     nt_subject *subject = context;
     int r = 0;
 
-    for (size_t i = 0; r >= 0 && i < NT_VIEW_COUNT; i++) {
+    for (size_t i = 0; r >= 0 && i < subject->setting->view_count; i++) {
         const nt_view *view = subject->setting->views[i];
 
-        if (view && (view->wanted & NT_WANT(happening->kind)))
+        if (view->wanted & NT_WANT(happening->kind))
             r = view->notice(subject, subject->states[i], happening);
     }
     return r;
@@ -34,11 +34,9 @@ nt_subject *nt_subject_new(nt_setting *setting, nt_process *process, int64_t utc
     subject->process = nt_process_ref(process);
     subject->span = (nt_interval){utc, utc};
     subject->tracker.observer = (nt_observer){notice, subject};
-    for (size_t i = 0; i < NT_VIEW_COUNT; i++) {
+    for (size_t i = 0; i < subject->setting->view_count; i++) {
         const nt_view *view = setting->views[i];
 
-        if (!view)
-            continue;
         subject->tracker.wanted |= view->wanted;
         if (view->state_size && !(subject->states[i] = calloc(1, view->state_size))) {
             nt_subject_free(subject);
@@ -51,9 +49,9 @@ nt_subject *nt_subject_new(nt_setting *setting, nt_process *process, int64_t utc
 void nt_subject_free(nt_subject *subject) {
     if (!subject)
         return;
-    for (size_t i = 0; i < NT_VIEW_COUNT; i++) {
-        if (subject->states[i] && nt_views[i]->release)
-            nt_views[i]->release(subject->states[i]);
+    for (size_t i = 0; i < subject->setting->view_count; i++) {
+        if (subject->states[i] && subject->setting->views[i]->release)
+            subject->setting->views[i]->release(subject->states[i]);
         free(subject->states[i]);
     }
     for (size_t i = 0; i < NT_TRACKS; i++)
@@ -93,10 +91,10 @@ static int take_story(nt_subject *subject, const nt_record *record, const nt_sto
     subject->has_heartbeat |= story->kind == NT_STORY_USAGE;
     subject->exited |= story->kind == NT_STORY_EXIT;
     r = nt_schedule_tell(&subject->schedule, story, time);
-    for (size_t i = 0; r >= 0 && i < NT_VIEW_COUNT; i++) {
+    for (size_t i = 0; r >= 0 && i < subject->setting->view_count; i++) {
         const nt_view *view = subject->setting->views[i];
 
-        if (view && view->tell)
+        if (view->tell)
             r = view->tell(subject, subject->states[i], story, time);
     }
     return r;
@@ -108,10 +106,10 @@ static int take_event(nt_subject *subject, const nt_record *record) {
     subject->schedule.seen |= nt_topics_of_event(record->metadata);
     if (record->metadata->known_provider != NT_PROVIDER_OTHER)
         return 0;
-    for (size_t i = 0; r >= 0 && i < NT_VIEW_COUNT; i++) {
+    for (size_t i = 0; r >= 0 && i < subject->setting->view_count; i++) {
         const nt_view *view = subject->setting->views[i];
 
-        if (view && view->take)
+        if (view->take)
             r = view->take(subject, subject->states[i], record);
     }
     return r;

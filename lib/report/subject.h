@@ -44,8 +44,9 @@ typedef struct nt_finding {
 /* What all subjects of a report share. */
 typedef struct nt_setting {
     nt_clock clock;
-    bool filtered;                       /* some providers or events were left out */
-    const nt_view *views[NT_VIEW_COUNT]; /* those that run, in the places of nt_views */
+    bool filtered;               /* some providers or events were left out */
+    const nt_view *const *views; /* those that run: one of nt_views, or all */
+    size_t view_count;
     nt_stacks stacks;
     nt_buf scratch; /* for any hook, during its call */
 } nt_setting;
@@ -62,7 +63,7 @@ struct nt_subject {
     nt_series tracks[NT_TRACKS];
     nt_profile flames[NT_FLAMES];
     NT_ARRAY(nt_finding) findings;
-    void *states[NT_VIEW_COUNT];
+    void *states[NT_VIEW_COUNT]; /* of the setting's views */
 };
 
 /* Takes a reference on the process. NULL when out of memory. */

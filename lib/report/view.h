@@ -42,7 +42,7 @@ typedef struct nt_view {
     void (*tabulate)(const nt_subject *subject, const void *state, nt_section *section);
 } nt_view;
 
-extern const nt_view *const nt_views[NT_VIEW_COUNT];
+extern const nt_view *const nt_views[NT_VIEW_COUNT]; /* the overview first */
 
 extern const nt_view nt_view_activities;
 extern const nt_view nt_view_allocations;

@@ -58,7 +58,8 @@ const words = {
     const text = new Date(Math.floor(data.origin + time + 1e-3)).toISOString();
     const manyDays = Math.floor(data.origin / DAY) !== Math.floor((data.origin + data.length) / DAY);
     const end = step < 1e3 ? 23 : step < 6e4 ? 19 : 16;
-    return text.slice(manyDays ? 5 : 11, step < DAY ? end : 10).replace("T", " ");
+    const start = data.length > 180 * DAY ? 0 : manyDays ? 5 : 11;
+    return text.slice(start, step < DAY ? end : 10).replace("T", " ");
   },
 };
 

@@ -159,7 +159,8 @@ static int tell(nt_subject *subject, void *context, const nt_story *story, int64
         (strcmp(story->reason, NT_EXIT_EXITED) == 0 && story->code == 0))
         return 0;
     return nt_subject_find(subject, state->latest_time, "last_exception",
-                           "Last exception before its end: %s", nt_buf_text(&state->latest));
+                           "Last exception recorded before its end: %s",
+                           nt_buf_text(&state->latest));
 }
 
 static int review(nt_subject *subject, const void *context) {
@@ -203,7 +204,7 @@ const nt_view nt_view_exceptions = {
     .form_count = NT_COUNT(forms),
     .topic = NT_TOPIC_EXCEPTIONS,
     .things = "exceptions",
-    .cure = "use the profile 'default'",
+    .cure = "use the profile 'default'. The overview says if a storm of them was shed",
     .state_size = sizeof(struct state),
     .release = release,
     .wanted = NT_WANT(NT_EXCEPTION),

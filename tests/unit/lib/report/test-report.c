@@ -110,6 +110,21 @@ TEST(report, tells_a_rotation_from_missing_files) {
     end();
 }
 
+TEST(report, takes_a_gap_of_the_host_from_each_process) {
+    begin();
+
+    nt_process *host = nt_merger_foreign_process(&s.merger, 0, 0);
+    nt_story gap = {.kind = NT_STORY_GAP, .since = 2 * NT_SECOND, .until = 5 * NT_SECOND};
+    CHECK_INT(nt_merger_tell(&s.merger, host, gap.until, &gap), 0);
+    nt_process_unref(host);
+    usage(10 * SECONDS, 0, 0);
+    finish();
+    CHECK_INT(report.subjects.count, 1);
+    CHECK_CONTAINS(JSON(gc), "\"recorded\": \"partly\", \"recorded_ms\": 7000,");
+    CHECK_CONTAINS(TEXT(overview), "[host]   Nothing was recorded for 3 s");
+    end();
+}
+
 static void play_a_bad_end(void) {
     usage(0, 1000, 50);
     scene_suspend(&s, 1 * SECONDS, 1, NT_SUSPEND_FOR_GC);
@@ -130,7 +145,8 @@ TEST(report, explains_a_bad_end) {
     finish();
     CHECK_CONTAINS(TEXT(overview), "00:00:01.000   42  Orders   GC pause of 3 s (gen 2,");
     CHECK_CONTAINS(TEXT(overview), "throttled for 2 s");
-    CHECK_CONTAINS(TEXT(overview), "Last exception before its end: Oops: </script>\\u001b");
+    CHECK_CONTAINS(TEXT(overview),
+                   "Last exception recorded before its end: Oops: </script>\\u001b");
     CHECK_CONTAINS(TEXT(overview), "A GC pause began, and its end is not in the trace");
     CHECK_CONTAINS(TEXT(overview), "Killed by SIGKILL; the out-of-memory killer");
     CHECK_CONTAINS(JSON(processes), "\"cpu_ms\": 15000, \"max_cpu_share\": 1.5,");
