@@ -96,6 +96,10 @@ libdaemon_a_SOURCES = \
 	daemon/spool/folder.h \
 	daemon/spool/keeper.c \
 	daemon/spool/keeper.h \
+	daemon/spool/ledger.c \
+	daemon/spool/ledger.h \
+	daemon/spool/parcel.c \
+	daemon/spool/parcel.h \
 	daemon/spool/recorder.c \
 	daemon/spool/recorder.h \
 	daemon/spool/recovery.c \

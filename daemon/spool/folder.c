@@ -7,23 +7,27 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "daemon/spool/recovery.h"
+#include "daemon/base/log.h"
 #include "lib/nettrace/format.h"
 #include "lib/store/file.h"
 
 #define FOLDER_MODE 0750
 #define PARENT_MODE 0755
 
-static void make_folders(char *path) {
-    for (char *slash = path; (slash = strchr(slash + 1, '/')) && slash[1];) {
+/* In a copy, since the loop reads the path meanwhile. */
+static void make_parents(const char *folder_path) {
+    char *path = strdup(folder_path);
+
+    for (char *slash = path; slash && *slash && (slash = strchr(slash + 1, '/')) && slash[1];) {
         *slash = 0;
         mkdir(path, PARENT_MODE);
         *slash = '/';
     }
+    free(path);
 }
 
 static int open_and_lock(struct folder *folder, nt_error *error) {
-    make_folders(folder->path);
+    make_parents(folder->path);
     if (mkdir(folder->path, FOLDER_MODE) < 0 && errno != EEXIST)
         return nt_fail_errno(error, -errno, "cannot create %s", folder->path);
 
@@ -51,6 +55,7 @@ void folder_close(struct folder *folder) {
         return;
     nt_file_close(&folder->file_fd);
     nt_file_close(&folder->fd);
+    free(folder->leftovers.items);
     free(folder->path);
     folder->path = NULL;
 }
@@ -71,22 +76,44 @@ static uint64_t kept_sequence(const struct folder *folder) {
     return strtoull(text, NULL, 10);
 }
 
+/* Without memory to note it, it waits for the next start. */
+static void put_off(struct folder *folder, struct leftover leftover) {
+    (void)NT_ARRAY_PUSH(&folder->leftovers, leftover);
+}
+
 static void take_over(struct folder *folder, const nt_spool_entry *entry) {
+    struct leftover leftover = {.stem = entry->stem};
     char name[NT_SPOOL_NAME_SIZE];
     char draft[NT_SPOOL_NAME_SIZE + sizeof(".tmp")];
+    nt_error error;
 
     folder->last_sequence = NT_MAX(folder->last_sequence, entry->stem.sequence);
     for (nt_spool_kind kind = NT_SPOOL_TRACE; kind < NT_SPOOL_KINDS; kind++) {
         snprintf(draft, sizeof(draft), "%s.tmp", nt_spool_name(&entry->stem, kind, name));
         unlinkat(folder->fd, draft, 0);
-        if (kind <= NT_SPOOL_COMPRESSED && entry->files[kind].exists)
-            folder->last_written = entry->files[kind].modified;
     }
-    if (entry->files[NT_SPOOL_PART].exists && !nt_spool_finished(entry)) {
-        int64_t last_event = recovery_finish(folder->path, folder->fd, entry);
+    if (entry->files[NT_SPOOL_PART].exists && !nt_spool_finished(entry) &&
+        recovery_finish(folder->fd, &leftover, &error) < 0) {
+        log_warning("%s/%s was left unfinished, and stays so for now: %s", folder->path,
+                    nt_spool_name(&entry->stem, NT_SPOOL_PART, name), error.message);
+        put_off(folder, leftover);
+    }
+}
 
-        if (last_event)
-            folder->last_written = last_event;
+void folder_mend(struct folder *folder) {
+    struct leftover *items = folder->leftovers.items;
+    nt_error error;
+
+    while (folder->leftovers.count) {
+        struct leftover first = items[0];
+        int r = recovery_finish(folder->fd, &first, &error);
+
+        /* One that can never be finished must not hold up the others. */
+        memmove(items, items + 1, --folder->leftovers.count * sizeof(*items));
+        if (r < 0 && r != -ENOENT) {
+            put_off(folder, first);
+            return;
+        }
     }
 }
 
@@ -103,6 +130,8 @@ int folder_prepare(struct folder *folder, nt_error *error) {
     folder->last_sequence = kept_sequence(folder);
     for (size_t i = 0; r >= 0 && i < listing.count; i++)
         take_over(folder, &listing.items[i]);
+    for (size_t i = listing.count; r >= 0 && i-- && !folder->last_written;)
+        folder->last_written = recovery_last_event(folder->path, folder->fd, &listing.items[i]);
     return NT_MIN(r, 0);
 }
 
@@ -111,9 +140,20 @@ static bool is_deleted(int fd) {
     return fstat(fd, &status) == 0 && status.st_nlink == 0;
 }
 
+/* Deleted, renamed or mounted over. Retention and readers go by the path, so we must too. */
+static bool is_astray(const struct folder *folder) {
+    struct stat ours, named;
+
+    if (fstat(folder->fd, &ours) < 0)
+        return false;
+    if (stat(folder->path, &named) < 0)
+        return errno == ENOENT;
+    return ours.st_dev != named.st_dev || ours.st_ino != named.st_ino;
+}
+
 static int create_part(struct folder *folder, nt_error *error) {
     char name[NT_SPOOL_NAME_SIZE];
-    int r = is_deleted(folder->fd) ? open_and_lock(folder, error) : 0;
+    int r = is_astray(folder) ? open_and_lock(folder, error) : 0;
 
     if (r < 0)
         return r;
@@ -233,6 +273,8 @@ int folder_finish_file(struct folder *folder, bool ended, nt_error *error) {
     int r = restore_if_deleted(folder, error);
     if (r == 0)
         r = publish(folder, ended, error);
+    if (r < 0)
+        put_off(folder, (struct leftover){folder->stem, folder->size, true});
     nt_file_close(&folder->file_fd);
     return r;
 }

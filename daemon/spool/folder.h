@@ -4,6 +4,8 @@
  */
 #pragma once
 
+#include "daemon/spool/recovery.h"
+#include "lib/base/array.h"
 #include "lib/base/buf.h"
 #include "lib/store/names.h"
 
@@ -13,8 +15,9 @@
 struct folder {
     char *path;
     int fd;
-    uint64_t last_sequence; /* of the files that were there at the start */
-    int64_t last_written;   /* UTC, for the same; zero if there were none */
+    uint64_t last_sequence;              /* of the files that were there at the start */
+    int64_t last_written;                /* UTC, of their last event; zero if there were none */
+    NT_ARRAY(struct leftover) leftovers; /* .part files that the disk would not let us finish */
 
     int file_fd; /* -1 if no file is open */
     nt_stem stem;
@@ -38,6 +41,9 @@ int folder_write_summary(struct folder *folder, nt_span lines, nt_error *error);
 
 /* Syncs the file, gives it its finished name and syncs that. Adds the end marker unless `ended`. */
 int folder_finish_file(struct folder *folder, bool ended, nt_error *error);
+
+/* Tries again to finish the leftovers, oldest first, until one fails. */
+void folder_mend(struct folder *folder);
 
 /* Keeps the numbering going, in the folder `fd`, when no file is left to show it. */
 int folder_keep_sequence(int fd, uint64_t sequence);

@@ -107,13 +107,12 @@ void recorder_finish(struct recorder *recorder, spool_finished_fn *done, void *c
     watch_clock(recorder);
     recorder->spool.retry_at = 0;
     release_with_cuts(recorder, INT64_MAX);
-    spool_tick(&recorder->spool, now());
-    spool_finish(&recorder->spool, done, context);
+    spool_close(&recorder->spool, done, context);
 }
 
 bool recorder_idle(const struct recorder *recorder) {
     return nt_merger_idle(&recorder->merger) && nt_list_empty(&recorder->cuts) &&
-           spool_idle(&recorder->spool) && !recorder->spool.discards.count;
+           spool_idle(&recorder->spool) && ledger_empty(&recorder->spool.owed);
 }
 
 void recorder_configure(struct recorder *recorder, const conf *config) {

@@ -2,40 +2,88 @@
 
 #include <fcntl.h>
 #include <inttypes.h>
+#include <limits.h>
 #include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "daemon/base/log.h"
+#include "lib/store/file.h"
 #include "lib/store/repair.h"
+#include "lib/store/survey.h"
 
-int64_t recovery_finish(const char *path, int folder_fd, const nt_spool_entry *entry) {
-    int64_t modified = entry->files[NT_SPOOL_PART].modified;
-    struct timespec times[] = {{.tv_nsec = UTIME_OMIT},
-                               {modified / NT_SECOND, modified % NT_SECOND}};
+/* Linux reports a failed write-back once, and then takes the pages for clean. So dirty them. */
+static int write_again(int fd, uint64_t size) {
+    uint8_t data[64 * NT_KIB];
+    int r = ftruncate(fd, (off_t)size) < 0 ? -errno : 0;
+
+    for (off_t offset = 0; r == 0;) {
+        ssize_t got = pread(fd, data, sizeof(data), offset);
+
+        if (got <= 0)
+            return got < 0 ? -errno : 0;
+        r = nt_file_write(fd, data, (size_t)got);
+        offset += got;
+    }
+    return r;
+}
+
+/* Retention and snapshots go by when it was last written to, not by when it was mended. */
+static int mend(int folder_fd, const char *part, const struct leftover *leftover, nt_repair *repair,
+                nt_error *error) {
+    NT_CLEANUP(nt_file_close) int fd = nt_file_open(folder_fd, part, O_RDWR | O_NOFOLLOW);
+    struct stat status;
+
+    if (fd < 0 || fstat(fd, &status) < 0)
+        return nt_fail_errno(error, fd < 0 ? fd : -errno, "cannot open it");
+
+    int r = leftover->own ? write_again(fd, leftover->size) : 0;
+    if (r < 0)
+        nt_fail_errno(error, r, "cannot write it");
+    else
+        r = nt_repair_in_place(folder_fd, part, repair, error);
+    futimens(fd, (struct timespec[]){{.tv_nsec = UTIME_OMIT}, status.st_mtim});
+    return r;
+}
+
+int recovery_finish(int folder_fd, const struct leftover *leftover, nt_error *error) {
     char part[NT_SPOOL_NAME_SIZE];
     char name[NT_SPOOL_NAME_SIZE];
-    nt_repair repair;
+    nt_repair repair = {0};
+
+    nt_spool_name(&leftover->stem, NT_SPOOL_PART, part);
+    nt_spool_name(&leftover->stem, NT_SPOOL_TRACE, name);
+
+    int r = mend(folder_fd, part, leftover, &repair, error);
+    if (r < 0)
+        return r;
+    if (!repair.events)
+        return unlinkat(folder_fd, part, 0) < 0 ? nt_fail_errno(error, -errno, "cannot remove it")
+                                                : 0;
+    if (renameat(folder_fd, part, folder_fd, name) < 0 || fsync(folder_fd) < 0)
+        return nt_fail_errno(error, -errno, "cannot rename it");
+    log_info("recovered %s with %" PRIu64 " events, which %s left unfinished", name, repair.events,
+             leftover->own ? "the failing disk had" : "an earlier daemon");
+    return 0;
+}
+
+/* Not its time of modification: events wait for the hold-back before they are written. */
+int64_t recovery_last_event(const char *path, int folder_fd, nt_spool_entry *entry) {
+    NT_CLEANUP(nt_survey_deinit) nt_survey survey = {0};
+    NT_CLEANUP(nt_input_deinit) nt_input input;
+    char name[NT_SPOOL_NAME_SIZE];
+    char full[PATH_MAX] = "";
+    nt_spool_kind kind = NT_SPOOL_PART;
     nt_error error;
 
-    nt_spool_name(&entry->stem, NT_SPOOL_PART, part);
-    nt_spool_name(&entry->stem, NT_SPOOL_TRACE, name);
-
-    int r = nt_repair_in_place(folder_fd, part, &repair, &error);
-    if (r == 0 && !repair.events) {
-        unlinkat(folder_fd, part, 0);
+    nt_input_init(&input, full);
+    nt_spool_probe(folder_fd, entry);
+    while (kind <= NT_SPOOL_COMPRESSED && !entry->files[kind].exists)
+        kind++;
+    if (kind > NT_SPOOL_COMPRESSED)
         return 0;
-    }
-    /* Retention and snapshots go by when it was last written to, not by when it was mended. */
-    if (r == 0)
-        utimensat(folder_fd, part, times, AT_SYMLINK_NOFOLLOW);
-    if (r == 0 && (renameat(folder_fd, part, folder_fd, name) < 0 || fsync(folder_fd) < 0))
-        r = nt_fail_errno(&error, -errno, "cannot rename it");
-    if (r < 0) {
-        log_warning("%s/%s was left unfinished, and stays so: %s", path, part, error.message);
-        return 0;
-    }
-    log_info("recovered %s with %" PRIu64 " events, which an earlier daemon left unfinished", name,
-             repair.events);
-    return repair.last_utc;
+    snprintf(full, sizeof(full), "%s/%s", path, nt_spool_name(&entry->stem, kind, name));
+    if (nt_survey_take(&survey, &input, (nt_progress){0}, &error) < 0 || !survey.certain)
+        return entry->files[kind].modified;
+    return nt_clock_to_utc(survey.header.clock, survey.last);
 }

@@ -1,10 +1,22 @@
-/* Finishes what a daemon that was killed has left open. It blocks, so it runs before the loop. */
+/*
+ * Finishes .part files that were left open: by a daemon that was killed, or by this one when the
+ * disk failed. It blocks, so it runs before the loop or on the disk's thread.
+ */
 #pragma once
 
 #include "lib/store/names.h"
 
+struct leftover {
+    nt_stem stem;
+    uint64_t size; /* of a file of our own: what lies beyond this was counted as discarded */
+    bool own;
+};
+
 /*
- * Cuts the entry's .part file to its last sound block and gives it its finished name, or removes it
- * if it holds no event. Returns the UTC time of its last event, or zero. Failures are logged.
+ * Cuts the file to its last sound block and gives it its finished name, or removes it if it holds
+ * no event. After a failure it may be tried again.
  */
-int64_t recovery_finish(const char *path, int folder_fd, const nt_spool_entry *entry);
+int recovery_finish(int folder_fd, const struct leftover *leftover, nt_error *error);
+
+/* The UTC time of the last event in the entry's trace, or zero if it has none. */
+int64_t recovery_last_event(const char *path, int folder_fd, nt_spool_entry *entry);

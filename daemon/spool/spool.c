@@ -1,80 +1,41 @@
 #include "daemon/spool/spool.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 
 #include "daemon/base/host.h"
 #include "daemon/base/log.h"
 #include "daemon/base/now.h"
+#include "daemon/spool/parcel.h"
 
 /* With the hold-back, this bounds what a crash of the daemon can lose. */
 #define FLUSH_INTERVAL (500 * NT_MILLISECOND)
 #define RETRY_INTERVAL (2 * NT_SECOND)
+#define COMPLAINT_INTERVAL NT_MINUTE
 
-struct share {
-    nt_process *process;
-    uint64_t count; /* of its events and losses */
-};
+/* The failure of the last file but one may show only once the last is finished. */
+#define CLOSING_ROUNDS 3
 
-/* Blocks for a file, perhaps its first, perhaps its last. */
-struct parcel {
-    struct disk_job job;
-    struct spool *spool;
-    nt_stem stem;
-    bool first, last;
-    bool ended;   /* the blocks include the end marker */
-    bool written; /* the blocks are in the file, even if finishing it failed */
-    nt_buf blocks;
-    nt_buf summary;
-    spool_finished_fn *done;
-    void *context;
-    size_t share_count;
-    struct share shares[];
-};
-
-static void discard(struct spool *spool, nt_process *process, uint64_t count) {
-    nt_map_entry *entry = count ? nt_map_insert(&spool->discards, (uintptr_t)process) : NULL;
-
-    spool->counts.discarded += count;
-    if (!entry)
-        return;
-    if (spool->discards.count == 1 && !entry->number)
-        spool->discarding_since = now_utc();
-    if (!entry->number)
-        nt_process_ref(process);
-    entry->number += count;
+/* Moves a ledger to what is owed. */
+static void write_off(struct spool *spool, struct ledger *ledger) {
+    spool->counts.discarded += ledger->events;
+    ledger_move(&spool->owed, ledger);
 }
 
-static nt_process *discarded_process(const nt_map_entry *entry) {
-    nt_process *process;
+static void count_backlog(struct spool *spool, const struct ledger *ledger, bool queued) {
+    for (size_t i = 0; i < ledger->shares.count; i++) {
+        const struct share *share = &ledger->shares.items[i];
+        nt_map_entry *entry = nt_map_insert(&spool->backlog, share->process->serial);
 
-    memcpy(&process, &entry->key, sizeof(process));
-    return process;
-}
+        if (!entry)
+            continue;
 
-static void contribute(struct spool *spool, nt_process *process, uint64_t count) {
-    if (NT_UNLIKELY(!process->tally)) {
-        if (!NT_ARRAY_PUSH(&spool->contributors, process))
-            return;
-        nt_process_ref(process);
+        uint64_t bytes = queued ? share->bytes : -NT_MIN(share->bytes, entry->number);
+        spool->backlog_bytes += bytes;
+        entry->number += bytes;
+        if (!entry->number)
+            nt_map_remove(&spool->backlog, entry->key);
     }
-    process->tally += count;
-}
-
-/* Moves the tallies into `parcel`, or for NULL counts them as discarded. */
-static void settle_contributors(struct spool *spool, struct parcel *parcel) {
-    for (size_t i = 0; i < spool->contributors.count; i++) {
-        nt_process *process = spool->contributors.items[i];
-
-        if (parcel) {
-            parcel->shares[parcel->share_count++] = (struct share){process, process->tally};
-            process->tally = 0;
-        } else {
-            discard(spool, process, process->tally);
-            process->tally = 0;
-            nt_process_unref(process);
-        }
-    }
-    spool->contributors.count = 0;
 }
 
 static void note_failure(struct spool *spool, const nt_error *error) {
@@ -86,32 +47,10 @@ static void note_failure(struct spool *spool, const nt_error *error) {
 }
 
 static void drop_open_file(struct spool *spool) {
-    settle_contributors(spool, NULL);
+    write_off(spool, &spool->unflushed);
     nt_composer_reset(spool->composer);
     nt_summarizer_clear(&spool->summarizer);
     spool->open = false;
-}
-
-static int write_parcel(struct disk_job *job, struct folder *folder) {
-    struct parcel *parcel = NT_CONTAINER_OF(job, struct parcel, job);
-    int r = 0;
-
-    /* A file is still open here only if memory ran out before it could be finished. */
-    if (parcel->first) {
-        folder_finish_file(folder, false, NULL);
-        r = folder_begin_file(folder, &parcel->stem, &job->error);
-    }
-    if (r == 0 && parcel->blocks.size)
-        r = folder_append(folder, nt_buf_span(&parcel->blocks), &job->error);
-    parcel->written = r == 0;
-    nt_buf_deinit(&parcel->blocks);
-    if (r == 0 && parcel->summary.size &&
-        folder_write_summary(folder, nt_buf_span(&parcel->summary), &job->error) < 0)
-        log_warning("%s", job->error.message);
-    nt_buf_deinit(&parcel->summary);
-    if (r == 0 && parcel->last)
-        r = folder_finish_file(folder, parcel->ended, &job->error);
-    return r;
 }
 
 static void on_parcel_done(struct disk_job *job) {
@@ -122,15 +61,17 @@ static void on_parcel_done(struct disk_job *job) {
         note_failure(spool, &job->error);
     if (job->status < 0 && spool->open && spool->stem.sequence == parcel->stem.sequence)
         drop_open_file(spool);
-    if (job->status == 0 && parcel->share_count && spool->failing) {
+    if (job->status == 0 && parcel->size && spool->failing) {
         log_info("writing to %s works again", spool->config->output->directory);
         spool->failing = false;
     }
-    for (size_t i = 0; i < parcel->share_count; i++) {
-        if (!parcel->written)
-            discard(spool, parcel->shares[i].process, parcel->shares[i].count);
-        nt_process_unref(parcel->shares[i].process);
-    }
+    if (!spool->failing && ledger_empty(&spool->owed) && parcel->written)
+        spool->discard_reason.message[0] = 0;
+    count_backlog(spool, &parcel->ledger, false);
+    if (!parcel->written)
+        write_off(spool, &parcel->ledger);
+    ledger_clear(&parcel->ledger);
+    spool->counts.bytes += parcel->written ? parcel->size : 0;
     spool->counts.files += job->status == 0 && parcel->ended;
     if (spool->on_file && (parcel->ended || job->status < 0))
         spool->on_file(spool->file_context);
@@ -140,12 +81,11 @@ static void on_parcel_done(struct disk_job *job) {
 }
 
 static struct parcel *parcel_new(struct spool *spool) {
-    struct parcel *parcel =
-        calloc(1, sizeof(*parcel) + spool->contributors.count * sizeof(struct share));
+    struct parcel *parcel = calloc(1, sizeof(*parcel));
 
     if (!parcel)
         return NULL;
-    parcel->job = (struct disk_job){.run = write_parcel, .done = on_parcel_done};
+    parcel->job = (struct disk_job){.run = parcel_write, .done = on_parcel_done};
     parcel->spool = spool;
     parcel->stem = spool->stem;
     return parcel;
@@ -172,8 +112,10 @@ static struct parcel *pack(struct spool *spool) {
     parcel->blocks = *blocks;
     parcel->job.size = sizeof(*parcel) + blocks->capacity;
     *blocks = (nt_buf){0};
-    settle_contributors(spool, parcel);
-    spool->counts.bytes += parcel->blocks.size;
+    parcel->size = parcel->blocks.size;
+    parcel->ledger = spool->unflushed;
+    spool->unflushed = (struct ledger){0};
+    count_backlog(spool, &parcel->ledger, true);
     spool->created = true;
     spool->flushed = now();
     return parcel;
@@ -186,34 +128,70 @@ static void flush(struct spool *spool) {
         disk_submit(&spool->disk, &parcel->job);
 }
 
-static bool can_write(const struct spool *spool) {
-    return spool->disk.queued < spool->config->limits->write_queue;
+static bool is_full(const struct spool *spool) {
+    return spool->disk.queued >= spool->config->limits->write_queue;
 }
 
-/* Counted twice on purpose: as loss, which every reader adds up, and in words that give the cause.
- */
-static void report_discards(struct spool *spool) {
-    nt_map discards = spool->discards;
+static bool is_tight(const struct spool *spool) {
+    return spool->disk.queued >= spool->config->limits->write_queue / 4 * 3;
+}
+
+/* The last quarter of the queue is for those with less than the average in it. */
+static bool has_room_for(const struct spool *spool, const nt_record *record) {
+    if (is_full(spool))
+        return false;
+    if (!is_tight(spool) || ledger_story_kind(record))
+        return true;
+
+    const nt_map_entry *own = nt_map_find(&spool->backlog, nt_record_process(record)->serial);
+    return !own || own->number < spool->backlog_bytes / spool->backlog.count;
+}
+
+/* Counted twice on purpose: as loss, which readers add up, and in words that give the cause. */
+static void report_share(struct spool *spool, nt_process *process, const struct share *share) {
+    const char *reason = spool->discard_reason.message;
     nt_story story = {
         .kind = NT_STORY_DISCARDED,
-        .since = spool->discarding_since,
-        .reason = *spool->discard_reason.message ? spool->discard_reason.message
-                                                 : "the disk did not keep up",
+        .since = nt_clock_to_utc(spool->clock, spool->owed.since),
+        .count = (int64_t)share->events,
+        .reason = *reason ? reason : "the disk did not keep up",
     };
 
-    spool->discards = (nt_map){0};
-    for (nt_map_entry *entry = NULL; (entry = nt_map_next(&discards, entry));) {
-        nt_process *process = discarded_process(entry);
+    nt_composer_lose(spool->composer, process, share->events + share->lost);
+    if (!share->events)
+        return;
+    nt_composer_tell(spool->composer, process, &story);
+    nt_summarizer_discarded(&spool->summarizer, process, share->events);
+}
 
-        story.count = (int64_t)entry->number;
-        nt_composer_lose(spool->composer, process, entry->number);
-        nt_composer_tell(spool->composer, process, &story);
-        nt_summarizer_discarded(&spool->summarizer, process, entry->number);
-        contribute(spool, process, entry->number);
-        nt_process_unref(process);
+static int report_others(struct spool *spool) {
+    nt_identity identity = {0};
+
+    if (!spool->owed.others.events && !spool->owed.others.lost)
+        return 0;
+    snprintf(identity.boot_id, sizeof(identity.boot_id), "%s", host_boot_id());
+
+    nt_process *host = nt_merger_process(spool->merger, &identity);
+    if (!host)
+        return -ENOMEM;
+    report_share(spool, host, &spool->owed.others);
+    nt_process_unref(host);
+    return 0;
+}
+
+/* It stays in a ledger, since this file may fail too. */
+static void report_owed(struct spool *spool) {
+    struct ledger *owed = &spool->owed;
+
+    if (report_others(spool) < 0) {
+        fail_memory(spool);
+        return;
     }
-    nt_map_deinit(&discards);
-    spool->discard_reason.message[0] = 0;
+    for (size_t i = 0; i < owed->shares.count; i++)
+        report_share(spool, owed->shares.items[i].process, &owed->shares.items[i]);
+    for (size_t i = 0; i < owed->story.count; i++)
+        nt_composer_retell(spool->composer, owed->story.items[i]);
+    ledger_move(&spool->unflushed, owed);
 }
 
 static void begin_file(struct spool *spool, int64_t time) {
@@ -238,14 +216,12 @@ static void begin_file(struct spool *spool, int64_t time) {
     spool->opened = time;
 }
 
-/* Whether there is a file to write to, and the disk can take more. */
+/* Whether there is a file to write to. */
 static bool make_ready(struct spool *spool, int64_t time) {
-    if (!can_write(spool))
-        return false;
     if (!spool->open && (!spool->failing || now() >= spool->retry_at))
         begin_file(spool, time);
-    if (spool->open && spool->discards.count)
-        report_discards(spool);
+    if (spool->open && !ledger_empty(&spool->owed) && !is_tight(spool))
+        report_owed(spool);
     return spool->open;
 }
 
@@ -256,22 +232,22 @@ static void keep_in_bounds(struct spool *spool) {
         flush(spool);
 }
 
-void spool_take(struct spool *spool, const nt_record *record) {
-    uint64_t count = record->metadata ? 1 : record->lost;
-    nt_process *process = nt_record_process(record);
+static void discard(struct spool *spool, const nt_record *record) {
+    uint64_t before = spool->owed.events;
 
-    if (!record->metadata)
-        spool->counts.lost += count;
-    /* A late record does not date a file: its place in it is now. */
-    if (NT_UNLIKELY(!spool->open || spool->discards.count || !can_write(spool)) &&
-        !make_ready(spool, NT_MAX(record->time, spool->reached))) {
-        discard(spool, process, count);
-        nt_summarizer_miss(&spool->summarizer, record);
-        return;
+    if (ledger_empty(&spool->owed) && !spool->failing && now() >= spool->complain_at) {
+        log_warning("the disk does not keep up, so events are discarded and counted");
+        spool->complain_at = now() + COMPLAINT_INTERVAL;
     }
+    ledger_add(&spool->owed, record);
+    spool->counts.discarded += spool->owed.events - before;
+    nt_summarizer_miss(&spool->summarizer, record);
+}
+
+static void add(struct spool *spool, const nt_record *record) {
     spool->counts.events += record->metadata != NULL;
     spool->reached = NT_MAX(spool->reached, record->time);
-    contribute(spool, process, count);
+    ledger_add(&spool->unflushed, record);
     nt_summarizer_take(&spool->summarizer, record);
     if (NT_UNLIKELY(nt_composer_add(spool->composer, record) < 0))
         fail_memory(spool);
@@ -279,17 +255,43 @@ void spool_take(struct spool *spool, const nt_record *record) {
         keep_in_bounds(spool);
 }
 
+/* While the disk is out, ledgers hold on to processes that have ended, but need no names. */
+static void note_story(struct spool *spool, const nt_record *record) {
+    nt_process *process = nt_record_process(record);
+
+    if (ledger_story_kind(record) == NT_STORY_EXIT)
+        spool->exited = process->serial;
+    else if (ledger_story_kind(record) == NT_STORY_DETACH && spool->exited == process->serial &&
+             !nt_composer_holds(spool->composer, process))
+        nt_symbols_forget(&process->symbols);
+}
+
+void spool_take(struct spool *spool, const nt_record *record) {
+    bool troubled = !spool->open || !ledger_empty(&spool->owed) || is_tight(spool);
+
+    if (!record->metadata)
+        spool->counts.lost += record->lost;
+    /* A late record does not date a file: its place in it is now. */
+    if (NT_LIKELY(!troubled) ||
+        (has_room_for(spool, record) && make_ready(spool, NT_MAX(record->time, spool->reached))))
+        add(spool, record);
+    else
+        discard(spool, record);
+    if (NT_UNLIKELY(ledger_story_kind(record)))
+        note_story(spool, record);
+}
+
 void spool_tick(struct spool *spool, int64_t time) {
     int64_t max_age = spool->config->output->max_age;
 
-    if (spool->discards.count)
+    if (!ledger_empty(&spool->owed) && !is_tight(spool))
         make_ready(spool, NT_MAX(time, spool->reached));
     if (!spool->open)
         return;
     if (max_age && time - spool->opened >= max_age)
         spool_finish(spool, NULL, NULL);
-    else if ((spool->contributors.count || nt_composer_buffered(spool->composer)) &&
-             now() - spool->flushed >= FLUSH_INTERVAL && can_write(spool))
+    else if ((!ledger_empty(&spool->unflushed) || nt_composer_buffered(spool->composer)) &&
+             now() - spool->flushed >= FLUSH_INTERVAL && !is_full(spool))
         flush(spool);
 }
 
@@ -342,6 +344,26 @@ void spool_finish(struct spool *spool, spool_finished_fn *done, void *context) {
     disk_submit(&spool->disk, &parcel->job);
 }
 
+static void close_round(void *context) {
+    struct spool *spool = context;
+
+    if (spool->closing.rounds == CLOSING_ROUNDS ||
+        (spool->closing.rounds && ledger_empty(&spool->owed))) {
+        spool->closing.done(spool->closing.context);
+        return;
+    }
+    spool->closing.rounds++;
+    spool->retry_at = 0;
+    spool_tick(spool, now());
+    spool_finish(spool, close_round, spool);
+}
+
+void spool_close(struct spool *spool, spool_finished_fn *done, void *context) {
+    spool->closing.done = done;
+    spool->closing.context = context;
+    close_round(spool);
+}
+
 int spool_init(struct spool *spool, uv_loop_t *loop, const conf *config, nt_merger *merger,
                nt_error *error) {
     spool->config = config;
@@ -358,19 +380,17 @@ int spool_init(struct spool *spool, uv_loop_t *loop, const conf *config, nt_merg
 }
 
 void spool_deinit(struct spool *spool) {
-    uint64_t unwritten = 0;
-
     disk_stop(&spool->disk);
-    settle_contributors(spool, NULL);
-    for (nt_map_entry *entry = NULL; (entry = nt_map_next(&spool->discards, entry));) {
-        unwritten += entry->number;
-        nt_process_unref(discarded_process(entry));
-    }
+    write_off(spool, &spool->unflushed);
+
+    uint64_t unwritten = spool->owed.others.events + spool->owed.story.count;
+    for (size_t i = 0; i < spool->owed.shares.count; i++)
+        unwritten += spool->owed.shares.items[i].events;
     if (unwritten)
         log_error("%" PRIu64 " events were discarded, and no file could be written to say so",
                   unwritten);
-    nt_map_deinit(&spool->discards);
-    free(spool->contributors.items);
+    ledger_clear(&spool->owed);
+    nt_map_deinit(&spool->backlog);
     nt_composer_free(spool->composer);
     nt_summarizer_deinit(&spool->summarizer);
     folder_close(&spool->disk.folder);

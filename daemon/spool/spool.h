@@ -3,12 +3,14 @@
  * blocks to the disk, and finishes the file when it is full or told to.
  *
  * It never refuses a record. While the disk is behind or failing, records are discarded and counted
- * for their process, and the counts go into the next file that can be written.
+ * for their process, and the counts go into the next file that can be written, as do the story
+ * events of that time. A disk that is only behind costs the processes that send the most first.
  */
 #pragma once
 
 #include "conf/conf.h"
 #include "daemon/spool/disk.h"
+#include "daemon/spool/ledger.h"
 #include "lib/analysis/summarizer.h"
 #include "lib/compose/composer.h"
 #include "lib/merge/merger.h"
@@ -42,12 +44,21 @@ struct spool {
     int64_t flushed;
     int64_t reached; /* the newest time in any file */
 
-    NT_ARRAY(nt_process *) contributors; /* to the blocks not yet flushed; see nt_process.tally */
-    nt_map discards;                     /* counts by process, each with a reference */
-    int64_t discarding_since;            /* UTC */
+    struct ledger unflushed;
+    struct ledger owed; /* what was discarded, and no file says so yet */
+    nt_map backlog;     /* bytes that wait for the disk, by the serial of their process */
+    uint64_t backlog_bytes;
+    uint64_t exited; /* the serial of the last process to do so */
+    int64_t complain_at;
     nt_error discard_reason;
     int64_t retry_at; /* after a failure, when to try another file */
     bool failing;
+
+    struct {
+        unsigned rounds;
+        spool_finished_fn *done;
+        void *context;
+    } closing;
 };
 
 /* Open `spool->disk.folder` first. Needs spool_deinit() even after a failure. */
@@ -67,6 +78,9 @@ void spool_catch_up(struct spool *spool, nt_process *process);
 
 /* Finishes the open file. `done` may be NULL. */
 void spool_finish(struct spool *spool, spool_finished_fn *done, void *context);
+
+/* No record will follow: finishes the open file, and writes another if something is still owed. */
+void spool_close(struct spool *spool, spool_finished_fn *done, void *context);
 
 static inline bool spool_idle(const struct spool *spool) {
     return !spool->open && disk_idle(&spool->disk);

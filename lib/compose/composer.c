@@ -348,6 +348,21 @@ int nt_composer_add(nt_composer *composer, const nt_record *record) {
     return file->status;
 }
 
+/* It is written even if it stands: by now the merger has taken it in, but the file may not have. */
+int nt_composer_retell(nt_composer *composer, const nt_record *record) {
+    nt_process *process = nt_record_process(record);
+
+    composer->file.time = NT_MAX(composer->file.time, record->time);
+    add_event(composer, record);
+    if (record->metadata->event_id == NT_STORY_DETACH && !process->standing.count)
+        dismiss(composer, process);
+    return status_of(composer);
+}
+
+bool nt_composer_holds(const nt_composer *composer, const nt_process *process) {
+    return nt_cast_find(composer, process) != NULL;
+}
+
 int nt_composer_catch_up(nt_composer *composer, nt_process *process) {
     nt_member *member = nt_cast_find(composer, process);
 

@@ -37,6 +37,12 @@ int nt_composer_introduce(nt_composer *composer, nt_process *process);
 /* Writes a story event now, bypassing the merger, so not one that stands. */
 int nt_composer_tell(nt_composer *composer, nt_process *process, const nt_story *story);
 
+/* Writes a story event that the merger gave out earlier, when no file could take it. */
+int nt_composer_retell(nt_composer *composer, const nt_record *record);
+
+/* Whether the file may still need the symbols of `process`. */
+bool nt_composer_holds(const nt_composer *composer, const nt_process *process);
+
 /* Counts events of `process` that were lost after they had reached us. */
 int nt_composer_lose(nt_composer *composer, nt_process *process, uint64_t count);
 

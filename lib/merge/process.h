@@ -56,8 +56,7 @@ typedef struct nt_process {
 
     nt_symbols symbols;
     NT_ARRAY(nt_standing) standing;
-    void *user; /* for the merger's owner, as is the next */
-    uint64_t tally;
+    void *user; /* for the merger's owner */
 
     nt_map threads; /* by local_tid; the threads remove themselves */
     nt_dict *registry;

@@ -42,10 +42,23 @@ void nt_symbols_clear(nt_symbols *symbols) {
     symbols->memory_limit = limit;
 }
 
+void nt_symbols_forget(nt_symbols *symbols) {
+    nt_buf runtime_info = symbols->runtime_info;
+    size_t largest_module = symbols->largest_module;
+
+    symbols->runtime_info = (nt_buf){0};
+    nt_symbols_clear(symbols);
+    symbols->runtime_info = runtime_info;
+    symbols->largest_module = largest_module;
+}
+
+size_t nt_symbols_memory(const nt_symbols *symbols) {
+    return symbols->methods.count * (sizeof(nt_method) + NAME_OVERHEAD) +
+           symbols->methods.name_bytes + symbols->module_bytes;
+}
+
 static bool has_room(nt_symbols *symbols) {
-    size_t used = symbols->methods.count * (sizeof(nt_method) + NAME_OVERHEAD) +
-                  symbols->methods.name_bytes + symbols->module_bytes;
-    bool room = used < symbols->memory_limit &&
+    bool room = nt_symbols_memory(symbols) < symbols->memory_limit &&
                 symbols->pool->names.bytes + symbols->pool->module_bytes < NT_SYMBOLS_POOL_MAX;
 
     symbols->full |= !room;

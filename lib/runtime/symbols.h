@@ -45,6 +45,12 @@ void nt_symbols_init(nt_symbols *symbols, nt_name_pool *pool);
 /* Leaves it empty and ready. */
 void nt_symbols_clear(nt_symbols *symbols);
 
+/* Drops the methods and modules, and keeps the runtime's description. */
+void nt_symbols_forget(nt_symbols *symbols);
+
+/* What counts against `memory_limit`: about its bytes if it shared no name with another process. */
+size_t nt_symbols_memory(const nt_symbols *symbols);
+
 /* Takes in an event at its place in time. Ignores other roles and malformed payloads. */
 int nt_symbols_apply(nt_symbols *symbols, const nt_metadata *metadata, nt_span payload);
 
