@@ -65,6 +65,7 @@ typedef struct conf_limits {
     int64_t hold_back;
     uint64_t memory;
     uint64_t source_memory;
+    uint64_t table_memory;
     uint64_t write_queue;
     uint64_t buffer_size;
     uint64_t rate;           /* bytes a second for each session; can be off */
@@ -72,6 +73,7 @@ typedef struct conf_limits {
     uint64_t sessions_per_user;
     uint64_t processes;
     int64_t stop_timeout;
+    int64_t stall_timeout;
 } conf_limits;
 
 typedef struct conf_label {

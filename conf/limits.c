@@ -8,6 +8,7 @@ static const conf_key keys[] = {
      .max = NT_MINUTE},
     {CONF_KEY(conf_limits, memory, size, "256M"), .min = NT_MIB},
     {CONF_KEY(conf_limits, source_memory, size, "32M"), .min = NT_MIB},
+    {CONF_KEY(conf_limits, table_memory, size, "512M"), .min = NT_MIB},
     {CONF_KEY(conf_limits, write_queue, size, "32M"), .min = 256 * NT_KIB},
     {CONF_KEY(conf_limits, buffer_size, size, "64M"), .min = CONF_BUFFER_SIZE_MIN,
      .max = CONF_BUFFER_SIZE_MAX},
@@ -17,6 +18,7 @@ static const conf_key keys[] = {
     {CONF_KEY(conf_limits, processes, count, "1024"), .min = 1, .max = 1000000},
     {CONF_KEY(conf_limits, stop_timeout, duration, "5s"), .min = 100 * NT_MILLISECOND,
      .max = 10 * NT_MINUTE},
+    {CONF_KEY(conf_limits, stall_timeout, duration, "30s"), .min = NT_SECOND, .max = NT_HOUR},
 };
 
 const conf_kind conf_limits_kind = {

@@ -1,6 +1,7 @@
 #include "daemon/daemon.h"
 
 #include <signal.h>
+#include <unistd.h>
 
 #include "daemon/base/host.h"
 #include "daemon/base/log.h"
@@ -33,6 +34,18 @@ static void on_finished(void *context) {
     keeper_finish(&daemon->keeper, on_kept, daemon);
 }
 
+/* Threads that are stuck in the kernel cannot be joined. The sessions have all ended by now. */
+static void on_disk_overdue(uv_timer_t *timer) {
+    struct daemon *daemon = NT_CONTAINER_OF(timer, struct daemon, tick);
+
+    log_error("the disk has stalled for [limits] stall_timeout, so the daemon stops without it; "
+              "the next start recovers what was written");
+    control_close(&daemon->control);
+    link_close(&daemon->link);
+    link_reap(&daemon->link);
+    _exit(EXIT_FAILURE);
+}
+
 static void on_tick(uv_timer_t *timer) {
     struct daemon *daemon = NT_CONTAINER_OF(timer, struct daemon, tick);
 
@@ -42,7 +55,8 @@ static void on_tick(uv_timer_t *timer) {
         return;
     if (daemon->phase == DAEMON_DETACHING) {
         daemon->phase = DAEMON_FINISHING;
-        uv_timer_stop(timer);
+        uv_timer_start(timer, on_disk_overdue,
+                       (uint64_t)(daemon->config->limits->stall_timeout / NT_MILLISECOND), 0);
         recorder_finish(&daemon->recorder, on_finished, daemon);
     } else if (recorder_idle(&daemon->recorder)) {
         uv_timer_stop(timer);
@@ -94,6 +108,7 @@ static int reload(struct daemon *daemon, nt_error *error) {
     daemon->config = config;
     control_configure(&daemon->control);
     textfile_configure(&daemon->textfile);
+    link_watch(&daemon->link, config->limits->stall_timeout);
     keeper_poke(&daemon->keeper);
     log_info("the configuration was reloaded");
     return 0;
@@ -141,7 +156,9 @@ static void on_broken(struct link *link) {
     struct daemon *daemon = NT_CONTAINER_OF(link, struct daemon, link);
 
     /* One that cannot start has said why itself. */
-    if (daemon->phase != DAEMON_STARTING)
+    if (link->hung)
+        log_error("the connector has hung for [limits] stall_timeout, so the daemon stops");
+    else if (daemon->phase != DAEMON_STARTING)
         log_error("the connector has died, so the daemon stops");
     stop(daemon, EXIT_FAILURE);
 }
@@ -186,6 +203,7 @@ static int start(struct daemon *daemon, nt_error *error) {
         r = link_open(&daemon->link, &daemon->loop, on_message, on_broken);
     if (r < 0)
         return nt_fail_errno(error, r, "cannot start");
+    link_watch(&daemon->link, daemon->config->limits->stall_timeout);
     link_ask(&daemon->link, MESSAGE_START, 0);
     return 0;
 }

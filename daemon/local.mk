@@ -18,6 +18,7 @@ libdaemon_a_SOURCES = \
 	daemon/base/now.h \
 	daemon/base/privileges.c \
 	daemon/base/privileges.h \
+	daemon/base/share.h \
 	daemon/base/work.h \
 	daemon/connector/cgroup.c \
 	daemon/connector/cgroup.h \
@@ -88,6 +89,8 @@ libdaemon_a_SOURCES = \
 	daemon/process/session.h \
 	daemon/process/stream.c \
 	daemon/process/stream.h \
+	daemon/process/tables.c \
+	daemon/process/tables.h \
 	daemon/spool/chores.c \
 	daemon/spool/chores.h \
 	daemon/spool/disk.c \

@@ -7,6 +7,9 @@
 #define QUIET_STOP_MS 10000
 #define STOP_RETRY_MS 250
 
+/* A runtime's own limit. It bounds the sessions that a bad peer never lets us hang up on. */
+#define SESSIONS_MAX 64
+
 /*
  * A session is starting while it has a client but no channel, streaming while it has both, and
  * over once it has neither. Its user may lose interest sooner: then `callbacks` is zeroed.
@@ -209,13 +212,24 @@ static void collect_done(ipc_job *job, int status, nt_span payload, const nt_err
     }
 }
 
+static size_t count_sessions(const ipc_client *client) {
+    size_t count = 0;
+
+    NT_LIST_FOR_EACH (ipc_session, session, &client->sessions, link)
+        count++;
+    return count;
+}
+
 int ipc_session_start(ipc_session **out, ipc_client *client, const ipc_config *config,
                       const ipc_session_callbacks *callbacks, void *context, nt_error *error) {
     static const ipc_job_type collect = {encode_collect, collect_done, true};
     static const ipc_job_type stop = {encode_stop, stop_done, false};
-    ipc_session *session = malloc(sizeof(*session));
     int r = 0;
 
+    if (count_sessions(client) >= SESSIONS_MAX)
+        return nt_fail(error, -EUSERS, "%d of its sessions have not ended", SESSIONS_MAX);
+
+    ipc_session *session = malloc(sizeof(*session));
     if (!session)
         return nt_fail_memory(error);
     *session = (ipc_session){.client = client, .callbacks = *callbacks, .context = context};

@@ -36,8 +36,9 @@ typedef struct ipc_session_callbacks {
 } ipc_session_callbacks;
 
 /*
- * Copies `config` and `callbacks`. Fails only for a bad `config` or lack of memory. The request
- * waits until the process has been probed, and is the newest version that the process knows.
+ * Copies `config` and `callbacks`. Fails only for a bad `config`, lack of memory, or a 65th
+ * session. The request waits until the process has been probed, and is the newest version that it
+ * knows.
  */
 int ipc_session_start(ipc_session **out, ipc_client *client, const ipc_config *config,
                       const ipc_session_callbacks *callbacks, void *context, nt_error *error);

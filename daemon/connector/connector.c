@@ -12,7 +12,7 @@
 
 /* A target takes up to four descriptors here, and as many in the main process for its sessions. */
 #define DESCRIPTORS_PER_TARGET 6
-#define DESCRIPTORS_SPARE 32
+#define DESCRIPTORS_SPARE 96
 
 static void shut_down(struct connector *connector, int status) {
     connector->status = status;
@@ -69,6 +69,8 @@ static void on_message(struct wire *wire, const struct message *message, int fd)
     nt_file_close(&fd);
     if (message->type == MESSAGE_START)
         start(connector);
+    else if (message->type == MESSAGE_PING)
+        connector_say(connector, MESSAGE_PING, 0, (nt_span){0});
     else if (message->type == MESSAGE_SEND)
         send_command(connector, target, message);
     else if (message->type == MESSAGE_ASK_THREADS && target)

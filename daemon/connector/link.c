@@ -7,10 +7,14 @@
 #include <unistd.h>
 
 #include "daemon/connector/connector.h"
+#include "lib/base/clock.h"
 #include "lib/store/file.h"
 
 #define REAP_STEP_US 2000
 #define REAP_STEPS 2500
+
+/* Beats rather than time, so that a stop of the main process is not held against the connector. */
+#define SILENT_BEATS_MAX 6
 
 /*
  * A terminal or a service manager signals both processes, and the main one still needs the
@@ -65,12 +69,14 @@ static void answer(struct link *link, const struct message *message, int fd) {
 static void on_wire_message(struct wire *wire, const struct message *message, int fd) {
     struct link *link = NT_CONTAINER_OF(wire, struct link, wire);
 
+    link->silent_beats = 0;
     if (message->type == MESSAGE_SENT) {
         answer(link, message, fd);
         return;
     }
     nt_file_close(&fd);
-    link->on_message(link, message);
+    if (message->type != MESSAGE_PING)
+        link->on_message(link, message);
 }
 
 static void on_wire_broken(struct wire *wire, int status NT_UNUSED) {
@@ -80,12 +86,33 @@ static void on_wire_broken(struct wire *wire, int status NT_UNUSED) {
     link->on_broken(link);
 }
 
+static void on_pulse(uv_timer_t *timer) {
+    struct link *link = NT_CONTAINER_OF(timer, struct link, pulse);
+
+    if (link->silent_beats++ < SILENT_BEATS_MAX) {
+        link_ask(link, MESSAGE_PING, 0);
+        return;
+    }
+    link->hung = true;
+    kill(link->pid, SIGKILL);
+    on_wire_broken(&link->wire, -ETIMEDOUT);
+}
+
+void link_watch(struct link *link, int64_t patience) {
+    uint64_t beat = (uint64_t)(patience / NT_MILLISECOND) / SILENT_BEATS_MAX;
+
+    if (link->pulse.data)
+        uv_timer_start(&link->pulse, on_pulse, beat, beat);
+}
+
 int link_open(struct link *link, uv_loop_t *loop, link_message_fn *on_message,
               link_broken_fn *on_broken) {
     int r = wire_init(&link->wire, loop, link->fd, on_wire_message, on_wire_broken);
 
     if (link->wire.fd >= 0)
         link->fd = -1;
+    uv_timer_init(loop, &link->pulse);
+    link->pulse.data = link;
     link->on_message = on_message;
     link->on_broken = on_broken;
     return r;
@@ -94,6 +121,9 @@ int link_open(struct link *link, uv_loop_t *loop, link_message_fn *on_message,
 void link_close(struct link *link) {
     nt_map channels = link->channels;
 
+    if (link->pulse.data)
+        uv_close((uv_handle_t *)&link->pulse, NULL);
+    link->pulse.data = NULL;
     wire_close(&link->wire);
     nt_file_close(&link->fd);
     link->channels = (nt_map){0};

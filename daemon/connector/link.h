@@ -8,10 +8,10 @@
 
 struct link;
 
-/* Gets every message but MESSAGE_SENT, which the link answers its channels with. */
+/* Gets every message but MESSAGE_PING, and MESSAGE_SENT, which answers the link's channels. */
 typedef void link_message_fn(struct link *link, const struct message *message);
 
-/* The connector has died or stopped making sense. Commands fail from now on. */
+/* The connector has died, hung or stopped making sense. Commands fail from now on. */
 typedef void link_broken_fn(struct link *link);
 
 struct link {
@@ -20,6 +20,9 @@ struct link {
     int fd;
     nt_map channels; /* by request */
     uint64_t last_request;
+    uv_timer_t pulse;
+    unsigned silent_beats;
+    bool hung;
     link_message_fn *on_message;
     link_broken_fn *on_broken;
 };
@@ -34,6 +37,9 @@ int link_fork(struct link *link, const conf_discovery *discovery, uint64_t only_
 
 int link_open(struct link *link, uv_loop_t *loop, link_message_fn *on_message,
               link_broken_fn *on_broken);
+
+/* From now on, a connector that says nothing for about `patience` is killed. */
+void link_watch(struct link *link, int64_t patience);
 
 /* Hangs up, which ends the connector, and fails the commands under way. */
 void link_close(struct link *link);

@@ -33,6 +33,8 @@ enum message_type {
     MESSAGE_GONE,     /* body: ending; the last word on a target, apart from MESSAGE_SENT */
     MESSAGE_FINDING,  /* body: finding */
     MESSAGE_SURVEYED, /* body: one byte, whether the findings are complete */
+
+    MESSAGE_PING, /* to the connector, which sends it back */
     MESSAGE_TYPES,
 };
 

@@ -9,6 +9,7 @@
 
 #include "conf/target.h"
 #include "daemon/base/now.h"
+#include "daemon/base/share.h"
 #include "daemon/connector/cgroup.h"
 #include "daemon/connector/delivery.h"
 #include "daemon/connector/proc.h"
@@ -197,6 +198,7 @@ static int create(struct connector *connector, int connection, const struct ucre
 
     if (!target)
         return -ENOMEM;
+    target->uid = peer->uid;
 
     int r = target->pid ? hold(target, connection) : 0;
     if (r == 0 && target->pid)
@@ -208,6 +210,15 @@ static int create(struct connector *connector, int connection, const struct ucre
     else
         *out = target;
     return r;
+}
+
+static bool has_room(const struct connector *connector, uid_t uid) {
+    size_t used = connector->targets_by_number.count;
+    size_t own = 0;
+
+    NT_LIST_FOR_EACH (struct target, target, &connector->targets, link)
+        own += target->uid == uid;
+    return share_allows(used, own, connector->targets_max);
 }
 
 int target_admit(struct connector *connector, int connection, uint64_t claimed_pid, uint64_t key,
@@ -227,7 +238,7 @@ int target_admit(struct connector *connector, int connection, uint64_t claimed_p
     }
     if (known)
         target_end(known);
-    if (connector->targets_by_number.count >= connector->targets_max)
+    if (!has_room(connector, peer.uid))
         return -EMFILE;
     return create(connector, connection, &peer, claimed_pid, key, out);
 }

@@ -15,6 +15,7 @@ struct target {
     nt_list link;
     uint64_t number;
     uint64_t pid; /* zero if it lives in a PID namespace that we cannot see into */
+    uid_t uid;
     int proc_fd;
     int pidfd;
     uv_poll_t exit_poll;

@@ -242,7 +242,7 @@ bool app_tick(struct app *app, int64_t time) {
     tick_meter(app, time);
     if (app->probe_at && time >= app->probe_at && !app->gone && !stop_by)
         probe(app);
-    if (app->crowded_out && app->apps->attached < app->apps->config->limits->processes)
+    if (app->crowded_out && attachment_has_room(app))
         app_decide(app);
     if (app->process)
         tick_attached(app, time);

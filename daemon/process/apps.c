@@ -3,6 +3,7 @@
 #include "daemon/base/log.h"
 #include "daemon/base/now.h"
 #include "daemon/process/session.h"
+#include "daemon/process/tables.h"
 
 /* However far behind a session is, the others wait for it no longer than the hold-back and this. */
 #define LAG_MAX (3 * NT_SECOND)
@@ -28,6 +29,7 @@ void apps_deinit(struct apps *apps) {
         app_free(app);
     nt_map_deinit(&apps->by_number);
     nt_map_deinit(&apps->sessions_by_uid);
+    nt_map_deinit(&apps->attached_by_uid);
     ipc_hub_free(apps->hub);
     apps->hub = NULL;
 }
@@ -56,6 +58,7 @@ int64_t apps_tick(struct apps *apps, int64_t polled) {
     int64_t time = now();
     int64_t watermark = time;
 
+    tables_enforce(apps);
     NT_LIST_FOR_EACH (struct app, app, &apps->list, link) {
         if (!app_tick(app, time)) {
             app_free(app);

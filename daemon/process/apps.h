@@ -24,6 +24,7 @@ struct apps {
     nt_list list;
     nt_map by_number;
     nt_map sessions_by_uid; /* counts of those that are not waiting */
+    nt_map attached_by_uid;
     size_t attached;
     uint64_t attached_ever;
     size_t sessions;

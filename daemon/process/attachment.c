@@ -6,6 +6,7 @@
 #include "daemon/base/host.h"
 #include "daemon/base/log.h"
 #include "daemon/base/now.h"
+#include "daemon/base/share.h"
 
 /* Older runtimes can deadlock when a collector dies without stopping its sessions. */
 #define SAFE_MAJOR_MIN 6
@@ -65,6 +66,13 @@ bool attachment_too_old(const struct app *app) {
     return app->major < SAFE_MAJOR_MIN && !app->decision.old_runtimes;
 }
 
+bool attachment_has_room(const struct app *app) {
+    const struct apps *apps = app->apps;
+    const nt_map_entry *own = nt_map_find(&apps->attached_by_uid, app->facts.numbers.uid);
+
+    return share_allows(apps->attached, own ? own->number : 0, apps->config->limits->processes);
+}
+
 static int check_allowed(const struct app *app, nt_error *error) {
     const struct apps *apps = app->apps;
 
@@ -77,11 +85,13 @@ static int check_allowed(const struct app *app, nt_error *error) {
                        ".NET %s can deadlock if the daemon crashes; to record it anyway, use "
                        "--old-runtimes or set old_runtimes = yes",
                        app->runtime);
-    if (!app->process && apps->attached >= apps->config->limits->processes)
+    if (app->process || attachment_has_room(app))
+        return 0;
+    if (apps->attached < apps->config->limits->processes)
         return nt_fail(error, -EUSERS,
-                       "%zu processes are recorded already; raise [limits] processes",
-                       apps->attached);
-    return 0;
+                       "the room that is left is kept for other users; raise [limits] processes");
+    return nt_fail(error, -EUSERS, "%zu processes are recorded already; raise [limits] processes",
+                   apps->attached);
 }
 
 int attachment_begin(struct app *app, const conf_providers *providers, nt_error *error) {
@@ -96,11 +106,13 @@ int attachment_begin(struct app *app, const conf_providers *providers, nt_error 
         identity.start_time = (uint64_t)(app->started / (10 * NT_MILLISECOND));
 
     nt_process *process = nt_merger_process(&app->apps->recorder->merger, &identity);
-    if (!process || describe(app, process) < 0) {
+    nt_map_entry *own = nt_map_insert(&app->apps->attached_by_uid, app->facts.numbers.uid);
+    if (!process || !own || describe(app, process) < 0) {
         nt_process_unref(process);
         return nt_fail_memory(error);
     }
     app->process = process;
+    own->number++;
     app->apps->attached++;
     app->apps->attached_ever++;
     app->refresh = (struct refresh){.needed = true};
@@ -143,4 +155,8 @@ void attachment_end(struct app *app) {
     app->process = NULL;
     app->announced = false;
     app->apps->attached--;
+
+    nt_map_entry *own = nt_map_find(&app->apps->attached_by_uid, app->facts.numbers.uid);
+    if (own && --own->number == 0)
+        nt_map_remove(&app->apps->attached_by_uid, own->key);
 }

@@ -1,6 +1,7 @@
 #include "daemon/process/session.h"
 
 #include <stdio.h>
+#include <sys/resource.h>
 
 #include "daemon/base/log.h"
 #include "daemon/base/now.h"
@@ -28,6 +29,9 @@
 /* Up to .NET 5 a session slows down with each thread that it has ever seen. This is about 4,000. */
 #define OLD_RUNTIME_MAJOR 5
 #define OLD_RUNTIME_MEMORY_MAX NT_MIB
+
+/* For the spool, the control socket's clients and the daemon's own sockets. */
+#define DESCRIPTORS_SPARE 96
 
 static struct apps *apps_of(const struct session *session) {
     return session->app->apps;
@@ -138,16 +142,31 @@ static bool has_outgrown(const struct session *session) {
     return nt_parser_memory(parser) > apps_of(session)->config->limits->source_memory / 2;
 }
 
+void session_cut_off(struct session *session, const char *reason) {
+    app_log(session->app, LOG_WARNING, "session '%s' ends, since %s", session->plan.name, reason);
+    stream_close(session);
+    session->failed = session->cut_off = true;
+    tell(session, (nt_story){.kind = NT_STORY_SESSION_STOP, .reason = reason});
+    stop(session, set_back(session, PAUSE_AFTER_SHEDDING), reason);
+    /* Not even a rundown is worth waiting for now. */
+    ipc_session_stop(session->ipc, apps_of(session)->config->limits->stop_timeout);
+}
+
+/* A real one fits its buffer, where events take more room than in the stream. */
+static bool is_endless_rundown(const struct session *session) {
+    return session->plan.kind == SESSION_SNAPSHOT && session->source &&
+           nt_source_count(session->source)->bytes > 2 * NT_MAX(session->plan.buffer_size, NT_MIB);
+}
+
 static void on_data(void *context, nt_span bytes) {
     struct session *session = context;
     nt_error error;
 
     if (stream_feed(session, bytes, &error) < 0) {
-        app_log(session->app, LOG_WARNING, "session '%s' ends, since its stream is bad: %s",
-                session->plan.name, error.message);
         nt_error_prefix(&error, 0, "its stream was bad");
-        session->failed = true;
-        stop(session, set_back(session, PAUSE_AFTER_SHEDDING), error.message);
+        session_cut_off(session, error.message);
+    } else if (is_endless_rundown(session)) {
+        session_cut_off(session, "its rundown does not end");
     }
     if (session->state == SESSION_RUNNING && session->plan.rate)
         spend(session, bytes.size);
@@ -190,7 +209,7 @@ static void tell_end(const struct session *session, const ipc_end *end) {
 
     snprintf(reason, sizeof(reason), "%s%s", session->reason,
              end->reason == IPC_END_TIMEOUT ? "; its last events did not come in time" : "");
-    if (end->started)
+    if (end->started && !session->cut_off)
         tell(session, (nt_story){.kind = NT_STORY_SESSION_STOP, .reason = reason});
     if (session->shed_rate && !session->retired)
         tell(session, (nt_story){.kind = NT_STORY_SHED,
@@ -250,6 +269,17 @@ static int request(struct session *session, nt_error *error) {
     return r;
 }
 
+/*
+ * A connection arrives with its command sent, so one that we had no room for would be closed on a
+ * runtime that is starting a session. Besides its sessions, each app may have a command under way.
+ */
+static bool has_descriptor(const struct apps *apps) {
+    struct rlimit limit;
+
+    return getrlimit(RLIMIT_NOFILE, &limit) < 0 ||
+           apps->sessions + apps->by_number.count + DESCRIPTORS_SPARE < limit.rlim_cur;
+}
+
 static int try_start(struct session *session, nt_error *error) {
     struct apps *apps = apps_of(session);
     nt_map_entry *count = nt_map_insert(&apps->sessions_by_uid, session->app->facts.numbers.uid);
@@ -260,6 +290,8 @@ static int try_start(struct session *session, nt_error *error) {
         return nt_fail(error, -EUSERS,
                        "its user has %lu sessions; raise [limits] sessions_per_user",
                        (unsigned long)count->number);
+    if (!has_descriptor(apps))
+        return nt_fail(error, -EMFILE, "too few descriptors; raise the limit on open files");
     count->number++;
     apps->sessions++;
     session->state = SESSION_STARTING;
@@ -272,6 +304,7 @@ static void start(struct session *session) {
     session->requested = session->empty_at = session->credited = now();
     session->credit = burst_size(session);
     session->shed_rate = 0;
+    session->cut_off = false;
     if (session->plan.kind == SESSION_CYCLE)
         session->stop_at = session->requested + session->plan.duration;
     if (try_start(session, &error) < 0)

@@ -69,6 +69,7 @@ struct session {
     int64_t requested;
     int64_t empty_at;             /* when its socket was last known to be empty */
     nt_interval covered;          /* when the runtime surely had it on */
+    bool cut_off;                 /* its bytes are dropped, and the story has said that it is off */
     bool filtered;                /* the runtime leaves out the events of exception handling */
     int64_t pause;                /* before the next start, once it has stopped */
     char reason[APP_REASON_SIZE]; /* why it is stopping */
@@ -87,6 +88,9 @@ void session_free(struct session *session);
 
 /* Takes on the rest of `plan` if that needs no restart, and says whether it did. */
 bool session_adopt(struct session *session, const struct session_plan *plan);
+
+/* Frees its tables at once, drops what still comes, and starts again after a pause. */
+void session_cut_off(struct session *session, const char *reason);
 
 /* Stops it for good. */
 void session_retire(struct session *session, const char *reason);
