@@ -9,26 +9,62 @@
 #define CONTAINER_ID_SIZE 64
 #define CONTAINER_ID_SHOWN 12
 
-static char *path_after(const char *file, const char *marker) {
-    for (const char *line = file; *line; line += strcspn(line, "\n"), line += *line != 0) {
-        const char *at = line + strspn(line, "0123456789");
+/* Version 1 shows "no limit" as a number just below 2^63. */
+#define NO_MEMORY_LIMIT (UINT64_C(1) << 62)
 
-        if (strncmp(at, marker, strlen(marker)) == 0) {
-            at += strlen(marker);
-            return strndup(at, strcspn(at, "\n"));
-        }
+/* What differs between the two versions of cgroups. */
+struct dialect {
+    const char *memory_limit;  /* a file */
+    const char *anonymous;     /* a key of memory.stat */
+    const char *memory_events; /* a file */
+    const char *throttled;     /* a key of cpu.stat */
+    int64_t throttled_unit;
+};
+
+static const struct dialect v1 = {"memory.limit_in_bytes", "total_rss ", "memory.oom_control",
+                                  "throttled_time ", 1};
+static const struct dialect v2 = {"memory.max", "anon ", "memory.events", "throttled_usec ",
+                                  NT_MICROSECOND};
+
+/* A process's group for one controller. */
+struct group {
+    const struct dialect *dialect;
+    const char *mount; /* below CGROUP_ROOT */
+    const char *path;  /* not terminated; NULL if unknown */
+    size_t size;
+};
+
+/* The list has commas between its names, and ends in a colon. Version 2's is one empty name. */
+static bool lists(const char *list, const char *controller) {
+    for (const char *name = list;; name++) {
+        size_t size = strcspn(name, ",:\n");
+
+        if (size == strlen(controller) && memcmp(name, controller, size) == 0)
+            return true;
+        name += size;
+        if (*name != ',')
+            return false;
+    }
+}
+
+/* Each line reads "ID:CONTROLLERS:PATH". */
+static const char *find_path(const char *file, const char *controller) {
+    for (const char *line = file; line && *line; line += strcspn(line, "\n"), line += *line != 0) {
+        const char *list = line + strspn(line, "0123456789");
+
+        if (*list++ == ':' && list[strcspn(list, ":\n")] == ':' && lists(list, controller))
+            return strchr(list, ':') + 1;
     }
     return NULL;
 }
 
 char *cgroup_path(const char *file) {
-    char *path = path_after(file, "::");
-    char *legacy = !path || strcmp(path, "/") == 0 ? path_after(file, ":name=systemd:") : NULL;
+    const char *path = find_path(file, "");
+    const char *legacy = find_path(file, "name=systemd");
 
-    if (!legacy)
-        return path;
-    free(path);
-    return legacy;
+    if (legacy && (!path || strcspn(path, "\n") == strlen("/")))
+        path = legacy;
+    return path ? strndup(path, strcspn(path, "\n")) : NULL;
 }
 
 static bool has_suffix(const char *name, size_t size, const char *suffix) {
@@ -66,50 +102,68 @@ char *cgroup_container(const char *path) {
     return found ? strndup(found, CONTAINER_ID_SHOWN) : NULL;
 }
 
-static bool read_number(const char *path, size_t size, const char *file, const char *key,
-                        uint64_t *number) {
+static struct group find_group(const char *file, const char *controller) {
+    struct group group = {&v1, controller, find_path(file, controller), 0};
+
+    if (!group.path)
+        group = (struct group){&v2, ".", find_path(file, ""), 0};
+    group.size = group.path ? strcspn(group.path, "\n") : 0;
+    /* A group outside our own cgroup namespace begins with "..", and is not under our mount. */
+    if (group.path && strncmp(group.path, "/..", strlen("/..")) == 0)
+        group.path = NULL;
+    return group;
+}
+
+static bool read_number(struct group group, const char *file, const char *key, uint64_t *number) {
     NT_CLEANUP(nt_buf_deinit) nt_buf name = {0};
     NT_CLEANUP(nt_buf_deinit) nt_buf text = {0};
 
-    /* A group outside our own cgroup namespace shows with "..", and is not under our mount. */
-    if (!path || strstr(path, "/.."))
+    if (!group.path)
         return false;
-    nt_buf_printf(&name, CGROUP_ROOT "%.*s/%s", (int)size, path, file);
+    nt_buf_printf(&name, CGROUP_ROOT "/%s%.*s/%s", group.mount, (int)group.size, group.path, file);
     return proc_read(AT_FDCWD, nt_buf_text(&name), &text) == 0 &&
            proc_find_number(nt_buf_text(&text), key, number);
 }
 
-static int64_t read_counter(const char *path, const char *file, const char *key) {
+static int64_t read_counter(struct group group, const char *file, const char *key, int64_t unit) {
     uint64_t number;
 
-    if (!read_number(path, path ? strlen(path) : 0, file, key, &number))
+    if (!read_number(group, file, key, &number))
         return -1;
-    return (int64_t)NT_MIN(number, (uint64_t)(NT_TIME_MAX / NT_MICROSECOND));
+    return (int64_t)NT_MIN(number, (uint64_t)(NT_TIME_MAX / unit)) * unit;
 }
 
-uint64_t cgroup_memory_room(const char *path) {
-    uint64_t room = UINT64_MAX;
+static uint64_t room_in(struct group group) {
+    uint64_t limit;
+    uint64_t used = 0;
 
-    for (size_t size = path ? strlen(path) + 1 : 0; size--;) {
-        uint64_t limit;
-        uint64_t used = 0;
+    if (!read_number(group, group.dialect->memory_limit, "", &limit) || limit >= NO_MEMORY_LIMIT)
+        return UINT64_MAX;
+    /* The page cache counts towards the limit too, but gives way. */
+    read_number(group, "memory.stat", group.dialect->anonymous, &used);
+    return limit > used ? limit - used : 0;
+}
 
-        if ((path[size] && path[size] != '/') || !read_number(path, size, "memory.max", "", &limit))
-            continue;
-        /* The page cache counts towards the limit too, but gives way. */
-        read_number(path, size, "memory.stat", "anon ", &used);
-        room = NT_MIN(room, limit > used ? limit - used : 0);
+uint64_t cgroup_memory_room(const char *file) {
+    struct group group = find_group(file, "memory");
+    uint64_t room = room_in(group);
+
+    while (group.path && group.size--) {
+        uint64_t above = group.path[group.size] == '/' ? room_in(group) : UINT64_MAX;
+        room = NT_MIN(room, above);
     }
     return room;
 }
 
-void cgroup_read_throttling(const char *path, struct usage *usage) {
-    int64_t microseconds = read_counter(path, "cpu.stat", "throttled_usec ");
+void cgroup_read_throttling(const char *file, struct usage *usage) {
+    struct group group = find_group(file, "cpu");
 
-    usage->throttled = microseconds < 0 ? -1 : microseconds * NT_MICROSECOND;
-    usage->throttled_periods = read_counter(path, "cpu.stat", "nr_throttled ");
+    usage->throttled =
+        read_counter(group, "cpu.stat", group.dialect->throttled, group.dialect->throttled_unit);
+    usage->throttled_periods = read_counter(group, "cpu.stat", "nr_throttled ", 1);
 }
 
-int64_t cgroup_oom_kills(const char *path) {
-    return read_counter(path, "memory.events", "oom_kill ");
+int64_t cgroup_oom_kills(const char *file) {
+    struct group group = find_group(file, "memory");
+    return read_counter(group, group.dialect->memory_events, "oom_kill ", 1);
 }

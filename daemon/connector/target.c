@@ -124,7 +124,7 @@ static int investigate(struct target *target, uint64_t claimed_pid, struct facts
     if (status.local_id != claimed_pid)
         return -EPERM;
     if (proc_read(target->proc_fd, "cgroup", &cgroups) == 0)
-        target->cgroup = cgroup_path(nt_buf_text(&cgroups));
+        target->cgroup = nt_buf_steal_text(&cgroups);
     target->oom_kills = cgroup_oom_kills(target->cgroup);
     target->traceable = proc_read_variable(target->proc_fd, CONF_PROFILE_VARIABLE,
                                            &facts->texts[FACT_PROFILE]) == 0;
@@ -134,8 +134,11 @@ static int investigate(struct target *target, uint64_t claimed_pid, struct facts
     facts->numbers.clock_offset = proc_read_offsets(target->proc_fd).monotonic;
     facts->numbers.memory_room = cgroup_memory_room(target->cgroup);
     facts->texts[FACT_COMMAND_LINE] = proc_read_command_line(target->proc_fd);
-    facts->texts[FACT_UNIT] = cgroup_unit(target->cgroup);
-    facts->texts[FACT_CONTAINER] = cgroup_container(target->cgroup);
+
+    char *path = cgroup_path(target->cgroup);
+    facts->texts[FACT_UNIT] = cgroup_unit(path);
+    facts->texts[FACT_CONTAINER] = cgroup_container(path);
+    free(path);
     return 0;
 }
 

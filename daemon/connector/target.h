@@ -19,9 +19,9 @@ struct target {
     int proc_fd;
     int pidfd;
     uv_poll_t exit_poll;
-    bool traceable; /* we may read its environment */
-    char *cgroup;
-    int64_t oom_kills; /* in that cgroup, when we last looked */
+    bool traceable;    /* we may read its environment */
+    char *cgroup;      /* the text of /proc/PID/cgroup */
+    int64_t oom_kills; /* in its cgroup, when we last looked */
     nt_map threads;
 
     /* The ways to reach it, and what waits to go there: see delivery.c. */
