@@ -16,14 +16,14 @@
 
 static void shut_down(struct connector *connector, int status) {
     connector->status = status;
+    NT_LIST_FOR_EACH (struct target, target, &connector->targets, link)
+        target_free(target);
     port_free(connector->port);
     scan_folders_free(connector->folders);
     scan_host_free(connector->host);
     connector->port = NULL;
     connector->folders = NULL;
     connector->host = NULL;
-    NT_LIST_FOR_EACH (struct target, target, &connector->targets, link)
-        target_free(target);
     wire_close(&connector->wire);
 }
 

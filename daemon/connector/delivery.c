@@ -54,14 +54,6 @@ static int write_whole(int fd, nt_span bytes) {
     return r;
 }
 
-void delivery_resume_and_close(int fd) {
-    NT_CLEANUP(nt_buf_deinit) nt_buf resume = {0};
-
-    if (ipc_encode_resume(&resume) == 0)
-        fd = write_whole(fd, nt_buf_span(&resume));
-    nt_file_close(&fd);
-}
-
 static bool is_resume(nt_span command) {
     NT_CLEANUP(nt_buf_deinit) nt_buf resume = {0};
     return ipc_encode_resume(&resume) == 0 && nt_span_equal(command, nt_buf_span(&resume));
@@ -96,18 +88,9 @@ static void on_timer(uv_timer_t *timer) {
     pump(timer->data);
 }
 
-static void resume_if_connected(struct target *target) {
-    int fd = port_take_connection(target);
-
-    if (fd >= 0) {
-        delivery_resume_and_close(fd);
-        target->resume_by = 0;
-    }
-}
-
 static void pump(struct target *target) {
-    if (target->resume_by && now() >= target->resume_by)
-        resume_if_connected(target);
+    if (target->resume_by && now() >= target->resume_by && port_resume(target))
+        target->resume_by = 0;
     NT_LIST_FOR_EACH (struct command, command, &target->commands, link) {
         int r = deliver(target, command);
 
@@ -155,7 +138,7 @@ void delivery_abandon(struct target *target) {
     NT_LIST_FOR_EACH (struct command, command, &target->commands, link)
         complete(target, command, -ESRCH);
     if (target->resume_by)
-        resume_if_connected(target);
+        port_resume(target);
 
     int fd = port_take_connection(target);
     nt_file_close(&fd);

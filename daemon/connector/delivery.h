@@ -18,6 +18,3 @@ void delivery_port_ready(struct target *target);
 
 /* Fails what is waiting, and resumes the target if that is still owed and can be done. */
 void delivery_abandon(struct target *target);
-
-/* Sends ResumeRuntime on a connection to the port, and closes it. */
-void delivery_resume_and_close(int fd);

@@ -1,20 +1,27 @@
 #include "daemon/connector/port.h"
 
+#include <poll.h>
 #include <unistd.h>
 
 #include "daemon/base/listener.h"
 #include "daemon/base/log.h"
+#include "daemon/base/now.h"
 #include "daemon/connector/delivery.h"
+#include "lib/base/dict.h"
 #include "lib/store/file.h"
 
 /* Any user's runtime may come, just as any user may offer a socket. */
 #define PORT_MODE 0666
 
-/* A runtime introduces itself at once, so past this many the longest silent one is dropped. */
+/* Visitors that are no target's. Past this many the oldest is dropped, and a runtime comes back. */
 #define STRANGERS_MAX 256
 
 #define ACCEPTS_PER_TURN 32
 #define PAUSE_MS 250
+#define CROWDED_PAUSE_MS 25
+
+/* How long our exit waits for the last runtimes to take their resume. */
+#define FAREWELL (2 * NT_SECOND)
 
 struct port {
     struct connector *connector;
@@ -24,13 +31,21 @@ struct port {
     uv_timer_t pause;
     nt_list strangers;
     size_t stranger_count;
+    nt_dict resumed; /* greetings of those that we turned away, until they are back */
+};
+
+enum visitor_state {
+    VISITOR_GREETING,
+    VISITOR_IDLE,
+    VISITOR_RESUMING,
 };
 
 struct port_visitor {
     uv_poll_t poll;
     int fd;
-    struct port *port;     /* until it has introduced itself */
-    struct target *target; /* from then on */
+    enum visitor_state state;
+    struct port *port;     /* while it is a stranger */
+    struct target *target; /* otherwise */
     nt_list link;
     size_t size;
     uint8_t greeting[IPC_ADVERTISE_SIZE];
@@ -38,6 +53,12 @@ struct port_visitor {
 
 static void on_visitor_closed(uv_handle_t *handle) {
     free(NT_CONTAINER_OF(handle, struct port_visitor, poll));
+}
+
+static void join_strangers(struct port *port, struct port_visitor *visitor) {
+    visitor->port = port;
+    port->stranger_count++;
+    nt_list_append(&port->strangers, &visitor->link);
 }
 
 static void leave_strangers(struct port_visitor *visitor) {
@@ -59,6 +80,44 @@ static int release(struct port_visitor *visitor) {
 
 int port_take_connection(struct target *target) {
     return target->visitor ? release(target->visitor) : -EAGAIN;
+}
+
+static bool resume(struct port_visitor *visitor) {
+    NT_CLEANUP(nt_buf_deinit) nt_buf command = {0};
+
+    if (ipc_encode_resume(&command) < 0 ||
+        send(visitor->fd, command.data, command.size, MSG_DONTWAIT | MSG_NOSIGNAL) < 0) {
+        close(release(visitor));
+        return false;
+    }
+    visitor->state = VISITOR_RESUMING;
+    return true;
+}
+
+bool port_resume(struct target *target) {
+    struct port_visitor *visitor = target->visitor;
+
+    if (!visitor)
+        return false;
+    target->visitor = NULL;
+    visitor->target = NULL;
+    join_strangers(target->connector->port, visitor);
+    return resume(visitor);
+}
+
+static void turn_away(struct port_visitor *visitor) {
+    nt_dict *resumed = &visitor->port->resumed;
+    void *known = nt_dict_find(resumed, BODY_OF(visitor->greeting));
+
+    if (known) {
+        nt_dict_remove(resumed, known);
+        return;
+    }
+    /* Forgetting one costs only a second resume. */
+    if (resumed->count >= STRANGERS_MAX)
+        nt_dict_deinit(resumed);
+    nt_dict_insert(resumed, BODY_OF(visitor->greeting), 1);
+    resume(visitor);
 }
 
 static struct target *find_by_cookie(struct connector *connector, const uint8_t *cookie) {
@@ -93,10 +152,11 @@ static void welcome(struct port_visitor *visitor) {
     struct target *target = NULL;
     int r = identify(visitor, &target);
 
+    visitor->state = VISITOR_IDLE;
     if (r == -EBADMSG) {
         close(release(visitor));
     } else if (r < 0 || !target) {
-        delivery_resume_and_close(release(visitor));
+        turn_away(visitor);
     } else {
         if (target->visitor)
             close(release(target->visitor));
@@ -111,10 +171,11 @@ static void on_visitor(uv_poll_t *poll, int status NT_UNUSED, int events NT_UNUS
     struct port_visitor *visitor = NT_CONTAINER_OF(poll, struct port_visitor, poll);
     struct target *target = visitor->target;
 
-    /* An idle connection has nothing more to say, so this is its end. */
-    ssize_t size = target ? 0
-                          : read(visitor->fd, visitor->greeting + visitor->size,
-                                 sizeof(visitor->greeting) - visitor->size);
+    /* After the greeting comes only the answer to a resume, or the end. */
+    ssize_t size = visitor->state != VISITOR_GREETING
+                       ? 0
+                       : read(visitor->fd, visitor->greeting + visitor->size,
+                              sizeof(visitor->greeting) - visitor->size);
     if (size < 0 && (errno == EAGAIN || errno == EINTR))
         return;
     if (size <= 0) {
@@ -132,22 +193,24 @@ static void add_stranger(struct port *port, int fd) {
     struct port_visitor *visitor = calloc(1, sizeof(*visitor));
 
     if (!visitor || uv_poll_init(&port->connector->loop, &visitor->poll, fd) < 0) {
-        delivery_resume_and_close(fd);
+        close(fd);
         free(visitor);
         return;
     }
     visitor->fd = fd;
-    visitor->port = port;
-    nt_list_append(&port->strangers, &visitor->link);
+    join_strangers(port, visitor);
     uv_poll_start(&visitor->poll, UV_READABLE, on_visitor);
-    if (++port->stranger_count > NT_MIN(STRANGERS_MAX, port->connector->targets_max))
-        close(release(NT_LIST_FIRST(&port->strangers, struct port_visitor, link)));
 }
 
 static void on_connection(uv_poll_t *poll, int status, int events);
 
 static void on_pause_over(uv_timer_t *timer) {
     uv_poll_start(&NT_CONTAINER_OF(timer, struct port, pause)->poll, UV_READABLE, on_connection);
+}
+
+static void pause_for(struct port *port, uint64_t milliseconds) {
+    uv_poll_stop(&port->poll);
+    uv_timer_start(&port->pause, on_pause_over, milliseconds, 0);
 }
 
 static void on_connection(uv_poll_t *poll, int status NT_UNUSED, int events NT_UNUSED) {
@@ -157,13 +220,15 @@ static void on_connection(uv_poll_t *poll, int status NT_UNUSED, int events NT_U
         int fd = accept4(port->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
 
         /* Out of descriptors, the socket stays readable. Runtimes wait in its backlog. */
-        if (fd < 0 && errno != EAGAIN) {
-            uv_poll_stop(poll);
-            uv_timer_start(&port->pause, on_pause_over, PAUSE_MS, 0);
-        }
+        if (fd < 0 && errno != EAGAIN)
+            pause_for(port, PAUSE_MS);
         if (fd < 0)
             return;
         add_stranger(port, fd);
+        if (port->stranger_count > NT_MIN(STRANGERS_MAX, port->connector->targets_max)) {
+            close(release(NT_LIST_FIRST(&port->strangers, struct port_visitor, link)));
+            pause_for(port, CROWDED_PAUSE_MS);
+        }
     }
 }
 
@@ -196,14 +261,31 @@ static void on_poll_closed(uv_handle_t *handle) {
     uv_close((uv_handle_t *)&NT_CONTAINER_OF(handle, struct port, poll)->pause, on_pause_closed);
 }
 
+/* A runtime hangs up once it has answered. */
+static void see_off(struct port *port) {
+    int64_t deadline = now() + FAREWELL;
+
+    NT_LIST_FOR_EACH (struct port_visitor, visitor, &port->strangers, link)
+        if (visitor->state == VISITOR_GREETING)
+            resume(visitor);
+    NT_LIST_FOR_EACH (struct port_visitor, visitor, &port->strangers, link) {
+        int64_t left = visitor->state == VISITOR_RESUMING ? deadline - now() : 0;
+
+        if (left > 0)
+            poll(&(struct pollfd){.fd = visitor->fd, .events = POLLRDHUP}, 1,
+                 (int)(left / NT_MILLISECOND));
+        close(release(visitor));
+    }
+}
+
 void port_free(struct port *port) {
     if (!port)
         return;
     unlink(port->path);
-    NT_LIST_FOR_EACH (struct port_visitor, visitor, &port->strangers, link)
-        delivery_resume_and_close(release(visitor));
     for (int fd; (fd = accept4(port->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC)) >= 0;)
-        delivery_resume_and_close(fd);
+        add_stranger(port, fd);
+    see_off(port);
+    nt_dict_deinit(&port->resumed);
     uv_timer_stop(&port->pause);
     uv_close((uv_handle_t *)&port->poll, on_poll_closed);
     nt_file_close(&port->fd);
