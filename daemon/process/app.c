@@ -42,9 +42,27 @@ static void send_command(void *context, nt_span message, ipc_channel *channel) {
     link_send(app->apps->link, app->number, message, channel);
 }
 
+const struct app *app_twin(const struct app *app) {
+    static const uint8_t none[IPC_COOKIE_SIZE];
+
+    if (app->facts.numbers.pid || memcmp(app->cookie, none, sizeof(none)) == 0)
+        return NULL;
+    NT_LIST_FOR_EACH (struct app, other, &app->apps->list, link)
+        if (other != app && other->process && !other->facts.numbers.pid &&
+            other->facts.numbers.uid == app->facts.numbers.uid &&
+            memcmp(other->cookie, app->cookie, sizeof(none)) == 0)
+            return other;
+    return NULL;
+}
+
 /* This queues behind the sessions that are starting, so they see the first instruction. */
 static void resume_if_owed(struct app *app) {
-    if (app->resume_owed && ipc_client_resume(app->client, NULL, NULL) == 0)
+    if (!app->resume_owed || (!app->probed && !app->probe_failures))
+        return;
+
+    /* A twin's sessions are in another queue. */
+    const struct app *twin = app_twin(app);
+    if ((!twin || twin->announced) && ipc_client_resume(app->client, NULL, NULL) == 0)
         app->resume_owed = false;
 }
 
@@ -63,6 +81,7 @@ static int take_info(struct app *app, const ipc_process_info *info) {
 
     if (!app->name)
         app->name = name_from(info->command_line);
+    memcpy(app->cookie, info->cookie, sizeof(app->cookie));
     app->major = ipc_process_info_major(info);
     if (r == 0 && *info->runtime_version)
         r = nt_process_set(&app->runtime, (nt_span){(const uint8_t *)info->runtime_version,
@@ -147,8 +166,7 @@ void app_detach(struct app *app, const char *reason) {
 
 void app_on_waiting(struct app *app) {
     app->resume_owed = true;
-    if (app->probed || app->probe_failures)
-        resume_if_owed(app);
+    resume_if_owed(app);
 }
 
 void app_on_session_started(struct app *app) {
@@ -244,6 +262,7 @@ bool app_tick(struct app *app, int64_t time) {
         probe(app);
     if (app->crowded_out && attachment_has_room(app))
         app_decide(app);
+    resume_if_owed(app);
     if (app->process)
         tick_attached(app, time);
     NT_LIST_FOR_EACH (struct session, session, &app->sessions, link)

@@ -40,6 +40,7 @@ struct app {
     unsigned probe_failures;
     unsigned major;                           /* of its runtime */
     char *name, *runtime, *os, *architecture; /* once probed */
+    uint8_t cookie[IPC_COOKIE_SIZE];          /* once probed; zeros on .NET Core 3.1 */
     conf_decision decision;                   /* once probed */
     char reason[APP_REASON_SIZE];             /* why it is not attached, or is being detached */
 
@@ -65,6 +66,12 @@ void app_free(struct app *app);
 
 /* Its service's name, or what is known so far. */
 const char *app_name(const struct app *app);
+
+/*
+ * A process whose pid we cannot see is found twice if it comes to the port and has a socket too.
+ * Returns the other app that is this process, if that one is attached.
+ */
+const struct app *app_twin(const struct app *app);
 
 /* Logs "NAME (pid N): message". */
 void app_log(const struct app *app, int priority, const char *format, ...) NT_PRINTF(3, 4);

@@ -75,11 +75,14 @@ bool attachment_has_room(const struct app *app) {
 
 static int check_allowed(const struct app *app, nt_error *error) {
     const struct apps *apps = app->apps;
+    const struct app *twin = app_twin(app);
 
     if (app->gone || apps->stop_by)
         return nt_fail(error, -ESRCH, app->gone ? "the process ended" : "the daemon is stopping");
     if (!app->probed)
         return nt_fail(error, -EAGAIN, "%s", app->reason);
+    if (twin)
+        return nt_fail(error, -EEXIST, "it is already known as pid %lu", (unsigned long)twin->pid);
     if (attachment_too_old(app))
         return nt_fail(error, -EPERM,
                        ".NET %s can deadlock if the daemon crashes; to record it anyway, use "
