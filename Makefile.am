@@ -33,6 +33,7 @@ include bench/local.mk
 include tests/fuzz/local.mk
 include scripts/local.mk
 include tests/e2e/local.mk
+include tests/clock-shim/local.mk
 include tests/fake-runtime/local.mk
 include man/local.mk
 include docs/local.mk

@@ -60,6 +60,12 @@ class Daemon(Process):
         wait_for(lambda: len(self.files()) >= count, f"{count} finished files in {self.output}")
         return self.files()
 
+    def rotate(self) -> Path:
+        """Has it finish the open file, of which there must be one, and returns that."""
+        count = len(self.files())
+        self.signal(signal.SIGUSR1)
+        return self.wait_files(count + 1)[count]
+
     def has_written(self, text: str) -> bool:
         """Whether an event with this text is on disk, the open file included."""
         for path in self.output.glob("*.nettrace*"):
@@ -71,6 +77,11 @@ class Daemon(Process):
 
     def wait_written(self, text: str) -> None:
         wait_for(lambda: self.has_written(text), f"{text!r} to be written")
+
+    def wait_story(self, event: str, pid: int) -> None:
+        """Returns once a process's event of the provider Nettraced is on disk."""
+        args = ["print", "--provider", "Nettraced", "--event", event, "--pid", pid, self.output]
+        wait_for(lambda: bool(nettrace(*args, status=None).stdout), f"{event} to be written")
 
     def stop(self, number: int = signal.SIGTERM) -> list[Path]:
         """Stops it as an operator would, and returns its files."""
@@ -102,6 +113,7 @@ def start_daemon(
     output: Optional[Path] = None,
     control: Optional[Path] = None,
     socket_dir: Optional[Path] = None,
+    whole_host: bool = False,
     env: Env = None,
     wrapper: Args = (),
     **options: Any,
@@ -111,7 +123,8 @@ def start_daemon(
     output = output or sandbox / "out"
     control = control or sandbox / "ctl"
     command = [*wrapper, built("nettraced"), "--output", output, "--control", control]
-    command += ["--socket-dir", socket_dir or sandbox.sockets, *args]
+    assert wrapper or not whole_host, "only a support.host.Host may be searched as a whole"
+    command += args if whole_host else ["--socket-dir", socket_dir or sandbox.sockets, *args]
     if "--config" not in args:
         command += ["--config", _write_config(sandbox, config)]
     daemon = sandbox.start_as(Daemon, command, env, **options)

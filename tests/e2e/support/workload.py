@@ -1,5 +1,6 @@
 """Real .NET processes to trace: tests/dotnet/Workload and tests/dotnet/Service."""
 
+import json
 import urllib.parse
 import urllib.request
 from pathlib import Path
@@ -27,7 +28,10 @@ class DotnetProcess(Process):
     hello: dict[str, Any]
 
     def wait_ready(self) -> None:
-        self.hello = self.read_json()
+        # A runtime that has waited at a diagnostic port for five seconds says so on stdout.
+        while not (line := self.read_line()).startswith("{"):
+            continue
+        self.hello = json.loads(line)
 
     @property
     def tmpdir(self) -> Path:
