@@ -60,7 +60,9 @@ def measure_workload(sandbox: Sandbox, runtime: int) -> list[Score]:
 
 
 def cell(score: Score) -> str:
-    return f"{score.share:.1%} of {score.frames:,}" if score.frames else "no frames"
+    if not score.frames:
+        return "no frames"
+    return f"{score.share:.1%} ({score.same_module / score.frames:.0%}) of {score.frames:,}"
 
 
 def main() -> None:
@@ -73,8 +75,6 @@ def main() -> None:
             with Sandbox() as sandbox:
                 scores = measure(sandbox, runtime)
             print(f"| {name} | {runtime} | {' | '.join(map(cell, scores))} |", flush=True)
-            print(
-                [(s.same_module / max(1, s.frames), s.misses.most_common(4)) for s in scores]
 
 
 if __name__ == "__main__":

@@ -7,6 +7,8 @@ import socket
 import struct
 
 import pytest
+from support import dotnet
+from support.cli import nettrace
 from support.dotnet import runtimes
 from support.names import RUNTIME
 from support.wait import DEADLINE
@@ -141,3 +143,16 @@ def test_a_runtime_that_started_first_waits_and_outlives_a_restart(
     recorder.wait_recording(app)
     app.run("mark", text="second")
     assert marks(reader, *recorder.stop()) == [(app.pid, "first"), (app.pid, "second")]
+
+
+def test_record_traces_a_command_and_its_children_and_returns_its_status(sandbox, reader):
+    """A shell runs two workloads, and the first starts a third."""
+    script = '"$@" "mark text=first" "spawn commands=mark"; "$@" "mark text=last" "exit code=7"'
+    command = ["sh", "-c", script, "sh", *dotnet.command("Workload")]
+    output = sandbox / "command.nettrace"
+    flags = ["--providers", EVENTS, "-o", output]
+    nettrace("record", *flags, "--", *command, status=7, env={"TMPDIR": sandbox.sockets})
+
+    found = marks(reader, output)
+    assert [text for _, text in found] == ["first", "", "last"]
+    assert len({pid for pid, _ in found}) == 3
