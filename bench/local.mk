@@ -1,3 +1,17 @@
 EXTRA_DIST += \
 	bench/fleet_summaries.py \
 	bench/fleet_traces.py
+
+EXTRA_DIST += \
+	bench/Count/Count.csproj \
+	bench/Count/Program.cs \
+	bench/run \
+	bench/suite/__init__.py \
+	bench/suite/__main__.py \
+	bench/suite/application.py \
+	bench/suite/inputs.py \
+	bench/suite/meter.py \
+	bench/suite/peers.py \
+	bench/suite/reading.py \
+	bench/suite/recording.py \
+	bench/suite/table.py

@@ -1,0 +1,1 @@
+"""The benchmarks behind bench/run. docs/performance.md gives their method."""

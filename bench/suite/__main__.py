@@ -1,0 +1,92 @@
+"""Measures nettraced beside Microsoft's tools, and prints the table in Markdown."""
+
+import argparse
+import os
+import resource
+import sys
+import time
+import traceback
+from pathlib import Path
+from typing import Callable, Iterator
+
+from support import dotnet
+
+from . import application, reading, recording
+from .table import HEADING, Row, Settings
+
+GROUPS: dict[str, Callable[[Settings], Iterator[Row]]] = {
+    "parse": reading.parse,
+    "merge": reading.merge,
+    "analyse": reading.analyse,
+    "range": reading.time_range,
+    "flood": recording.flood,
+    "one": recording.one_process,
+    "hundred": recording.hundred_processes,
+    "thousand": recording.thousand_processes,
+    "idle": recording.idle,
+    "disk": recording.disk,
+    "requests": application.requests,
+    "exceptions": application.exceptions,
+    "profiles": application.profiles,
+    "growth": reading.growth,
+}
+ON_REQUEST = {"growth"}
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(
+        prog="bench/run",
+        description=__doc__,
+        epilog=f"Groups: {', '.join(GROUPS)}. The default is all but growth, which compares each "
+        "size with ten times that. Inputs are kept in $NETTRACED_CACHE/bench "
+        "(~/.cache/nettraced/bench), which may be deleted at any time.",
+    )
+    parser.add_argument("groups", nargs="*", metavar="GROUP", help="the rows to measure")
+    parser.add_argument("--scale", type=float, default=1, help="multiply every size by this")
+    parser.add_argument("--effort", type=float, default=1, help="and every count of runs by this")
+    parser.add_argument("--no-build", action="store_true", help="install and build nothing")
+    arguments = parser.parse_args()
+    for name in arguments.groups:
+        if name not in GROUPS:
+            parser.error(f"there is no group '{name}'; choose from {', '.join(GROUPS)}")
+    if not (arguments.scale > 0 and arguments.effort > 0):
+        parser.error("--scale and --effort must be above zero")
+    return arguments
+
+
+def describe_machine() -> str:
+    lines = Path("/proc/cpuinfo").read_text().splitlines()
+    model = next((line.partition(": ")[2] for line in lines if "model name" in line), "unknown")
+    cores = len(os.sched_getaffinity(0))
+    return f"{cores} cores ({model}), Linux {os.uname().release}, .NET {dotnet.installed()}"
+
+
+def measure(name: str, settings: Settings) -> bool:
+    """A group that fails does not cost the others their turn."""
+    began, load = time.monotonic(), os.getloadavg()[0]
+    try:
+        for row in GROUPS[name](settings):
+            print(row, flush=True)
+    except (AssertionError, OSError):
+        traceback.print_exc()
+        print(Row(name, "failed"), flush=True)
+        return False
+    print(f"{name}: {time.monotonic() - began:.0f} s, from load {load:.1f}", file=sys.stderr)
+    return True
+
+
+def main() -> int:
+    arguments = parse_arguments()
+    settings = Settings(arguments.scale, arguments.effort)
+    names = arguments.groups or [name for name in GROUPS if name not in ON_REQUEST]
+    most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+    resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+
+    print(f"{describe_machine()}; load {os.getloadavg()[0]:.1f}; scale {settings.scale:g}\n")
+    print(HEADING, flush=True)
+    succeeded = [measure(name, settings) for name in names]
+    return 0 if all(succeeded) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

@@ -1,0 +1,126 @@
+"""What being recorded costs an application, in CPU time per request.
+
+Two runs of a service differ by more than the 1% that is to be shown, and so do two seconds on a
+shared machine. So twin services are loaded at once on one core, which cancels the machine, and take
+turns at being recorded, which cancels the difference between them.
+"""
+
+import contextlib
+import math
+import shutil
+import signal
+import time
+from functools import partial
+from typing import Callable, ContextManager, Iterator
+
+from support.daemon import start_daemon
+from support.sandbox import Sandbox
+from support.workload import Service, start_service
+
+from . import peers
+from .meter import cpu_seconds, interleave
+from .table import Overhead, Row, Sample, Settings
+
+Recorder = Callable[[Service], ContextManager[object]]
+
+# dotnet-sampled-thread-time is another name for sampling.
+PROFILES = (
+    *("waits", "allocations", "jit", "counters", "logs", "http", "sampling"),
+    *("dotnet-common", "gc-verbose", "gc-collect"),
+)
+
+WARM_UP_SECONDS = 5
+QUIET_CPU_SECONDS = 0.002
+QUIET_INTERVAL = 0.05
+
+
+def _wait_quiet(service: Service) -> None:
+    """Lets the work of attaching pass. Under the sampler it is never quiet, so this gives up."""
+    for _ in range(8):
+        before = cpu_seconds([service.pid])
+        time.sleep(QUIET_INTERVAL)
+        if cpu_seconds([service.pid]) - before < QUIET_CPU_SECONDS:
+            return
+
+
+class Twins:
+    def __init__(self, sandbox: Sandbox, path: str, seconds: int = 1) -> None:
+        self.sandbox, self.path, self.seconds = sandbox, path, seconds
+        self.services = [start_service(sandbox, wrapper=peers.on_core(0)) for _ in range(2)]
+        self.untraced: list[float] = []
+        self.shed: list[bool] = []
+        peers.load(sandbox, self.services, path, WARM_UP_SECONDS)
+
+    @contextlib.contextmanager
+    def nettraced(self, service: Service, profile: str = "default") -> Iterator[None]:
+        flags = ["--pid", service.pid, "--profile", profile]
+        daemon = start_daemon(self.sandbox, *flags, wrapper=peers.on_core(-1))
+        daemon.wait_recording(service)
+        yield
+        self.shed.append(daemon.ask("status")["sessions"]["shed"] > 0)
+        daemon.stop()
+        shutil.rmtree(daemon.output)
+
+    @contextlib.contextmanager
+    def dotnet_trace(self, service: Service) -> Iterator[None]:
+        path = self.sandbox / "peer.nettrace"
+        tracer = peers.start_dotnet_trace(self.sandbox, service, path, wrapper=peers.on_core(-1))
+        yield
+        tracer.signal(signal.SIGINT)
+        tracer.wait()
+        path.unlink()
+
+    def _turn(self, recorder: Recorder, traced: Service, plain: Service) -> float:
+        with recorder(traced):
+            _wait_quiet(traced)
+            pair = [traced, plain]
+            before = [cpu_seconds([each.pid]) for each in pair]
+            counts = peers.load(self.sandbox, pair, self.path, self.seconds)
+            costs = [(cpu_seconds([s.pid]) - b) / n for s, b, n in zip(pair, before, counts)]
+        self.untraced.append(costs[1] * 1e6)
+        return costs[0] / costs[1]
+
+    def ratio(self, recorder: Recorder) -> float:
+        """CPU per request when recorded, over that when not, from one turn of each twin."""
+        first, second = self.services
+        return math.sqrt(self._turn(recorder, first, second) * self._turn(recorder, second, first))
+
+    def notes(self) -> str:
+        shed = f"; shed in {sum(self.shed)} of {len(self.shed)} turns" if any(self.shed) else ""
+        return f"untraced: {Sample(self.untraced, 'µs')}{shed}"
+
+
+def _compare(twins: Twins, work: str, rounds: int, peer_rounds: int, target: int) -> Row:
+    ours = Overhead([twins.ratio(twins.nettraced) for _ in range(rounds)])
+    notes, twins.seconds = twins.notes(), 1
+    theirs = Overhead([twins.ratio(twins.dotnet_trace) for _ in range(peer_rounds)])
+    cells = (str(ours), f"dotnet-trace: {theirs}", notes, f"under {target}%")
+    return Row(f"CPU per request, {work}", *cells, ours.under(target))
+
+
+def requests(settings: Settings) -> Iterator[Row]:
+    with Sandbox() as sandbox:
+        twins = Twins(sandbox, "/work")
+        yield _compare(twins, "default profile", settings.runs(20, 2), settings.runs(3, 2), 1)
+        rounds = range(settings.runs(5, 2))
+        control = Overhead([twins.ratio(contextlib.nullcontext) for _ in rounds])
+        yield Row("The same with nothing attached, as a control", str(control))
+
+
+def exceptions(settings: Settings) -> Iterator[Row]:
+    few = settings.runs(3, 2)
+    with Sandbox() as sandbox:
+        yield _compare(Twins(sandbox, "/mixed"), "one in ten throws", settings.runs(8, 2), few, 3)
+    # Turns are long here, so that they hold the time before the session is shed, and after.
+    with Sandbox() as sandbox:
+        yield _compare(Twins(sandbox, "/throw", seconds=8), "all throw", few, few, 10)
+
+
+def profiles(settings: Settings) -> Iterator[Row]:
+    with Sandbox() as sandbox:
+        twins = Twins(sandbox, "/work")
+        turns = {
+            name: partial(twins.ratio, partial(twins.nettraced, profile=name)) for name in PROFILES
+        }
+        for name, ratios in interleave(settings.runs(4, 2), turns).items():
+            yield Row(f"CPU per request, profile `{name}`", str(Overhead(ratios)))

@@ -1,0 +1,74 @@
+"""CPU time and memory, of commands that end and of processes that go on."""
+
+import os
+import subprocess
+import tempfile
+import time
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Callable, Iterable, Mapping, TypeVar
+
+from support.environment import program
+from support.process import Env, Process, environment, run
+
+K = TypeVar("K")
+V = TypeVar("V")
+
+MB = 1_000_000
+CPUCLOCK_SCHED = 2
+
+
+@dataclass(frozen=True)
+class Cost:
+    cpu: float  # user and system, in seconds
+    memory: float  # peak RSS, in MB
+    output: str
+
+
+def cost_of(*command: object, env: Env = None) -> Cost:
+    """GNU time gives the memory, since a child of ours would start from our own peak."""
+    with tempfile.NamedTemporaryFile("r") as peak, tempfile.TemporaryFile("w+") as output:
+        args = [str(arg) for arg in (program("time"), "-f%M", "-o", peak.name, *command)]
+        child = subprocess.Popen(args, env=environment(env), stdout=output, stderr=output)
+        _, status, usage = os.wait4(child.pid, 0)
+        child.returncode = os.waitstatus_to_exitcode(status)
+        output.seek(0)
+        assert child.returncode == 0, f"{args[4:8]} failed:\n{output.read()}"
+        return Cost(usage.ru_utime + usage.ru_stime, int(peak.read()) * 1024 / MB, output.read())
+
+
+def interleave(runs: int, contenders: Mapping[K, Callable[[], V]]) -> dict[K, list[V]]:
+    """Runs each in turn, so that a change in the machine's speed reaches them all."""
+    results: dict[K, list[V]] = {name: [] for name in contenders}
+    for turn in range(runs):
+        for name in list(contenders)[:: -1 if turn % 2 else 1]:
+            results[name].append(contenders[name]())
+    return results
+
+
+def family(process: Process) -> list[int]:
+    """Its pid and its children's: the daemon counts with its connector."""
+    children = run("pgrep", "--parent", process.pid, status=None).stdout
+    return [process.pid, *map(int, children.split())]
+
+
+def cpu_seconds(pids: Iterable[int]) -> float:
+    """By the clock of clock_getcpuclockid(3), because /proc counts in steps of 10 ms."""
+    return sum(time.clock_gettime(~pid << 3 | CPUCLOCK_SCHED) for pid in pids)
+
+
+def pss(pids: Iterable[int]) -> float:
+    """In MB."""
+    texts = (Path(f"/proc/{pid}/smaps_rollup").read_text() for pid in pids)
+    return sum(int(text.partition("\nPss:")[2].split()[0]) for text in texts) * 1024 / MB
+
+
+class CoreShare:
+    """The percentage of one core that some processes have used since this was made."""
+
+    def __init__(self, pids: Iterable[int]) -> None:
+        self.pids = list(pids)
+        self.began, self.before = time.monotonic(), cpu_seconds(self.pids)
+
+    def read(self) -> float:
+        return 100 * (cpu_seconds(self.pids) - self.before) / (time.monotonic() - self.began)
