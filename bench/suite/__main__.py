@@ -3,6 +3,7 @@
 import argparse
 import os
 import resource
+import signal
 import sys
 import time
 import traceback
@@ -81,6 +82,8 @@ def main() -> int:
     names = arguments.groups or [name for name in GROUPS if name not in ON_REQUEST]
     most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))
+    # A shell's background job ignores SIGINT, and so would the dotnet-traces that we stop with it.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
 
     print(f"{describe_machine()}; load {os.getloadavg()[0]:.1f}; scale {settings.scale:g}\n")
     print(HEADING, flush=True)

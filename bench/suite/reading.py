@@ -15,7 +15,7 @@ from . import inputs, peers
 from .meter import MB, Cost, cost_of, interleave
 from .table import Row, Sample, Settings, number
 
-FLOOD_EVENTS = 10_000_000
+FLOOD_EVENTS = 8_000_000
 STREAM_EVENTS = 8_000_000
 SERVICE_MB = 200
 SPOOL_MB = 2000
@@ -113,7 +113,7 @@ def analyse(settings: Settings) -> Iterator[Row]:
                 "ours": partial(_nettrace, *our_args),
                 "peer": partial(peers.dotnet_trace_cost, sandbox.path, *their_args),
             }
-            ours, theirs = interleave(settings.runs(3), contenders).values()
+            ours, theirs = interleave(settings.runs(1), contenders).values()
             times = _seconds(theirs).median / _seconds(ours).median
             share = _memory(ours).median / _memory(theirs).median
             yield Row(

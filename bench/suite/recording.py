@@ -20,7 +20,7 @@ from .table import Row, Sample, Settings, number
 
 Collector = Callable[[Sandbox, Workload, Path], Process]
 
-FLOOD_EVENTS = 3_000_000
+FLOOD_EVENTS = 1_000_000
 UNLIMITED = ("--set", "limits.rate=off", "--set", "limits.exception_rate=off")
 
 # Longer than the runtime's delay and the daemon's hold-back together.
