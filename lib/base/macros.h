@@ -12,6 +12,7 @@
 
 #define NT_LIKELY(condition) __builtin_expect(!!(condition), 1)
 #define NT_UNLIKELY(condition) __builtin_expect(!!(condition), 0)
+#define NT_ALWAYS_INLINE inline __attribute__((always_inline))
 #define NT_UNUSED __attribute__((unused))
 #define NT_PRINTF(format_index, first) __attribute__((format(printf, format_index, first)))
 

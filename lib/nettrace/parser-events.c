@@ -25,8 +25,7 @@ struct head {
 };
 
 /* These two return NT_HEAD_ flags. The loop that calls them is the parser's hot path. */
-static inline __attribute__((always_inline)) unsigned read_compressed(nt_cursor *rows, bool v6,
-                                                                      struct head *head) {
+static NT_ALWAYS_INLINE unsigned read_compressed(nt_cursor *rows, bool v6, struct head *head) {
     unsigned flags = nt_cursor_u8(rows);
 
     if (flags & NT_HEAD_METADATA)
@@ -55,8 +54,7 @@ static inline __attribute__((always_inline)) unsigned read_compressed(nt_cursor 
     return flags;
 }
 
-static inline __attribute__((always_inline)) unsigned read_plain(nt_cursor *rows, bool v6,
-                                                                 struct head *head) {
+static NT_ALWAYS_INLINE unsigned read_plain(nt_cursor *rows, bool v6, struct head *head) {
     nt_cursor_u32(rows); /* the row's size, which the payload's size repeats */
 
     uint32_t word = nt_cursor_u32(rows);
@@ -77,8 +75,8 @@ static inline __attribute__((always_inline)) unsigned read_plain(nt_cursor *rows
     return word & NT_PLAIN_SORTED ? HEAD_ALL : HEAD_ALL & ~NT_HEAD_SORTED;
 }
 
-static inline __attribute__((always_inline)) unsigned
-read_row(nt_cursor *rows, bool v6, bool compressed, struct head *head, nt_span *payload) {
+static NT_ALWAYS_INLINE unsigned read_row(nt_cursor *rows, bool v6, bool compressed,
+                                          struct head *head, nt_span *payload) {
     unsigned flags = compressed ? read_compressed(rows, v6, head) : read_plain(rows, v6, head);
 
     *payload = nt_cursor_take(rows, head->size);
@@ -115,10 +113,14 @@ static int find_activities(nt_parser *parser, const struct head *head, nt_labels
         return 0;
     if (!labels || memcmp(&labels->activity, &head->activity, NT_GUID_SIZE) != 0 ||
         memcmp(&labels->related_activity, &head->related_activity, NT_GUID_SIZE) != 0) {
-        nt_labels_unref(labels);
-        labels = parser->activities = nt_labels_new();
+        /* Ids change with almost every event of a service, so reuse labels that nobody kept. */
+        if (!labels || labels->refs > 1) {
+            nt_labels_unref(labels);
+            labels = parser->activities = nt_labels_new();
+        }
         if (!labels)
             return nt_fail_memory(parser->error);
+        labels->mark = (nt_mark){0};
         labels->activity = head->activity;
         labels->related_activity = head->related_activity;
     }
@@ -126,8 +128,8 @@ static int find_activities(nt_parser *parser, const struct head *head, nt_labels
     return 0;
 }
 
-static int find_labels(nt_parser *parser, const struct head *head, const uint8_t *at,
-                       nt_event *event) {
+static NT_ALWAYS_INLINE int find_labels(nt_parser *parser, const struct head *head,
+                                        const uint8_t *at, nt_event *event) {
     if (!parser->v6)
         return find_activities(parser, head, &event->labels);
     event->labels = head->labels_id ? nt_idmap_get(&parser->labels, head->labels_id) : NULL;
@@ -136,8 +138,8 @@ static int find_labels(nt_parser *parser, const struct head *head, const uint8_t
     return 0;
 }
 
-static int find_metadata(nt_parser *parser, const struct head *head, const uint8_t *at,
-                         nt_event *event) {
+static NT_ALWAYS_INLINE int find_metadata(nt_parser *parser, const struct head *head,
+                                          const uint8_t *at, nt_event *event) {
     event->metadata = nt_idmap_get(&parser->metadata, head->metadata_id);
     if (!event->metadata)
         return fail_undefined(parser, at, "metadata id", head->metadata_id);
@@ -149,8 +151,8 @@ static int find_metadata(nt_parser *parser, const struct head *head, const uint8
 }
 
 /* Other readers take a stale stack id as no stack, so only a strict parser minds. */
-static int find_stack(nt_parser *parser, const struct head *head, const uint8_t *at,
-                      nt_event *event) {
+static NT_ALWAYS_INLINE int find_stack(nt_parser *parser, const struct head *head,
+                                       const uint8_t *at, nt_event *event) {
     nt_stack *stack = head->stack_id ? nt_idmap_get(&parser->stacks, head->stack_id) : NULL;
 
     if (head->stack_id && !stack && parser->v6 && parser->options.strict)
@@ -160,8 +162,8 @@ static int find_stack(nt_parser *parser, const struct head *head, const uint8_t 
 }
 
 /* Looks up again only the references that `changed` names. */
-static int resolve(nt_parser *parser, const struct head *head, unsigned changed, const uint8_t *at,
-                   nt_event *event) {
+static NT_ALWAYS_INLINE int resolve(nt_parser *parser, const struct head *head, unsigned changed,
+                                    const uint8_t *at, nt_event *event) {
     int r = 0;
 
     if (changed & HEAD_ACTIVITIES)
@@ -212,8 +214,8 @@ static bool zeros_are_damage(const nt_parser *parser, const nt_event *event, int
     return event->time < promised || (parser->v6 && event->sorted);
 }
 
-static inline __attribute__((always_inline)) int read_rows(nt_parser *parser, nt_cursor *block,
-                                                           bool compressed, int64_t last_time) {
+static NT_ALWAYS_INLINE int read_rows(nt_parser *parser, nt_cursor *block, bool compressed,
+                                      int64_t last_time) {
     const uint8_t *zeros = trailing_zeros(block);
     const int64_t frequency = parser->header.frequency;
     const bool v6 = parser->v6;
