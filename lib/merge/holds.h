@@ -29,7 +29,7 @@ static inline void nt_hold_thread(nt_merger *merger, nt_thread *thread) {
 }
 
 /* For a record that has just been pushed and filled in. All records share one reference. */
-static inline void nt_holds_take(nt_merger *merger, const nt_record *record) {
+static NT_ALWAYS_INLINE void nt_holds_take(nt_merger *merger, const nt_record *record) {
     nt_metadata *metadata = record->metadata;
     nt_stack *stack = record->stack;
     nt_labels *labels = record->labels;
@@ -47,7 +47,7 @@ static inline void nt_holds_take(nt_merger *merger, const nt_record *record) {
         nt_hold_thread(merger, record->capture);
 }
 
-static inline void nt_holds_drop(nt_merger *merger, const nt_record *record) {
+static NT_ALWAYS_INLINE void nt_holds_drop(nt_merger *merger, const nt_record *record) {
     if (record->metadata && nt_hold_drop(merger, &record->metadata->hold))
         nt_metadata_unref(record->metadata);
     if (record->stack && nt_hold_drop(merger, &record->stack->hold))

@@ -4,18 +4,11 @@
 
 #define CHUNK_SIZE (64 * NT_KIB)
 #define ALIGNMENT 8
+#define CACHE_LINE ((size_t)64)
 
 struct nt_queue_chunk {
     size_t size;
     size_t holds; /* its runs that are left, and one more while it is being filled */
-};
-
-/* Lies in a chunk, just ahead of its records. */
-struct nt_queue_run {
-    uint8_t *next;
-    uint8_t *end;
-    struct nt_queue_chunk *chunk;
-    uint64_t number;
 };
 
 static size_t record_size(size_t payload_size) {
@@ -54,7 +47,9 @@ static inline void sift_down(nt_queue_entry *heap, size_t count, nt_queue_entry 
     size_t index = 0;
 
     for (size_t child = 1; child < count; child = 2 * index + 1) {
-        child += child + 1 < count && precedes(&heap[child + 1], &heap[child]);
+        /* A sum, since a branch on which child is older would be mispredicted half the time. */
+        if (NT_LIKELY(child + 1 < count))
+            child += precedes(&heap[child + 1], &heap[child]);
         if (!precedes(&heap[child], &entry))
             break;
         heap[index] = heap[child];
@@ -112,17 +107,18 @@ nt_record *nt_queue_push(nt_queue *queue, int64_t time, size_t payload_size) {
     return record;
 }
 
-nt_record *nt_queue_peek(const nt_queue *queue) {
-    return queue->heap.count ? (nt_record *)(void *)queue->heap.items[0].run->next : NULL;
-}
-
 void nt_queue_pop(nt_queue *queue) {
     nt_queue_entry *heap = queue->heap.items;
     struct nt_queue_run *run = heap[0].run;
+    uint8_t *next = run->next + record_size(nt_queue_peek(queue)->size);
 
-    run->next += record_size(nt_queue_peek(queue)->size);
-    if (NT_LIKELY(run->next != run->end)) {
-        sift_down(heap, queue->heap.count, (nt_queue_entry){nt_queue_peek(queue)->time, run});
+    run->next = next;
+    if (NT_LIKELY(next != run->end)) {
+        /* The processor follows a few runs by itself, but not hundreds. */
+        __builtin_prefetch(next + CACHE_LINE);
+        __builtin_prefetch(next + 2 * CACHE_LINE);
+        sift_down(heap, queue->heap.count,
+                  (nt_queue_entry){((nt_record *)(void *)next)->time, run});
         return;
     }
     if (--queue->heap.count)

@@ -10,6 +10,14 @@
 #include "lib/base/array.h"
 #include "lib/merge/record.h"
 
+/* Lies in a chunk, just ahead of its records. */
+struct nt_queue_run {
+    uint8_t *next;
+    uint8_t *end;
+    struct nt_queue_chunk *chunk;
+    uint64_t number;
+};
+
 typedef struct nt_queue_entry {
     int64_t time; /* of the run's next record */
     struct nt_queue_run *run;
@@ -33,7 +41,9 @@ void nt_queue_deinit(nt_queue *queue);
 nt_record *nt_queue_push(nt_queue *queue, int64_t time, size_t payload_size);
 
 /* The oldest record, or NULL. It stays where it is until it is popped. */
-nt_record *nt_queue_peek(const nt_queue *queue);
+static inline nt_record *nt_queue_peek(const nt_queue *queue) {
+    return queue->heap.count ? (nt_record *)(void *)queue->heap.items[0].run->next : NULL;
+}
 
 /* There may be no push between this and the peek that it follows. */
 void nt_queue_pop(nt_queue *queue);

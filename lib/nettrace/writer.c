@@ -149,10 +149,11 @@ uint32_t nt_writer_add_labels(nt_writer *writer, nt_span list) {
     return id;
 }
 
-static inline uint8_t *store_if_changed(uint8_t *at, uint32_t value, uint32_t previous,
+static inline uint8_t *store_if_changed(uint8_t *at, uint32_t value, uint32_t *previous,
                                         unsigned flag, unsigned *flags) {
-    if (value == previous)
+    if (value == *previous)
         return at;
+    *previous = value;
     *flags |= flag;
     return nt_store_varuint(at, value);
 }
@@ -161,7 +162,8 @@ void nt_writer_add_event(nt_writer *writer, const nt_writer_event *event, const 
     if (NT_UNLIKELY(writer->events.size > ROWS_SIZE_MAX))
         nt_writer_flush(writer);
 
-    const nt_writer_event *previous = &writer->previous;
+    /* Updated by the field: a copy of the whole would stall on the caller's narrow stores. */
+    nt_writer_event *previous = &writer->previous;
     uint8_t *start = nt_buf_reserve(&writer->events, HEAD_SIZE_MAX + event->size);
     unsigned flags = NT_HEAD_SORTED;
 
@@ -171,24 +173,27 @@ void nt_writer_add_event(nt_writer *writer, const nt_writer_event *event, const 
         writer->first_time = event->time;
 
     uint8_t *at = start + 1;
-    at = store_if_changed(at, event->metadata, previous->metadata, NT_HEAD_METADATA, &flags);
+    at = store_if_changed(at, event->metadata, &previous->metadata, NT_HEAD_METADATA, &flags);
     if (event->capture != previous->capture || event->sequence != previous->sequence + 1 ||
         event->processor != previous->processor) {
         flags |= NT_HEAD_CAPTURE;
         at = nt_store_varuint(at, event->sequence - previous->sequence - 1);
         at = nt_store_varuint(at, event->capture);
         at = nt_store_varuint(at, event->processor);
+        previous->capture = event->capture;
+        previous->processor = event->processor;
     }
-    at = store_if_changed(at, event->thread, previous->thread, NT_HEAD_THREAD, &flags);
-    at = store_if_changed(at, event->stack, previous->stack, NT_HEAD_STACK, &flags);
+    previous->sequence = event->sequence;
+    at = store_if_changed(at, event->thread, &previous->thread, NT_HEAD_THREAD, &flags);
+    at = store_if_changed(at, event->stack, &previous->stack, NT_HEAD_STACK, &flags);
     at = nt_store_varuint(at, (uint64_t)(event->time - previous->time));
-    at = store_if_changed(at, event->labels, previous->labels, NT_HEAD_LABELS, &flags);
-    at = store_if_changed(at, event->size, previous->size, NT_HEAD_SIZE, &flags);
+    previous->time = event->time;
+    at = store_if_changed(at, event->labels, &previous->labels, NT_HEAD_LABELS, &flags);
+    at = store_if_changed(at, event->size, &previous->size, NT_HEAD_SIZE, &flags);
     *start = (uint8_t)flags;
     if (event->size)
         memcpy(at, payload, event->size);
     writer->events.size += (size_t)(at - start) + event->size;
-    writer->previous = *event;
 }
 
 void nt_writer_sequence_point(nt_writer *writer, int64_t time,
