@@ -29,7 +29,15 @@ PROFILES = (
     *("dotnet-common", "gc-verbose", "gc-collect"),
 )
 
-WARM_UP_SECONDS = 5
+# Code is optimised once, at its first call, and idle workers do not spin. Otherwise the cost of a
+# request drifts for a minute.
+STEADY = {
+    "DOTNET_TieredCompilation": 0,
+    "DOTNET_ReadyToRun": 0,
+    "DOTNET_ThreadPool_UnfairSemaphoreSpinLimit": 0,
+}
+
+WARM_UP_SECONDS = 3
 QUIET_CPU_SECONDS = 0.002
 QUIET_INTERVAL = 0.05
 
@@ -46,9 +54,11 @@ def _wait_quiet(service: Service) -> None:
 class Twins:
     def __init__(self, sandbox: Sandbox, path: str, seconds: int = 1) -> None:
         self.sandbox, self.path, self.seconds = sandbox, path, seconds
-        self.services = [start_service(sandbox, wrapper=peers.on_core(0)) for _ in range(2)]
+        self.services = [start_service(sandbox, env=STEADY, wrapper=peers.on_core(0)) for _ in range(2)]
         self.untraced: list[float] = []
         self.shed: list[bool] = []
+        for service in self.services:
+            service.get(path)
         peers.load(sandbox, self.services, path, WARM_UP_SECONDS)
 
     @contextlib.contextmanager
