@@ -105,6 +105,8 @@ static inline uint64_t nt_cursor_u64(nt_cursor *cursor) {
 static inline uint64_t nt_cursor_varuint(nt_cursor *cursor) {
     uint64_t value = 0;
 
+    if (NT_LIKELY(cursor->at < cursor->end) && *cursor->at < 0x80)
+        return *cursor->at++;
     for (unsigned shift = 0; shift < 64 && NT_LIKELY(cursor->at < cursor->end); shift += 7) {
         uint8_t byte = *cursor->at++;
         value |= (uint64_t)(byte & 0x7f) << shift;

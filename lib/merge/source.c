@@ -58,9 +58,14 @@ static void on_thread_ended(void *context NT_UNUSED, nt_thread_row *row) {
     nt_thread_unref(row->user);
 }
 
+static bool gives_names(const nt_metadata *metadata) {
+    nt_role role = nt_role_of(metadata);
+    return role != NT_ROLE_NONE && role != NT_ROLE_EXCEPTION;
+}
+
 static unsigned handling_of(const nt_source *source, const nt_metadata *metadata) {
     nt_role role = nt_role_of(metadata);
-    bool names = role != NT_ROLE_NONE && role != NT_ROLE_EXCEPTION;
+    bool names = gives_names(metadata);
     unsigned handling = 0;
 
     /* The runtime sends this whenever any session stops, and it holds the command line. */
@@ -243,6 +248,8 @@ nt_source *nt_source_new(nt_merger *merger, const nt_source_options *options) {
     const nt_parser_options limits = {
         .memory_limit = options->memory_limit,
         .event_block_limit = options->process ? NT_LIMIT_LIVE_EVENT_BLOCK : 0,
+        /* A runtime's stream often has no names before its rundown. */
+        .awaited = options->purpose == NT_SOURCE_PREVIEW ? gives_names : NULL,
     };
     nt_source *source = malloc(sizeof(*source));
 

@@ -264,7 +264,7 @@ int nt_parser_read_events(nt_parser *parser, nt_cursor *block) {
         r = nt_parser_fail(parser, -EBADMSG, parser->unit, "an event block is empty");
     if (r == 0 && handler->event_block)
         r = handler->event_block(parser->context, times.from, times.until, parser->error);
-    if (r < 0 || !handler->event)
+    if (r < 0 || !handler->event || parser->options.awaited)
         return r;
     return compressed ? read_rows(parser, block, true, times.until)
                       : read_rows(parser, block, false, times.until);

@@ -85,6 +85,8 @@ int nt_parser_add_metadata(nt_parser *parser, nt_cursor row) {
         nt_metadata_unref(metadata);
         return r;
     }
+    if (parser->options.awaited && parser->options.awaited(metadata))
+        parser->options.awaited = NULL;
     parser->metadata_memory += nt_metadata_memory(metadata);
     return nt_parser_check_memory(parser, row.at);
 }

@@ -42,6 +42,8 @@ typedef struct nt_parser_options {
     size_t memory_limit;      /* of its tables; zero means NT_PARSER_MEMORY_DEFAULT */
     size_t event_block_limit; /* zero means NT_LIMIT_BLOCK, as for other blocks */
     bool strict;              /* refuse broken promises of v6 that do not keep us from reading on */
+    /* If set, event blocks go unread, and count as loss, until this accepts a type of event. */
+    bool (*awaited)(const nt_metadata *metadata);
 } nt_parser_options;
 
 #define NT_PARSER_MEMORY_DEFAULT (512 * NT_MIB)

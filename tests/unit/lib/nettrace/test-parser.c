@@ -344,3 +344,25 @@ TEST(parser, survives_the_failure_of_any_allocation) {
         }
     }
 }
+
+static bool is_second_type(const nt_metadata *metadata) {
+    return metadata->event_id == 6;
+}
+
+TEST(parser, events_go_unread_until_an_awaited_type_is_defined) {
+    for (unsigned version = 4; version <= 6; version++) {
+        NT_CLEANUP(heard_deinit) heard parsed = {.options.awaited = is_second_type};
+        NT_CLEANUP(stream_deinit) stream out = {.version = version};
+
+        begin(&out);
+        stream_add(&out, (stream_event){.metadata = 1, .thread = 7, .ticks = 10});
+        stream_flush(&out);
+        stream_define(&out, (stream_type){.id = 2, .provider = "P", .event_id = 6, .level = 4});
+        stream_add(&out, (stream_event){.metadata = 1, .thread = 7, .ticks = 20});
+        stream_add(&out, (stream_event){.metadata = 2, .thread = 7, .ticks = 30});
+        CHECK_INT(parse(&parsed, &out), 0);
+        CHECK_INT(parsed.events.count, 2);
+        CHECK_INT(parsed.events.items[0].time, 20);
+        CHECK_INT(parsed.lost, 1);
+    }
+}
