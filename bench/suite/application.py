@@ -54,7 +54,9 @@ def _wait_quiet(service: Service) -> None:
 class Twins:
     def __init__(self, sandbox: Sandbox, path: str, seconds: int = 1) -> None:
         self.sandbox, self.path, self.seconds = sandbox, path, seconds
-        self.services = [start_service(sandbox, env=STEADY, wrapper=peers.on_core(0)) for _ in range(2)]
+        self.services = [
+            start_service(sandbox, env=STEADY, wrapper=peers.on_core(0)) for _ in range(2)
+        ]
         self.untraced: list[float] = []
         self.shed: list[bool] = []
         for service in self.services:

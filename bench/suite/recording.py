@@ -37,7 +37,10 @@ def _events_of(provider: str, path: Path) -> int:
 
 
 def _wait_attached(daemon: Daemon, count: int) -> None:
-    wait_for(lambda: daemon.ask("status")["processes"]["attached"] >= count, "every process")
+    def attached() -> bool:
+        return bool(daemon.ask("status")["processes"]["attached"] >= count)
+
+    wait_for(attached, f"{count} processes to be attached")
 
 
 def _flood_daemon(sandbox: Sandbox, _: Workload, path: Path) -> Process:
