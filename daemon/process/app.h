@@ -14,6 +14,7 @@
 /* When to take a rundown for method names: see refresh.c. */
 struct refresh {
     bool needed;     /* whatever the stacks have shown */
+    bool warned;     /* that its table is full */
     unsigned count;  /* so far */
     int64_t began;   /* the last */
     int64_t allowed; /* the next */

@@ -57,6 +57,10 @@ static void begin(struct app *app, int64_t time) {
 void refresh_tick(struct app *app, int64_t time) {
     const nt_symbols *symbols = &app->process->symbols;
 
+    if (symbols->full && !app->refresh.warned)
+        app_log(app, LOG_WARNING,
+                "it has more methods than [limits] source_memory allows, so some stay unnamed");
+    app->refresh.warned |= symbols->full;
     if ((app->refresh.needed || (symbols->wanted && !symbols->full)) && app->announced &&
         time >= app->refresh.allowed && time >= app->apps->next_refresh &&
         time - app->started >= AGE_MIN)
@@ -73,7 +77,4 @@ void refresh_done(struct app *app, bool complete) {
     refresh->count++;
     nt_symbols_refresh_end(&app->process->symbols, complete);
     spool_catch_up(&app->apps->recorder->spool, app->process);
-    if (app->process->symbols.full)
-        app_log(app, LOG_WARNING,
-                "it has more methods than [limits] source_memory allows, so some stay unnamed");
 }

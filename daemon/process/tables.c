@@ -79,7 +79,7 @@ static void halve_methods(const struct table *table) {
             "table_memory");
     nt_symbols_forget(symbols);
     symbols->memory_limit = table->bytes / 2;
-    table->app->refresh.needed = true;
+    table->app->refresh.needed = table->app->refresh.warned = true;
 }
 
 void tables_enforce(struct apps *apps) {
