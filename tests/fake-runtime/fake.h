@@ -11,6 +11,7 @@
  *     series.c    a numbered series
  *     replay.c    a recorded stream
  *     faults.c    ways to misbehave
+ *     forgery.c   the blocks that they are made of
  *
  * Its own failures, such as running out of memory, end the process through fake_die().
  */
@@ -22,14 +23,22 @@
 #include "lib/base/buf.h"
 
 #define SERIES_PROVIDER "Test-Fake"
+#define RUNTIME_PROVIDER "Microsoft-Windows-DotNETRuntime"
 
 typedef struct session session;
 
-/* A way to misbehave. It strikes in place of the orderly end of a series. */
+typedef enum fault_stage {
+    FAULT_AFTER_SERIES, /* in place of its orderly end */
+    FAULT_AS_RUNDOWN,
+    FAULT_AS_REPLY, /* to any command; the session has only its `fd` and `out` */
+} fault_stage;
+
+/* A way to misbehave. */
 typedef struct fault {
     const char *name;
     const char *help;
     void (*strike)(session *s);
+    fault_stage stage;
 } fault;
 
 typedef struct options {
@@ -41,6 +50,7 @@ typedef struct options {
     uint64_t count;
     uint64_t rate;
     uint64_t threads;
+    uint64_t pid; /* what its replies and streams claim; zero for the truth */
     const fault *fault;
     bool on_signal; /* the fault waits for SIGUSR1 */
     nt_buf replay;
@@ -61,6 +71,7 @@ struct session {
 /* main.c */
 _Noreturn void fake_die(const char *format, ...) NT_PRINTF(1, 2);
 int64_t fake_now(void);
+uint64_t fake_pid(const options *o);
 
 /* server.c: reads one command from `fd`, answers it, and closes `fd` or hands it to a session. */
 void server_serve(const options *o, int fd);
@@ -117,7 +128,31 @@ void series_send(session *s);
 /* replay.c: at the recorded pace from now on, or at once with its last event dated now. */
 void replay_send(session *s, nt_span bytes, bool paced);
 
+/* forgery.c: each appends a block to the session's `out`. */
+typedef struct forged_metadata {
+    uint32_t id;
+    const char *provider;
+    uint32_t event_id;
+    const char *name;
+    unsigned depth; /* of objects within objects */
+} forged_metadata;
+
+typedef struct forged_event {
+    uint32_t metadata;
+    uint64_t thread;
+    uint32_t earlier; /* events of that thread */
+    uint32_t stack;
+    int64_t ahead; /* of the present */
+    nt_span payload;
+} forged_event;
+
+void forge_metadata(session *s, forged_metadata metadata);
+void forge_stack(session *s, uint32_t id, uint32_t depth);
+void forge_event(session *s, forged_event event);
+
 /* faults.c */
 extern const fault faults[]; /* ends with a NULL name */
 void faults_init(void);
-void faults_strike(session *s);
+
+/* Returns whether the chosen fault is one for this stage. */
+bool faults_strike(session *s, fault_stage stage);

@@ -3,6 +3,7 @@ fake_runtime_LDADD = $(LIB_LIBS) -lpthread
 fake_runtime_SOURCES = \
 	tests/fake-runtime/fake.h \
 	tests/fake-runtime/faults.c \
+	tests/fake-runtime/forgery.c \
 	tests/fake-runtime/main.c \
 	tests/fake-runtime/replay.c \
 	tests/fake-runtime/series.c \

@@ -14,7 +14,6 @@
 #include "lib/base/clock.h"
 #include "tests/fake-runtime/fake.h"
 
-#define RUNTIME_PROVIDER "Microsoft-Windows-DotNETRuntime"
 #define GC_KEYWORD 0x1
 #define STAT_START_TIME_FIELD 22
 
@@ -33,8 +32,9 @@ static const char usage[] =
     "  --threads N        threads that take turns in the series (1)\n"
     "  --replay FILE      send this v4 or v5 stream instead, at its own pace, dated now\n"
     "  --rundown FILE     send this stream when a session that asked for rundown stops\n"
+    "  --pid N            claim this pid in replies and streams\n"
     "  --on-signal        hold the fault back until SIGUSR1\n"
-    "  --fault NAME       misbehave after --count events:\n";
+    "  --fault NAME       misbehave, mostly after --count events:\n";
 
 void fake_die(const char *format, ...) {
     va_list args;
@@ -52,12 +52,16 @@ int64_t fake_now(void) {
     return now.tv_sec * NT_SECOND + now.tv_nsec;
 }
 
+uint64_t fake_pid(const options *o) {
+    return o->pid ? o->pid : (uint64_t)getpid();
+}
+
 static _Noreturn void exit_with_usage(int status) {
     FILE *out = status == EXIT_SUCCESS ? stdout : stderr;
 
     fputs(usage, out);
     for (const fault *f = faults; f->name; f++)
-        fprintf(out, "      %-14s %s\n", f->name, f->help);
+        fprintf(out, "      %-16s %s\n", f->name, f->help);
     exit(status);
 }
 
@@ -119,6 +123,9 @@ static void apply_option(options *o, int key, char *value) {
     case 't':
         o->threads = parse_number(value, 10, 1);
         break;
+    case 'i':
+        o->pid = parse_number(value, 10, 1);
+        break;
     case 'R':
         read_file(value, &o->replay);
         break;
@@ -145,6 +152,7 @@ static void parse_options(options *o, int argc, char **argv) {
         {"count", required_argument, NULL, 'c'},
         {"rate", required_argument, NULL, 'r'},
         {"threads", required_argument, NULL, 't'},
+        {"pid", required_argument, NULL, 'i'},
         {"replay", required_argument, NULL, 'R'},
         {"rundown", required_argument, NULL, 'D'},
         {"fault", required_argument, NULL, 'f'},

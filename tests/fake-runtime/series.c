@@ -136,6 +136,6 @@ void series_send(session *s) {
     }
     free(run.sequences);
     session_report("sent", run.sent);
-    if (o->fault && run.sent == o->count)
-        faults_strike(s);
+    if (run.sent == o->count)
+        faults_strike(s, FAULT_AFTER_SERIES);
 }

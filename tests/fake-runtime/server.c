@@ -76,7 +76,7 @@ static void process_info(request *r) {
 
     if (r->version >= 3)
         nt_buf_put_u32(&info, PROCESS_INFO_3_VERSION);
-    nt_buf_put_u64(&info, (uint64_t)getpid());
+    nt_buf_put_u64(&info, fake_pid(r->options));
     for (size_t size = 0; size < COOKIE_SIZE; size += sizeof(uint32_t))
         nt_buf_put_u32(&info, (uint32_t)getpid());
     snprintf(text, sizeof(text), "fake-runtime %s.dll", r->options->name);
@@ -178,7 +178,8 @@ static void dispatch(request *r, uint16_t code) {
         if (c->code == code && c->since <= r->options->runtime) {
             fprintf(stderr, "fake-runtime: pid %d: %s\n", getpid(), c->name);
             r->version = c->version;
-            c->serve(r);
+            if (!faults_strike(&(session){.options = r->options, .fd = r->fd}, FAULT_AS_REPLY))
+                c->serve(r);
             return;
         }
     }

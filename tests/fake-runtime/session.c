@@ -69,6 +69,8 @@ static void *run(void *argument) {
     /* Two recordings cannot share a stream, because their metadata ids would clash. */
     if (s->wants_rundown && !s->chosen && o->rundown.size)
         replay_send(s, nt_buf_span(&o->rundown), false);
+    if (s->wants_rundown)
+        faults_strike(s, FAULT_AS_RUNDOWN);
     nt_buf_put_u8(&s->out, TAG_NULL);
     session_flush(s);
     nt_buf_deinit(&s->out);

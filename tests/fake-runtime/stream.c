@@ -1,5 +1,4 @@
 #include <time.h>
-#include <unistd.h>
 
 #include "lib/base/clock.h"
 #include "tests/fake-runtime/fake.h"
@@ -41,7 +40,7 @@ void stream_put_header(session *s) {
     nt_buf_put_u64(out, (uint64_t)now);
     nt_buf_put_u64(out, NT_SECOND);        /* ticks a second */
     nt_buf_put_u32(out, sizeof(uint64_t)); /* pointer size */
-    nt_buf_put_u32(out, (uint32_t)getpid());
+    nt_buf_put_u32(out, (uint32_t)fake_pid(s->options));
     nt_buf_put_u32(out, PROCESSORS);
     nt_buf_put_u32(out, NT_MILLISECOND); /* the sampler's interval */
     nt_buf_put_u8(out, TAG_END_OBJECT);
