@@ -32,6 +32,7 @@ include tests/unit/local.mk
 include bench/local.mk
 include tests/fuzz/local.mk
 include scripts/local.mk
+include tests/disk-shim/local.mk
 include tests/e2e/local.mk
 include tests/clock-shim/local.mk
 include tests/fake-runtime/local.mk

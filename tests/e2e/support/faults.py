@@ -1,0 +1,143 @@
+"""What the fault scenarios share: their sizes, disks that fail, and the checks afterwards."""
+
+import os
+import re
+import signal
+import socket
+import struct
+import time
+from pathlib import Path
+from typing import Any, Sequence
+
+from .cli import nettrace, nettrace_json, printed
+from .daemon import LOSSLESS, Daemon, start_daemon
+from .environment import built, missing
+from .process import Process, run
+from .sandbox import Sandbox
+from .wait import DEADLINE, wait_for
+from .workload import PROVIDER, Workload
+
+# Set by scripts/faults.
+FULL_SIZE = os.environ.get("NETTRACED_FULL_SIZE") == "1"
+
+# For `config`, which may go on with more of [limits].
+PROMPT = f"{LOSSLESS}hold_back = 200ms\n"
+
+PROCESS_INFO = b"DOTNET_IPC_V1\0" + struct.pack("<HBBH", 20, 4, 0, 0)
+
+
+def sized(usual: int, full: int) -> int:
+    return full if FULL_SIZE else usual
+
+
+def let_the_fault_last() -> None:
+    time.sleep(sized(0, 60))
+
+
+def assert_unharmed(app: Workload) -> None:
+    """It still runs, answers another diagnostic tool, and exits when told to."""
+    app.run("gc")
+    with socket.socket(socket.AF_UNIX) as tool:
+        tool.settimeout(DEADLINE)
+        tool.connect(str(app.socket))
+        tool.sendall(PROCESS_INFO)
+        assert tool.makefile("rb").read().startswith(b"DOTNET_IPC_V1")
+    app.finish()
+
+
+def stop_and_verify(daemon: Daemon) -> list[Path]:
+    files = daemon.stop()
+    assert list(daemon.output.glob("*.part")) == []
+    nettrace("verify", *files)
+    return files
+
+
+def numbers(files: Sequence[Path], pid: int, event: str = "Flood") -> list[int]:
+    return [each["fields"]["number"] for each in printed(*files, "--pid", pid, "--event", event)]
+
+
+def written(files: Sequence[Path], provider: str = PROVIDER) -> dict[int, int]:
+    """How many events of this provider the files have, by pid."""
+    info = nettrace_json("info", *files, "--provider", provider)
+    return {each["pid"]: each["events"] for each in info["processes"]}
+
+
+def lost(files: Sequence[Path]) -> dict[int, int]:
+    """By pid, for those that lost any."""
+    info = nettrace_json("info", *files)
+    return {each["pid"]: each["lost"] for each in info["processes"] if each["lost"]}
+
+
+def mark_until_written(daemon: Daemon, app: Workload, text: str) -> int:
+    """Returns how many marks that took."""
+    sent = []
+
+    def attempt() -> bool:
+        sent.append(app.run("mark", text=text))
+        return daemon.has_written(text)
+
+    wait_for(attempt, f"{text!r} to be written")
+    return len(sent)
+
+
+def lose_patience(daemon: Daemon) -> None:
+    """Shortens its timeouts. Done any sooner, a busy machine could run them out by itself."""
+    path = Path(daemon.args[daemon.args.index("--config") + 1])
+    others = re.sub(r"(?m)^(stop|stall)_timeout.*", "", path.read_text())
+    path.write_text(others.replace("[limits]", "[limits]\nstop_timeout = 1s\nstall_timeout = 1s"))
+    daemon.signal(signal.SIGHUP)
+    daemon.wait_log("reloaded")
+
+
+class ShimmedDisk:
+    """A daemon's folder behind tests/disk-shim, whose cues are the faults."""
+
+    def __init__(self, sandbox: Sandbox) -> None:
+        self.sandbox = sandbox
+        self._cue = sandbox / "out.fault"
+
+    def daemon(self, *args: object, **options: Any) -> Daemon:
+        env = {
+            "LD_PRELOAD": built("disk-shim.so"),
+            "DISK_SHIM": self.sandbox / "out",
+            "ASAN_OPTIONS": os.environ["ASAN_OPTIONS"] + ":verify_asan_link_order=0",
+        }
+        daemon = start_daemon(self.sandbox, *args, env=env, **options)
+        self.sandbox.defer(self.mend)
+        return daemon
+
+    def fail(self, fault: str) -> None:
+        self._cue.symlink_to(fault)
+
+    def mend(self) -> None:
+        self._cue.unlink(missing_ok=True)
+
+    def calls(self) -> list[str]:
+        return (self.sandbox / "out.log").read_text().splitlines()
+
+
+class SmallDisk:
+    """A real file system of 16 MB in a mount namespace of its own, whose fault is to be full."""
+
+    def __init__(self, sandbox: Sandbox) -> None:
+        if run("unshare", "--mount", "true", status=None).returncode != 0:
+            missing("the right to make namespaces")
+        script = 'mount -t tmpfs -o size=16M small "$0" && echo && exec cat'
+        self.sandbox = sandbox
+        self._holder: Process = sandbox.start(
+            "unshare", "--mount", "sh", "-c", script, sandbox.folder("out")
+        )
+        self._holder.read_line()
+        self._folder = Path(f"/proc/{self._holder.pid}/root{sandbox / 'out'}")
+
+    def daemon(self, *args: object, **options: Any) -> Daemon:
+        wrapper = ["nsenter", "--target", self._holder.pid, "--mount"]
+        daemon = start_daemon(self.sandbox, *args, wrapper=wrapper, **options)
+        daemon.output = self._folder
+        return daemon
+
+    def fail(self, _: str) -> None:
+        run("dd", "if=/dev/zero", f"of={self._folder}/filler", "bs=64K", status=1)
+
+    def mend(self) -> None:
+        (self._folder / "filler").unlink()

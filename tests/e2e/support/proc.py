@@ -1,0 +1,32 @@
+"""What /proc says about a test's own processes."""
+
+import contextlib
+import os
+from pathlib import Path
+
+
+def status(pid: int) -> dict[str, str]:
+    lines = Path(f"/proc/{pid}/status").read_text().splitlines()
+    return {key: value.strip() for key, _, value in (line.partition(":") for line in lines)}
+
+
+def rss_kib(pid: int) -> int:
+    return int(status(pid)["VmRSS"].split()[0])
+
+
+def descriptors(pid: int) -> int:
+    return len(os.listdir(f"/proc/{pid}/fd"))
+
+
+def sockets(pid: int) -> int:
+    count = 0
+    for path in Path(f"/proc/{pid}/fd").iterdir():
+        with contextlib.suppress(FileNotFoundError):
+            count += os.readlink(path).startswith("socket:")
+    return count
+
+
+def only_child(pid: int) -> int:
+    """Of a daemon that is ready, this is its connector."""
+    (child,) = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
+    return int(child)
