@@ -36,7 +36,10 @@ static int send_to_journal(int priority, unsigned long pid, nt_span text) {
 static int send_to_stderr(int priority, nt_span text) {
     NT_CLEANUP(nt_buf_deinit) nt_buf line = {0};
 
-    nt_buf_printf(&line, "nettraced: %s", priority == LOG_WARNING ? "warning: " : "");
+    if (journal_is_stderr())
+        nt_buf_printf(&line, "<%d>", priority);
+    else
+        nt_buf_printf(&line, "nettraced: %s", priority == LOG_WARNING ? "warning: " : "");
     nt_buf_put_span(&line, nt_text_prefix(text, PIPE_BUF - line.size - 1));
     nt_buf_put_u8(&line, '\n');
     if (line.failed || poll(&(struct pollfd){.fd = STDERR_FILENO, .events = POLLOUT}, 1, 0) <= 0)
