@@ -61,7 +61,8 @@ static void warn(struct scan_host *scan, uint64_t pid, int error, bool has_socke
                  "CAP_DAC_OVERRIDE");
         scan->warned_blind = true;
     } else if (!has_socket && error == -ENOSYS && !scan->warned_blind) {
-        log_warning("searching the host takes Linux 5.6 or later; use --socket-dir");
+        log_warning("searching the host takes openat2(): Linux 5.6 or later, and a unit without "
+                    "RestrictSUIDSGID=. Else use --socket-dir");
         scan->warned_blind = true;
     } else if (has_socket && error != -ESRCH && error != -ECONNREFUSED && error != -EAGAIN &&
                !nt_map_find(&scan->warned, pid) && nt_map_insert(&scan->warned, pid)) {

@@ -1,0 +1,89 @@
+"""A throwaway machine, for tests that install things, add users or look at "the whole host".
+
+It has its own processes, mounts, network and IPC, and a copy-on-write view of /usr, /etc and /var
+whose changes are kept in memory. It sees neither /sys nor, therefore, the real machine's cgroups.
+"""
+
+import json
+import os
+import subprocess
+from pathlib import Path
+from typing import Any
+
+from . import dotnet
+from .environment import missing, program
+from .process import Process, run
+from .sandbox import Sandbox
+from .wait import wait_for
+from .workload import Workload, start_workload
+
+NAMESPACES = ["--mount", "--pid", "--net", "--ipc", "--uts"]
+PATH = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
+# An ordinary user, who owns the applications.
+APP_UID = 61234
+
+
+class Machine:
+    def __init__(self, sandbox: Sandbox, *shared: Path) -> None:
+        """`shared` are folders to show there too, read-only and at the same paths."""
+        unshare = [program("unshare"), *NAMESPACES, "--fork", "--kill-child"]
+        if os.geteuid() != 0 or run(*unshare, "true", status=None).returncode != 0:
+            missing("the right to make namespaces")
+        self.sandbox = sandbox
+        script = Path(__file__).with_suffix(".sh")
+        folders = [dotnet.host().parent, dotnet.project("Workload"), *shared]
+        first = sandbox.start(
+            *unshare, "bash", script, sandbox.folder("machine"), *folders, env={"PATH": PATH}
+        )
+        self._pid = int(first.read_line())
+        # Leak checks need ptrace, which neither the unit nor a change of user allows.
+        sanitizer = "ASAN_OPTIONS=exitcode=99:detect_leaks=0"
+        self.env = [f"PATH={PATH}", "LANG=C.UTF-8", "HOME=/tmp", sanitizer]
+
+    def __truediv__(self, path: str) -> Path:
+        """One of its files, as the test reaches it. Absolute links would lead out of it."""
+        return Path(f"/proc/{self._pid}/root") / path.lstrip("/")
+
+    def write(self, path: str, text: str) -> None:
+        self.run("install", "-D", "-m", "644", "/dev/null", path)
+        self.run("tee", path, input=text)
+
+    def enter(self, user: object = None, group: object = None) -> list[object]:
+        """What to put before a command to run it there, by default as root."""
+        command: list[object] = [program("nsenter"), f"--target={self._pid}", *NAMESPACES]
+        command += ["env", "-i", *self.env]
+        if user is not None:
+            command += ["setpriv", f"--reuid={user}", f"--regid={group or user}", "--clear-groups"]
+        return command
+
+    def run(
+        self, *args: object, user: object = None, group: object = None, **options: Any
+    ) -> "subprocess.CompletedProcess[Any]":
+        return run(*self.enter(user, group), *args, **options)
+
+    def json(self, *args: object, **options: Any) -> Any:
+        return json.loads(self.run(*args, "--json", **options).stdout)
+
+    def start(self, *args: object, user: object = None) -> Process:
+        return self.sandbox.start(*self.enter(user), *args)
+
+    def workload(self, name: str = "Orders") -> Workload:
+        """An ordinary user's application, with a private TMPDIR that only that user can enter."""
+        hide = f'mount -t tmpfs -o mode=700,uid={APP_UID} tmpfs /var/tmp && exec "$@"'
+        private = ["env", "TMPDIR=/var/tmp", "unshare", "--mount", "sh", "-c", hide, "-"]
+        user = ["setpriv", f"--reuid={APP_UID}", f"--regid={APP_UID}", "--clear-groups"]
+        wrapper = [*self.enter(), *private, *user]
+        return start_workload(self.sandbox, name=name, wrapper=wrapper)
+
+    def wait_attached(self, app: Workload) -> None:
+        def attached() -> bool:
+            listed = self.json("nettrace", "ps")["processes"]
+            return any(each["pid"] == app.hello["pid"] and each["attached"] for each in listed)
+
+        wait_for(attached, f"{app.name} to be attached")
+
+    def marks(self, **options: Any) -> list[str]:
+        """The texts of the `mark` events in the daemon's folder."""
+        lines = self.run("nettrace", "print", "--format=json", "--event=Mark", **options).stdout
+        return [json.loads(line)["fields"]["text"] for line in lines.splitlines()]
