@@ -14,13 +14,15 @@ static struct share *find_share(struct ledger *ledger, nt_process *process) {
         position->number = ledger->shares.count++;
         ledger->shares.items[position->number].process = nt_process_ref(process);
     }
-    ledger->recent = position->number;
-    return &ledger->shares.items[ledger->recent];
+    process->hint = position->number;
+    return &ledger->shares.items[process->hint];
 }
 
 static inline struct share *share_of(struct ledger *ledger, nt_process *process) {
-    if (NT_LIKELY(ledger->shares.count && ledger->shares.items[ledger->recent].process == process))
-        return &ledger->shares.items[ledger->recent];
+    size_t hint = process->hint;
+
+    if (NT_LIKELY(hint < ledger->shares.count && ledger->shares.items[hint].process == process))
+        return &ledger->shares.items[hint];
     return find_share(ledger, process);
 }
 

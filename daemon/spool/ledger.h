@@ -28,7 +28,6 @@ struct ledger {
     uint64_t events; /* that were counted in this ledger, rather than moved to it */
 
     nt_map positions; /* in `shares`, by serial */
-    size_t recent;    /* the position last used */
     size_t story_bytes;
 };
 

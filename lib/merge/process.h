@@ -43,6 +43,7 @@ typedef struct nt_standing {
 typedef struct nt_process {
     size_t refs;
     uint64_t serial; /* unique within the merger */
+    size_t hint;     /* for the merger's owner: where it last found the process in a list */
     nt_identity identity;
     uint64_t local_pid; /* in its own PID namespace, if that is not the host's; else zero */
     bool live;          /* described by the daemon, not by what its streams say */
