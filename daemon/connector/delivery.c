@@ -8,8 +8,9 @@
 
 #define RETRY_MS 100
 
-/* The most that a stuck main process may add to an application's start-up. */
+/* What a silent main process may add to an application's start-up, and what a slow one may. */
 #define RESUME_DEADLINE (3 * NT_SECOND)
+#define RESUME_DEADLINE_MAX (10 * NT_SECOND)
 
 /* A runtime comes back to the port at once, so for one that we cannot watch, this means its end. */
 #define PORT_ABSENCE_MAX (30 * NT_SECOND)
@@ -122,13 +123,17 @@ void delivery_add(struct target *target, uint64_t request, nt_span bytes) {
         .request = request, .added = now(), .resumes = is_resume(bytes), .size = bytes.size};
     memcpy(command->bytes, bytes.data, bytes.size);
     nt_list_append(&target->commands, &command->link);
+    if (target->resume_by)
+        target->resume_by =
+            NT_MIN(command->added + RESUME_DEADLINE, target->came + RESUME_DEADLINE_MAX);
     pump(target);
 }
 
 void delivery_port_ready(struct target *target) {
     if (!target->uses_port) {
         target->uses_port = true;
-        target->resume_by = now() + RESUME_DEADLINE;
+        target->came = now();
+        target->resume_by = target->came + RESUME_DEADLINE;
         connector_say(target->connector, MESSAGE_WAITING, target->number, (nt_span){0});
     }
     pump(target);

@@ -57,10 +57,10 @@ enum fact_text {
 /* What the system, rather than the process itself, says about a process. */
 struct facts {
     struct facts_numbers {
-        uint64_t pid;        /* zero if it lives in a PID namespace that we cannot see into */
-        uint64_t local_pid;  /* in its own PID namespace, if that is not ours; else zero */
-        uint64_t start_time; /* in clock ticks since boot */
-        int64_t age;
+        uint64_t pid;         /* zero if it lives in a PID namespace that we cannot see into */
+        uint64_t local_pid;   /* in its own PID namespace, if that is not ours; else zero */
+        uint64_t start_time;  /* in clock ticks since boot */
+        int64_t started;      /* the same, on our timeline; if unseen, when it was found */
         int64_t clock_offset; /* how far its monotonic clock is ahead of ours */
         uint64_t memory_room; /* left under its cgroup's limit; UINT64_MAX for no limit */
         uint64_t uid;

@@ -130,7 +130,7 @@ static int investigate(struct target *target, uint64_t claimed_pid, struct facts
                                            &facts->texts[FACT_PROFILE]) == 0;
     facts->numbers.local_pid = status.namespaced ? status.local_id : 0;
     facts->numbers.start_time = stat.start_time;
-    facts->numbers.age = now_on(CLOCK_BOOTTIME) - proc_ticks_to_time(stat.start_time);
+    facts->numbers.started = now() - (now_on(CLOCK_BOOTTIME) - proc_ticks_to_time(stat.start_time));
     facts->numbers.clock_offset = proc_read_offsets(target->proc_fd).monotonic;
     facts->numbers.memory_room = cgroup_memory_room(target->cgroup);
     facts->texts[FACT_COMMAND_LINE] = proc_read_command_line(target->proc_fd);
@@ -194,6 +194,7 @@ static int create(struct connector *connector, int connection, const struct ucre
                               .pid = (uint64_t)peer->pid,
                               .local_pid = claimed_pid,
                               .start_time = key,
+                              .started = now(),
                               .memory_room = UINT64_MAX,
                               .uid = peer->uid,
                           }};

@@ -29,6 +29,7 @@ struct target {
     struct port_visitor *visitor; /* its idle connection to the port */
     bool uses_port;
     uint8_t cookie[IPC_COOKIE_SIZE]; /* stands in for an unknown pid at the port */
+    int64_t came;                    /* to the port, for the first time */
     int64_t resume_by;               /* when we resume it ourselves; zero once it is resumed */
     nt_list commands;
     uv_timer_t timer;

@@ -134,7 +134,7 @@ int app_new(struct apps *apps, uint64_t number, nt_span facts) {
     }
     entry->pointer = app;
     app->pid = app->facts.numbers.pid ? app->facts.numbers.pid : HIDDEN_PID_FIRST + ++apps->hidden;
-    app->started = now() - app->facts.numbers.age;
+    app->started = app->facts.numbers.started;
     app->name = name_from(app->facts.texts[FACT_COMMAND_LINE]);
     snprintf(app->reason, sizeof(app->reason), "it has not answered yet");
     probe(app);

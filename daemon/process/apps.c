@@ -64,6 +64,9 @@ int64_t apps_tick(struct apps *apps, int64_t polled) {
             app_free(app);
             continue;
         }
+        /* A thread keeps the id under which it enters a file, so the host's must be there first. */
+        if (app->threads_asked && !app->gone)
+            watermark = NT_MIN(watermark, apps->recorder->watermark);
         NT_LIST_FOR_EACH (struct session, session, &app->sessions, link) {
             int64_t reached = session_watermark(session, polled);
             watermark = NT_MIN(watermark, reached);

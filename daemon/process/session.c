@@ -94,6 +94,9 @@ static void on_started(void *context, unsigned version) {
     session->covered = (nt_interval){now(), INT64_MAX};
     stream_revise_all(session->app);
     app_on_session_started(session->app);
+    /* Only a rundown can tell what was loaded while this was off. */
+    if (session->plan.kind == SESSION_NAMES)
+        session->app->refresh.needed = true;
     if (session->plan.kind == SESSION_SNAPSHOT) {
         session->state = SESSION_STOPPING;
         ipc_session_stop(session->ipc, RUNDOWN_TIMEOUT);
@@ -230,8 +233,6 @@ static void on_ended(void *context, const ipc_end *end) {
     /* However its turn ended, a cycle gets only one in each period. */
     if (session->plan.kind == SESSION_CYCLE)
         session->start_at = NT_MAX(session->start_at, session->requested + session->plan.every);
-    if (session->plan.kind == SESSION_NAMES)
-        session->app->refresh.needed = true;
     if (session->plan.kind == SESSION_SNAPSHOT) {
         session->retired = true;
         refresh_done(session->app, whole);
