@@ -16,14 +16,13 @@ from support.sandbox import Sandbox
 from support.workload import EVENTS, PROVIDER, start_service, start_workload
 
 SERVICE_MAJOR_MIN = 8
+LAST_EVENTS = 0.3  # seconds for the runtime to send them; too few for the daemon to take a rundown
 LOAD = ["/mixed?every=2", "/allocate", "/lock"]
 
 
 def rotate_after(recorder: Daemon, seconds: float) -> None:
     time.sleep(seconds)
-    count = len(recorder.files())
-    recorder.signal(signal.SIGUSR1)
-    recorder.wait_files(count + 1)
+    recorder.rotate()
 
 
 def measure_service(sandbox: Sandbox, runtime: int) -> list[Score]:
@@ -36,6 +35,7 @@ def measure_service(sandbox: Sandbox, runtime: int) -> list[Score]:
     rotate_after(recorder, 0)
     with capture(sandbox, app, *RUNDOWN_ONLY) as reference:
         app.get("/new-code?libraries=xpath,data,tar")
+    time.sleep(LAST_EVENTS)
     app.kill()
     return Rundown(open_reader(), reference).scores(*recorder.stop()[1:], provider=RUNTIME)
 
@@ -54,6 +54,7 @@ def measure_workload(sandbox: Sandbox, runtime: int) -> list[Score]:
     rotate_after(recorder, 0)
     with capture(sandbox, app, *RUNDOWN_ONLY) as reference:
         app.run("new-code", libraries="json,immutable")
+    time.sleep(LAST_EVENTS)
     app.kill()
     files = recorder.stop()[1:]
     return Rundown(open_reader(), reference).scores(*files, provider=f"{RUNTIME},{PROVIDER}")
@@ -66,6 +67,8 @@ def cell(score: Score) -> str:
 
 
 def main() -> None:
+    # A shell's background job ignores SIGINT, and dotnet-trace would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     runtimes = [int(major) for major in sys.argv[1:]] or ALL_RUNTIMES
     print("| Program | .NET | Middle file | New library code | Killed |\n|---|---|---|---|---|")
     for name, measure in ("Service", measure_service), ("Workload", measure_workload):

@@ -188,7 +188,8 @@ def test_processes_that_share_only_a_folder_are_recorded(host, workload, reader)
     events = reader.events(file, provider=f"{PROVIDER},Nettraced", event="Request/Start,Exit")
     assert sorted(e["pid"] for e in events if e["event"] == "Exit") == sorted(pids.values())
     times = [e["time"] for e in events if e["event"] != "Exit"]
-    assert began - 10 * SLACK_NS < min(times) and max(times) < ended + 10 * SLACK_NS
+    # These rest on the runtime's own pair of clock readings, between which it may be preempted.
+    assert began - 100 * SLACK_NS < min(times) and max(times) < ended + 100 * SLACK_NS
 
 
 def test_an_unseen_process_that_is_reachable_both_ways_is_recorded_once(
