@@ -75,6 +75,8 @@ static void on_message(struct wire *wire, const struct message *message, int fd)
         send_command(connector, target, message);
     else if (message->type == MESSAGE_ASK_THREADS && target)
         target_report_threads(target);
+    else if (message->type == MESSAGE_ASK_IMAGES && target)
+        target_report_images(target);
     else if (message->type == MESSAGE_ASK_USAGE && target)
         target_report_usage(target);
     else if (message->type == MESSAGE_SURVEY && message_body(message, &pid, sizeof(pid)))

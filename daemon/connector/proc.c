@@ -3,12 +3,14 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <limits.h>
 #include <stdio.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 
 #include "lib/base/clock.h"
 #include "lib/base/text.h"
+#include "lib/runtime/symbols.h"
 #include "lib/store/file.h"
 
 #define FILE_SIZE_MAX (2 * NT_MIB)
@@ -175,6 +177,30 @@ char *proc_read_command_line(int proc_fd) {
         nt_buf_printf(&line, "%s%s%s%s", at == text ? "" : " ", quote, at, quote);
     }
     return nt_buf_steal_text(&line);
+}
+
+/* A line reads "START-END r-xp OFFSET DEVICE INODE PATH". A replaced file has a remark after it. */
+static void take_mapping(const char *line, nt_buf *out) {
+    const char *name = strrchr(line, '/');
+    const char *extension = name ? strrchr(name, '.') : NULL;
+    char *at;
+    uint64_t start = strtoull(line, &at, 16);
+    uint64_t end = *at == '-' ? strtoull(at + 1, &at, 16) : 0;
+
+    if (extension && extension - name <= NAME_MAX && strncmp(at, " r-x", strlen(" r-x")) == 0 &&
+        (strcmp(extension, ".dll") == 0 || strcmp(extension, ".dll (deleted)") == 0))
+        nt_image_write(out, start, end,
+                       (nt_span){(const uint8_t *)name + 1, (size_t)(extension - name - 1)});
+}
+
+int proc_read_images(int proc_fd, nt_buf *out) {
+    NT_CLEANUP(nt_buf_deinit) nt_buf file = {0};
+    int r = proc_read(proc_fd, "maps", &file);
+    char *rest = r == 0 ? (char *)file.data : NULL;
+
+    while (rest && out->size < PROTOCOL_IMAGES_SIZE_MAX)
+        take_mapping(strsep(&rest, "\n"), out);
+    return r < 0 ? r : nt_buf_status(out);
 }
 
 int64_t proc_ticks_to_time(uint64_t ticks) {

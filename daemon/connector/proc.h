@@ -48,6 +48,9 @@ int proc_read_variable(int proc_fd, const char *name, char **value);
 /* With spaces between the arguments, to free(). NULL if unknown. */
 char *proc_read_command_line(int proc_fd);
 
+/* Lists where the code of assemblies is mapped, for nt_symbols_set_images(). */
+int proc_read_images(int proc_fd, nt_buf *out);
+
 int64_t proc_ticks_to_time(uint64_t ticks);
 
 /* Brings `threads`, local ids by host id, up to date. Only new threads cost a read. */

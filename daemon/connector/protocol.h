@@ -13,6 +13,7 @@
 /* The largest command and its envelope. */
 #define PROTOCOL_MESSAGE_MAX (68 * NT_KIB)
 #define PROTOCOL_TEXT_MAX 4096
+#define PROTOCOL_IMAGES_SIZE_MAX (64 * NT_KIB)
 #define PROTOCOL_THREADS_MAX 8192
 
 enum message_type {
@@ -20,6 +21,7 @@ enum message_type {
     MESSAGE_START = 1, /* begin to look for processes */
     MESSAGE_SEND,      /* body: a command for the target; answered by MESSAGE_SENT */
     MESSAGE_ASK_THREADS,
+    MESSAGE_ASK_IMAGES,
     MESSAGE_ASK_USAGE,
     MESSAGE_SURVEY, /* body: a pid as uint64_t, or zero for all */
 
@@ -29,6 +31,7 @@ enum message_type {
     MESSAGE_WAITING,  /* the target has come to the diagnostic port, and may be suspended */
     MESSAGE_SENT,     /* with a descriptor, or else body: a negative errno as int32_t */
     MESSAGE_THREADS,  /* body: an array of thread_ids */
+    MESSAGE_IMAGES,   /* body: for nt_symbols_set_images() */
     MESSAGE_USAGE,    /* body: usage */
     MESSAGE_GONE,     /* body: ending; the last word on a target, apart from MESSAGE_SENT */
     MESSAGE_FINDING,  /* body: finding */

@@ -287,6 +287,14 @@ void target_report_threads(struct target *target) {
     connector_say(target->connector, MESSAGE_THREADS, target->number, nt_buf_span(&body));
 }
 
+void target_report_images(struct target *target) {
+    NT_CLEANUP(nt_buf_deinit) nt_buf body = {0};
+
+    /* A process that has just ended has none, and the last list still holds for its stacks. */
+    if (target->pid && proc_read_images(target->proc_fd, &body) == 0 && body.size)
+        connector_say(target->connector, MESSAGE_IMAGES, target->number, nt_buf_span(&body));
+}
+
 void target_report_usage(struct target *target) {
     struct proc_stat stat;
 

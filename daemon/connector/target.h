@@ -59,6 +59,7 @@ int target_offer_socket(struct connector *connector, int socket_fd, uint64_t pid
 int target_connect(int socket_fd);
 
 void target_report_threads(struct target *target);
+void target_report_images(struct target *target);
 void target_report_usage(struct target *target);
 
 /* Tells the main process that it is gone, and frees it. */

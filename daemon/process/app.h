@@ -13,11 +13,13 @@
 
 /* When to take a rundown for method names: see refresh.c. */
 struct refresh {
-    bool needed;     /* whatever the stacks have shown */
-    bool warned;     /* that its table is full */
-    unsigned count;  /* so far */
-    int64_t began;   /* the last */
-    int64_t allowed; /* the next */
+    bool needed;       /* whatever the stacks have shown */
+    bool warned;       /* that its table is full */
+    unsigned count;    /* so far */
+    int64_t began;     /* the last */
+    int64_t allowed;   /* the next */
+    bool images_known; /* asked for since the last module was loaded */
+    int64_t images_allowed;
 };
 
 /* What an app sent in the last few seconds. */

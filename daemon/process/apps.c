@@ -48,6 +48,8 @@ void apps_handle(struct apps *apps, const struct message *message) {
         app_on_waiting(app);
     else if (message->type == MESSAGE_THREADS)
         app_on_threads(app, message->body);
+    else if (message->type == MESSAGE_IMAGES && app->process)
+        nt_symbols_set_images(&app->process->symbols, message->body);
     else if (message->type == MESSAGE_USAGE && message_body(message, &usage, sizeof(usage)))
         app_on_usage(app, &usage);
     else if (message->type == MESSAGE_GONE && message_body(message, &ending, sizeof(ending)))

@@ -21,6 +21,8 @@
 #define PAUSE_MAX (10 * NT_MINUTE)
 #define DOUBLINGS_MAX 10
 
+#define IMAGES_PAUSE (250 * NT_MILLISECOND)
+
 /* The whole rundown must fit, and the runtime takes only as much as it fills. */
 #define BUFFER_SIZE (256 * NT_MIB)
 #define BUFFER_SHARE_OF_ROOM 4
@@ -54,6 +56,15 @@ static void begin(struct app *app, int64_t time) {
     app->apps->next_refresh = time + STAGGER;
 }
 
+/* An entry point names no module. Where the files lie must be known before the process dies. */
+static void ask_for_images(struct app *app, int64_t time) {
+    if (app->refresh.images_known || time < app->refresh.images_allowed)
+        return;
+    app->refresh.images_known = true;
+    app->refresh.images_allowed = time + IMAGES_PAUSE;
+    link_ask(app->apps->link, MESSAGE_ASK_IMAGES, app->number);
+}
+
 void refresh_tick(struct app *app, int64_t time) {
     const nt_symbols *symbols = &app->process->symbols;
 
@@ -61,6 +72,7 @@ void refresh_tick(struct app *app, int64_t time) {
         app_log(app, LOG_WARNING,
                 "it has more methods than [limits] source_memory allows, so some stay unnamed");
     app->refresh.warned |= symbols->full;
+    ask_for_images(app, time);
     if ((app->refresh.needed || (symbols->wanted && !symbols->full)) && app->announced &&
         time >= app->refresh.allowed && time >= app->apps->next_refresh &&
         time - app->started >= AGE_MIN)

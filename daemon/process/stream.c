@@ -89,6 +89,7 @@ static void count_since(struct session *session, nt_source_counts before) {
     const nt_source_counts *counts = nt_source_count(session->source);
     struct app *app = session->app;
 
+    app->refresh.images_known &= counts->modules == before.modules;
     if (session_records(session)) {
         app->events += (counts->events - counts->duplicates) - (before.events - before.duplicates);
         app->lost += counts->lost - before.lost;

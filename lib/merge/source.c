@@ -116,6 +116,8 @@ static int handle(nt_source *source, const nt_event *event, int64_t time, nt_spa
         return 0;
     if (handling & HANDLE_PREVIEW)
         return preview(source, event);
+    if ((handling & HANDLE_HIDE) && nt_role_of(metadata) == NT_ROLE_MODULE_LOAD)
+        source->counts.modules++;
     if (time >= metadata->intake.dropped.from && time < metadata->intake.dropped.until &&
         (handling & HANDLE_DUPLICATES)) {
         source->counts.duplicates++;

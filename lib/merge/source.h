@@ -43,7 +43,8 @@ typedef struct nt_source_counts {
     uint64_t bytes;
     uint64_t events; /* parsed, duplicates included */
     uint64_t duplicates;
-    uint64_t lost; /* before they reached us; passed on only for NT_SOURCE_EVENTS */
+    uint64_t modules; /* loads, for NT_SOURCE_NAMES */
+    uint64_t lost;    /* before they reached us; passed on only for NT_SOURCE_EVENTS */
 } nt_source_counts;
 
 /* NULL when out of memory. */

@@ -38,6 +38,7 @@ void nt_symbols_clear(nt_symbols *symbols) {
     nt_map_deinit(&symbols->unknown);
     nt_method_table_deinit(&symbols->methods);
     nt_buf_deinit(&symbols->runtime_info);
+    nt_buf_deinit(&symbols->images);
     nt_symbols_init(symbols, symbols->pool);
     symbols->memory_limit = limit;
 }
@@ -219,7 +220,40 @@ const nt_method *nt_symbols_find(const nt_symbols *symbols, uint64_t address) {
                                                                                        : NULL;
 }
 
-uint64_t nt_symbols_module_id(const nt_symbols *symbols, const nt_method *method) {
+void nt_image_write(nt_buf *out, uint64_t start, uint64_t end, nt_span name) {
+    nt_buf_put_u64(out, start);
+    nt_buf_put_u64(out, end);
+    nt_buf_put_string(out, name);
+}
+
+int nt_symbols_set_images(nt_symbols *symbols, nt_span images) {
+    nt_buf_deinit(&symbols->images);
+    nt_buf_put_span(&symbols->images, images);
+    return nt_buf_status(&symbols->images);
+}
+
+static uint64_t module_called(const nt_symbols *symbols, nt_span name) {
+    for (nt_map_entry *entry = NULL; (entry = nt_map_next(&symbols->modules, entry));)
+        if (nt_span_is(name, ((const nt_module *)entry->pointer)->name))
+            return entry->key;
+    return 0;
+}
+
+static uint64_t module_of_image(const nt_symbols *symbols, uint64_t address) {
+    nt_cursor cursor = nt_cursor_over(symbols->images.data, symbols->images.size);
+
+    while (!cursor.failed && nt_cursor_left(&cursor)) {
+        uint64_t start = nt_cursor_u64(&cursor);
+        uint64_t end = nt_cursor_u64(&cursor);
+        nt_span name = nt_cursor_string(&cursor);
+
+        if (!cursor.failed && address >= start && address < end)
+            return module_called(symbols, name);
+    }
+    return 0;
+}
+
+static uint64_t module_of_neighbours(const nt_symbols *symbols, const nt_method *method) {
     const nt_method *below = method;
     const nt_method *above = method;
 
@@ -230,6 +264,11 @@ uint64_t nt_symbols_module_id(const nt_symbols *symbols, const nt_method *method
 
     /* A precompiled image is one stretch of memory: it owns what lies between its methods. */
     return below && above && below->module_id == above->module_id ? below->module_id : 0;
+}
+
+uint64_t nt_symbols_module_id(const nt_symbols *symbols, const nt_method *method) {
+    uint64_t id = method->module_id ? method->module_id : module_of_image(symbols, method->start);
+    return id ? id : module_of_neighbours(symbols, method);
 }
 
 void nt_symbols_note_unknown(nt_symbols *symbols, uint64_t address) {

@@ -32,6 +32,7 @@ typedef struct nt_symbols {
     size_t memory_limit;
     bool full; /* something was not kept because of that limit */
     nt_buf runtime_info;
+    nt_buf images;
 
     /* Changes whenever an address loses or changes its name. Unique within the pool. */
     uint64_t revision;
@@ -63,7 +64,13 @@ int nt_symbols_preview(nt_symbols *symbols, const nt_metadata *metadata, nt_span
 /* The method at `address`, or NULL. Its flags tell whether the answer is inferred. */
 const nt_method *nt_symbols_find(const nt_symbols *symbols, uint64_t address);
 
-/* The module of a method from nt_symbols_find(), or zero. An entry point takes its neighbours'. */
+/* Appends to a list of images: precompiled code of the module called `name` lies in this range. */
+void nt_image_write(nt_buf *out, uint64_t start, uint64_t end, nt_span name);
+
+/* Replaces the list. No event says where a module lies, so it comes from the system, if at all. */
+int nt_symbols_set_images(nt_symbols *symbols, nt_span images);
+
+/* A method's module, or zero. An entry point takes that of its image, or else its neighbours'. */
 uint64_t nt_symbols_module_id(const nt_symbols *symbols, const nt_method *method);
 
 static inline const nt_module *nt_symbols_module(const nt_symbols *symbols, uint64_t id) {

@@ -85,10 +85,13 @@ def test_entry_points_name_precompiled_code_and_the_names_are_marked(
     app = workload(runtime, env={"DOTNET_DiagnosticPorts": sandbox / "port"})
     with capture(sandbox, app, *RUNDOWN_ONLY) as reference:
         app.run("new-code")
+    app.run("mark", text="the end")
+    recorder.wait_written("the end")
     (file,) = recorder.stop()
 
     (score,) = Rundown(reader, reference).scores(file, provider=PROVIDER)
     assert score.share >= 0.98 and score.reaches("System.Xml.Linq"), score
+    assert score.same_module >= 0.98 * score.frames, score
     inferred = {
         m["MethodNamespace"]: bool(m["MethodFlags"] & INFERRED) for m in named(reader, file)
     }

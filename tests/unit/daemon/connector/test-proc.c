@@ -4,6 +4,7 @@
 
 #include "daemon/connector/proc.h"
 #include "lib/base/clock.h"
+#include "lib/runtime/symbols.h"
 #include "tests/unit/test.h"
 
 struct fake {
@@ -85,4 +86,19 @@ TEST(proc, quotes_arguments_with_spaces) {
 
     CHECK_TEXT(line, "dotnet \"/srv/My Shop.dll\" -v");
     free(line);
+}
+
+TEST(proc, lists_only_the_code_of_assemblies) {
+    FAKE("maps", "1000-2000 r--p 00000000 fe:00 7    /app/Shop.dll\n"
+                 "2000-7f00 r-xp 00001000 fe:00 7    /app/Shop.dll\n"
+                 "8000-9000 r-xp 00000000 fe:00 8    /app.dll/libc.so.6\n"
+                 "9000-a000 r-xp 00000000 00:00 0\n"
+                 "a000-b000 r-xp 00000000 fe:00 9    /my app/System.Xml.dll (deleted)\n");
+    NT_CLEANUP(nt_buf_deinit) nt_buf images = {0};
+    NT_CLEANUP(nt_buf_deinit) nt_buf expected = {0};
+
+    nt_image_write(&expected, 0x2000, 0x7f00, BYTES("Shop"));
+    nt_image_write(&expected, 0xa000, 0xb000, BYTES("System.Xml"));
+    CHECK_INT(proc_read_images(fake.fd, &images), 0);
+    CHECK_BYTES(nt_buf_span(&images), nt_buf_span(&expected));
 }
