@@ -9,3 +9,4 @@ dist_doc_DATA = \
 	docs/reports.md \
 	docs/shipping.md
 dist_doc_DATA += docs/architecture.md docs/forwarding.md docs/record.md docs/spool.md
+dist_doc_DATA += docs/discovery.md docs/names.md

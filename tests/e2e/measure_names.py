@@ -77,7 +77,8 @@ def main() -> None:
                 continue
             with Sandbox() as sandbox:
                 scores = measure(sandbox, runtime)
-            print(f"| {name} | {runtime} | {' | '.join(map(cell, scores))} |", flush=True)
+            cells = [name, "3.1" if runtime == 3 else str(runtime), *map(cell, scores)]
+            print(f"| {' | '.join(cells)} |", flush=True)
 
 
 if __name__ == "__main__":
