@@ -2,6 +2,7 @@ check_PROGRAMS += unit-tests
 TESTS += unit-tests
 unit_tests_LDFLAGS = $(AM_LDFLAGS) -Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=strdup
 unit_tests_LDADD = $(DAEMON_LIBS) $(SHIP_LIBS) $(IPC_LIBS) $(CONF_LIBS) $(LIB_LIBS) $(CUNIT_LIBS)
+unit_tests_LDADD = $(SHIP_LIBS) $(DAEMON_LIBS) $(CUNIT_LIBS)
 unit_tests_SOURCES = \
 	tests/unit/allocation.c \
 	tests/unit/test.c \
@@ -9,6 +10,7 @@ unit_tests_SOURCES = \
 
 include tests/unit/conf/local.mk
 include tests/unit/daemon/connector/local.mk
+include tests/unit/daemon/local.mk
 include tests/unit/ipc/local.mk
 include tests/unit/lib/analysis/local.mk
 include tests/unit/lib/base/local.mk

@@ -1,0 +1,3 @@
+unit_tests_SOURCES += \
+	tests/unit/daemon/test-connector.c \
+	tests/unit/daemon/test-ledger.c
