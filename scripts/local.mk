@@ -9,7 +9,9 @@ EXTRA_DIST += \
 	scripts/common.sh \
 	scripts/demo \
 	scripts/deps \
+	scripts/faults \
 	scripts/fuzz \
 	scripts/install-deps \
 	scripts/lint \
+	scripts/soak \
 	scripts/test
