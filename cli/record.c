@@ -252,10 +252,10 @@ static int parse(struct request *request, int argc, char **argv) {
         return status;
     request->command = optind < argc ? argv + optind : NULL;
     if (!!request->pid + !!request->name + request->all + !!request->command != 1)
-        return cli_usage(argv[0],
+        return cli_usage("record",
                          "say what to record: one of -p PID, -n NAME, --all and -- COMMAND");
     if (!request->output)
-        return cli_usage(argv[0], "name the file to write with -o FILE");
+        return cli_usage("record", "name the file to write with -o FILE");
 
     /* A file that cannot be written is better found out before the recording than after. */
     bool is_new = strcmp(request->output, "-") == 0 || access(request->output, F_OK) < 0;

@@ -69,7 +69,6 @@ static void compose(nt_buf *entry, const conf_forward *forward, const struct occ
     NT_CLEANUP(nt_buf_deinit) nt_buf message = {0};
     const nt_record *record = occurrence->record;
     const nt_process *process = nt_record_process(record);
-    const nt_stack *stack = occurrence->happening ? occurrence->happening->stack : record->stack;
     char time[NT_RFC3339_SIZE];
 
     nt_buf_printf(&message, "%s[%" PRIu64 "]: ", nt_process_name(process), process->identity.pid);
@@ -85,6 +84,8 @@ static void compose(nt_buf *entry, const conf_forward *forward, const struct occ
     journal_number(entry, "NETTRACED_PID", (int64_t)process->identity.pid);
     journal_number(entry, "NETTRACED_TID", (int64_t)nt_thread_id(record->thread));
     put_details(entry, occurrence);
+
+    const nt_stack *stack = occurrence->happening ? occurrence->happening->stack : record->stack;
     if (forward->stacks && stack)
         put_stack(entry, process, stack);
 }

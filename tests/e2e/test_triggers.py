@@ -68,7 +68,7 @@ def test_a_trigger_cools_down_for_each_service_apart(sandbox, workload, daemon):
 
 
 CASES = {
-    "type": ("on = exception\ntype = *Planted*", ("throw", {}), "PlantedException"),
+    "type": ("on = exception\ntype = *.Workload*", ("throw", {}), "WorkloadException"),
     "rate": ("on = exception\nrate = 50", ("throw", {"count": 500}), "50 exceptions in a second"),
     "starvation": ("on = starvation", ("starve", {}), "thread-pool starvation"),
     "event": (f"on = event\nprovider = {PROVIDER}\nevent = Mark", ("mark", {}), "/Mark"),
