@@ -2,7 +2,6 @@ check_PROGRAMS += unit-tests
 TESTS += unit-tests
 unit_tests_LDFLAGS = $(AM_LDFLAGS) -Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=strdup
 unit_tests_LDADD = $(DAEMON_LIBS) $(SHIP_LIBS) $(IPC_LIBS) $(CONF_LIBS) $(LIB_LIBS) $(CUNIT_LIBS)
-unit_tests_LDADD = $(SHIP_LIBS) $(DAEMON_LIBS) $(CUNIT_LIBS)
 unit_tests_SOURCES = \
 	tests/unit/allocation.c \
 	tests/unit/test.c \
