@@ -4,9 +4,11 @@ dist_doc_DATA = \
 	docs/file-format.md \
 	docs/fleet.md \
 	docs/overview.png \
+	docs/limits.md \
 	docs/metrics.md \
 	docs/reading.md \
 	docs/reports.md \
+	docs/security.md \
 	docs/shipping.md
 dist_doc_DATA += docs/architecture.md docs/forwarding.md docs/record.md docs/spool.md
 dist_doc_DATA += docs/discovery.md docs/names.md

@@ -76,7 +76,9 @@ def test_kills_at_random_moments_leave_valid_files_and_recorded_gaps(workload, d
     assert_unharmed(app)
 
 
-@pytest.mark.parametrize("tail", [b"", bytes(5000), random.Random(1).randbytes(5000)], ids=len)
+@pytest.mark.parametrize(
+    "tail", [b"", bytes(5000), random.Random(1).randbytes(5000)], ids=["none", "zeros", "garbage"]
+)
 def test_a_torn_file_keeps_its_events_and_names_and_the_gap_follows_it(workload, daemon, tail):
     """The tails are what a power loss leaves."""
     app = workload()
