@@ -18,7 +18,7 @@ noinst_LIBRARIES =
 BUILT_SOURCES =
 CLEANFILES =
 TESTS =
-EXTRA_DIST = LICENSE .clang-format
+EXTRA_DIST = LICENSE README.md .clang-format
 
 include lib/local.mk
 include ipc/local.mk
