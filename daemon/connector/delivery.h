@@ -7,8 +7,8 @@
 
 #include "daemon/connector/target.h"
 
-/* `command` has passed ipc_command_allowed(). The request is always answered. */
-void delivery_add(struct target *target, uint64_t request, nt_span command);
+/* `bytes` have passed ipc_command_allowed(). The request is always answered. */
+void delivery_add(struct target *target, uint64_t request, nt_span bytes);
 
 /* Takes over a descriptor, or takes a negative errno. */
 void delivery_answer(struct connector *connector, uint64_t request, int fd_or_error);

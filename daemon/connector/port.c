@@ -131,7 +131,7 @@ static struct target *find_by_cookie(struct connector *connector, const uint8_t 
 static int identify(struct port_visitor *visitor, struct target **target) {
     struct connector *connector = visitor->port->connector;
     ipc_advertise advertise;
-    struct ucred peer;
+    struct ucred peer = {0};
     int r = ipc_decode_advertise((nt_span){visitor->greeting, visitor->size}, &advertise, NULL);
 
     if (r == 0)
@@ -236,13 +236,13 @@ int port_new(struct port **out, struct connector *connector, const char *path, n
     struct port *port = calloc(1, sizeof(*port));
     int r = port ? listener_open(path, PORT_MODE, error) : nt_fail_memory(error);
 
-    if (r >= 0) {
+    if (port && r >= 0) {
         *port = (struct port){.connector = connector, .path = path, .fd = r};
         r = uv_poll_init(&connector->loop, &port->poll, port->fd);
         if (r < 0)
             close(port->fd);
     }
-    if (r < 0) {
+    if (!port || r < 0) {
         free(port);
         return nt_error_prefix(error, r, "cannot open the diagnostic port");
     }
