@@ -37,4 +37,6 @@ include tests/e2e/local.mk
 include tests/clock-shim/local.mk
 include tests/fake-runtime/local.mk
 include man/local.mk
+include completion/local.mk
+include debian/local.mk
 include docs/local.mk

@@ -14,4 +14,5 @@ EXTRA_DIST += \
 	scripts/install-deps \
 	scripts/lint \
 	scripts/soak \
-	scripts/test
+	scripts/test \
+	scripts/update-man
