@@ -6,6 +6,7 @@ import socket
 
 import pytest
 from support.control import Connection
+from support.daemon import LOSSLESS
 from support.environment import built, program
 from support.machine import APP_UID, Machine
 from support.process import run
@@ -14,7 +15,7 @@ from support.wait import DEADLINE, wait_for
 from support.workload import EVENTS
 
 CONFIG = "/etc/nettraced/nettraced.conf"
-RECORD_MARKS = f"[discovery]\nprofile = default\nproviders = {EVENTS}\n"
+RECORD_MARKS = f"{LOSSLESS}[discovery]\nprofile = default\nproviders = {EVENTS}\n"
 
 CAP_DAC_OVERRIDE, CAP_SYS_PTRACE = 1, 19
 
@@ -68,6 +69,10 @@ def test_it_is_ready_once_started_and_reloads_and_stops(machine, systemd):
     systemd.wait("SubState", "running")
     assert systemd.show("MainPID") == pid
 
+    # As the package does in an upgrade.
+    systemd.control("restart", "nettraced.service", "nettraced.socket")
+    assert machine.json("nettrace", "ps")["processes"] == []
+
     systemd.control("stop", "nettraced")
     assert (systemd.show("Result"), systemd.show("ExecMainStatus")) == ("success", "0")
 
@@ -88,16 +93,19 @@ def test_a_request_starts_it_also_after_a_stop(machine, systemd):
 
 
 def test_the_watchdog_is_fed_and_replaces_a_stuck_daemon(machine, systemd):
-    systemd.override("WatchdogSec=4s\nRestartSec=0")
     systemd.control("start", "nettraced")
     first = systemd.show("WatchdogTimestampMonotonic")
     systemd.wait("WatchdogTimestampMonotonic", rf"(?!{first}$)[1-9]\d*")
+    assert systemd.show("NRestarts") == "0"
 
-    stuck = systemd.show("MainPID")
-    machine.run("kill", "-STOP", stuck)
+    # A starved machine may pass this deadline by itself, with the same outcome.
+    systemd.override("WatchdogSec=3s\nRestartSec=0")
+    systemd.control("restart", "nettraced")
+    stuck = systemd.wait("MainPID", r"[1-9]\d*")
+    machine.run("kill", "-STOP", stuck, status=None)
     systemd.wait("MainPID", rf"(?!{stuck}$)[1-9]\d*")
     wait_for(lambda: "Watchdog timeout" in systemd.journal.text(), "systemd to say why")
-    assert machine.json("nettrace", "ps")["processes"] == []
+    wait_for(lambda: machine.run("nettrace", "ps", status=None).returncode == 0, "an answer")
 
 
 def test_a_stuck_journal_holds_nothing_up_and_missed_messages_are_counted(machine, systemd):

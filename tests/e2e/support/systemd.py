@@ -141,8 +141,9 @@ class Systemd:
         """A property of nettraced.service."""
         return str(self.control("show", "--value", "--property", name, UNITS[0]).stdout.strip())
 
-    def wait(self, name: str, pattern: str) -> None:
-        wait_for(lambda: re.fullmatch(pattern, self.show(name)), f"{name} to be {pattern!r}")
+    def wait(self, name: str, pattern: str) -> str:
+        what = f"{name} to be {pattern!r}"
+        return wait_for(lambda: re.fullmatch(pattern, self.show(name)), what)[0]
 
     def override(self, text: str) -> None:
         self.machine.write(f"{UNIT_FOLDER}/{UNITS[0]}.d/test.conf", f"[Service]\n{text}\n")
