@@ -13,3 +13,4 @@ dist_doc_DATA = \
 dist_doc_DATA += docs/architecture.md docs/forwarding.md docs/record.md docs/spool.md
 dist_doc_DATA += docs/discovery.md docs/names.md
 dist_doc_DATA += docs/operations.md
+dist_doc_DATA += docs/investigations.md
