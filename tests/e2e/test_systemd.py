@@ -3,6 +3,7 @@
 import os
 import re
 import socket
+from pathlib import Path
 
 import pytest
 from support.control import Connection
@@ -190,3 +191,19 @@ def test_the_whole_unit_records_another_users_process_behind_a_private_tmp(machi
     assert systemd.show("ActiveState") == "inactive"
     assert "denied" in machine.run("nettrace", "verify", status=1, **admin).stderr
     assert machine.json("nettrace", "ps", **admin)["processes"] == []
+
+
+def test_the_whole_unit_writes_only_where_it_is_allowed_to(machine):
+    port = Path(control_socket()).with_name("port.sock")
+    machine.run("install", "-d", "-o", "nettraced", "-g", "nettrace", "/var/traces")
+    machine.write(CONFIG, f"[output]\ndirectory=/var/traces\n[discovery]\ndiagnostic_port={port}\n")
+    systemd = Systemd(machine, built_units(), privileged=True)
+    systemd.control("start", "nettraced")
+    machine.workload()
+    systemd.journal.wait("/var/traces.*Read-only file system")
+    systemd.wait("StatusText", "CANNOT WRITE .*")
+
+    systemd.override("ReadWritePaths=/var/traces")
+    systemd.control("restart", "nettraced")
+    wait_for(lambda: list((machine / "/var/traces").glob("*.nettrace*")), "a trace")
+    assert (machine / str(port)).is_socket()
