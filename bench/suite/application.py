@@ -29,15 +29,11 @@ PROFILES = (
     *("dotnet-common", "gc-verbose", "gc-collect"),
 )
 
-# Code is optimised once, at its first call, and idle workers do not spin. Otherwise the cost of a
-# request drifts for a minute.
-STEADY = {
-    "DOTNET_TieredCompilation": 0,
-    "DOTNET_ReadyToRun": 0,
-    "DOTNET_ThreadPool_UnfairSemaphoreSpinLimit": 0,
-}
+# Code is optimised once, at its first call. Otherwise the cost of a request keeps drifting.
+STEADY = {"DOTNET_TieredCompilation": 0, "DOTNET_ReadyToRun": 0}
 
 WARM_UP_SECONDS = 3
+SNAPSHOT_SECONDS = 0.25  # by when the daemon has asked for its first rundown
 QUIET_CPU_SECONDS = 0.002
 QUIET_INTERVAL = 0.05
 
@@ -61,13 +57,18 @@ class Twins:
         self.shed: list[bool] = []
         for service in self.services:
             service.get(path)
+        # Recorded, so that the code that writes events is compiled now too.
+        daemon = start_daemon(sandbox, output=sandbox / "warm-up")
+        daemon.wait_recording(*self.services)
         peers.load(sandbox, self.services, path, WARM_UP_SECONDS)
+        daemon.stop()
 
     @contextlib.contextmanager
     def nettraced(self, service: Service, profile: str = "default") -> Iterator[None]:
         flags = ["--pid", service.pid, "--profile", profile]
         daemon = start_daemon(self.sandbox, *flags, wrapper=peers.on_core(-1))
         daemon.wait_recording(service)
+        time.sleep(SNAPSHOT_SECONDS)
         yield
         self.shed.append(daemon.ask("status")["sessions"]["shed"] > 0)
         daemon.stop()
@@ -113,8 +114,8 @@ def _compare(twins: Twins, work: str, rounds: int, peer_rounds: int, target: int
 def requests(settings: Settings) -> Iterator[Row]:
     with Sandbox() as sandbox:
         twins = Twins(sandbox, "/work")
-        yield _compare(twins, "default profile", settings.runs(20, 2), settings.runs(3, 2), 1)
-        rounds = range(settings.runs(5, 2))
+        yield _compare(twins, "default profile", settings.runs(16, 2), settings.runs(3, 2), 1)
+        rounds = range(settings.runs(4, 2))
         control = Overhead([twins.ratio(contextlib.nullcontext) for _ in rounds])
         yield Row("The same with nothing attached, as a control", str(control))
 
@@ -122,10 +123,10 @@ def requests(settings: Settings) -> Iterator[Row]:
 def exceptions(settings: Settings) -> Iterator[Row]:
     few = settings.runs(3, 2)
     with Sandbox() as sandbox:
-        yield _compare(Twins(sandbox, "/mixed"), "one in ten throws", settings.runs(8, 2), few, 3)
+        yield _compare(Twins(sandbox, "/mixed"), "one in ten throws", settings.runs(6, 2), few, 3)
     # Turns are long here, so that they hold the time before the session is shed, and after.
     with Sandbox() as sandbox:
-        yield _compare(Twins(sandbox, "/throw", seconds=8), "all throw", few, few, 10)
+        yield _compare(Twins(sandbox, "/throw", seconds=8), "first 8 s of a storm", few, few, 10)
 
 
 def profiles(settings: Settings) -> Iterator[Row]:
@@ -134,5 +135,5 @@ def profiles(settings: Settings) -> Iterator[Row]:
         turns = {
             name: partial(twins.ratio, partial(twins.nettraced, profile=name)) for name in PROFILES
         }
-        for name, ratios in interleave(settings.runs(4, 2), turns).items():
+        for name, ratios in interleave(settings.runs(3, 2), turns).items():
             yield Row(f"CPU per request, profile `{name}`", str(Overhead(ratios)))

@@ -16,6 +16,7 @@ V = TypeVar("V")
 
 MB = 1_000_000
 CPUCLOCK_SCHED = 2
+TIMED_OUT = 124
 
 
 @dataclass(frozen=True)
@@ -23,18 +24,22 @@ class Cost:
     cpu: float  # user and system, in seconds
     memory: float  # peak RSS, in MB
     output: str
+    finished: bool  # or else stopped at its time limit, so that the figures are lower bounds
 
 
-def cost_of(*command: object, env: Env = None) -> Cost:
+def cost_of(*command: object, env: Env = None, limit: int = 0) -> Cost:
     """GNU time gives the memory, since a child of ours would start from our own peak."""
     with tempfile.NamedTemporaryFile("r") as peak, tempfile.TemporaryFile("w+") as output:
-        args = [str(arg) for arg in (program("time"), "-f%M", "-o", peak.name, *command)]
+        wrappers = [program("time"), "--quiet", "-f%M", "-o", peak.name]
+        wrappers += ["timeout", str(limit)] if limit else []
+        args = [str(arg) for arg in (*wrappers, *command)]
         child = subprocess.Popen(args, env=environment(env), stdout=output, stderr=output)
         _, status, usage = os.wait4(child.pid, 0)
         child.returncode = os.waitstatus_to_exitcode(status)
         output.seek(0)
-        assert child.returncode == 0, f"{args[4:8]} failed:\n{output.read()}"
-        return Cost(usage.ru_utime + usage.ru_stime, int(peak.read()) * 1024 / MB, output.read())
+        assert child.returncode in (0, TIMED_OUT), f"{command[:4]} failed:\n{output.read()}"
+        cpu, memory = usage.ru_utime + usage.ru_stime, int(peak.read()) * 1024 / MB
+        return Cost(cpu, memory, output.read(), child.returncode == 0)
 
 
 def interleave(runs: int, contenders: Mapping[K, Callable[[], V]]) -> dict[K, list[V]]:

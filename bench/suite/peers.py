@@ -27,6 +27,9 @@ IPC_OK = (0xFF, 0x00)
 FORMAT_NETTRACE = 1
 BUFFER_MB = 256
 
+# `dotnet-trace report` took 1.5 GB for a trace of 24 MB, so it is not left to grow.
+PATIENCE_SECONDS = 45
+
 
 def trace_event(files: Sequence[Path]) -> tuple[int, float]:
     """The events that TraceEvent counts in the files, and the CPU seconds that took."""
@@ -36,7 +39,8 @@ def trace_event(files: Sequence[Path]) -> tuple[int, float]:
 
 
 def dotnet_trace_cost(scratch: Path, *args: object) -> Cost:
-    return cost_of(*dotnet_trace.tool(), *args, env=dotnet_trace.ENV | {"TMPDIR": scratch})
+    env = dotnet_trace.ENV | {"TMPDIR": scratch}
+    return cost_of(*dotnet_trace.tool(), *args, env=env, limit=PATIENCE_SECONDS)
 
 
 def start_dotnet_trace(

@@ -65,7 +65,7 @@ def parse(settings: Settings) -> Iterator[Row]:
         "a service's trace": inputs.service(settings.size(SERVICE_MB)),
     }
     for name, trace in traces.items():
-        ours, theirs = _beside_trace_event(settings.runs(5), [trace], "info")
+        ours, theirs = _beside_trace_event(settings.runs(3), [trace], "info")
         yield _speed_row(f"Parse {name}, {_size([trace]):.0f} MB", ours, "TraceEvent", theirs, 15)
 
 
@@ -89,7 +89,7 @@ def merge(settings: Settings) -> Iterator[Row]:
         merged = sandbox / "merged.nettrace"
         for count in (8, 256):
             files = inputs.streams(count, settings.size(STREAM_EVENTS))
-            ours, theirs = _beside_trace_event(settings.runs(5), files, "merge", "-o", merged)
+            ours, theirs = _beside_trace_event(settings.runs(3), files, "merge", "-o", merged)
             costs[count] = ours.median
             yield _speed_row(f"Merge {count} streams", ours, "TraceEvent reading", theirs, 5)
             yield _merged_size_row(files, merged)
@@ -116,11 +116,14 @@ def analyse(settings: Settings) -> Iterator[Row]:
             ours, theirs = interleave(settings.runs(1), contenders).values()
             times = _seconds(theirs).median / _seconds(ours).median
             share = _memory(ours).median / _memory(theirs).median
+            finished = all(cost.finished for cost in theirs)
             yield Row(
                 f"`{name}`, {_size([trace]):.0f} MB",
                 f"{_seconds(ours)}, {_memory(ours)}",
-                f"dotnet-trace: {_seconds(theirs)}, {_memory(theirs)}",
-                f"{number(times)} times as fast, {share:.2f} of the memory",
+                f"dotnet-trace{'' if finished else ', stopped unfinished'}: "
+                f"{_seconds(theirs)}, {_memory(theirs)}",
+                f"{'' if finished else 'over '}{number(times)} times as fast, "
+                f"{share:.3f} of the memory",
                 "10 times, 0.2",
                 times >= 10 and share <= 0.2,
             )

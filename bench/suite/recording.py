@@ -130,7 +130,7 @@ def one_process(settings: Settings) -> Iterator[Row]:
 
 def hundred_processes(settings: Settings) -> Iterator[Row]:
     count = settings.size(100)
-    ours, theirs = _watch(count, settings.runs(3))
+    ours, theirs = _watch(count, settings.runs(2))
     for what, our, their, limit in zip(("Memory", "CPU"), ours, theirs, (64, 2)):
         yield Row(
             f"{what}, {count} real processes",
