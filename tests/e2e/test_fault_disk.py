@@ -46,7 +46,7 @@ def overwhelm(recorder, app):
         ("stalled", "did not keep up"),
     ],
 )
-def test_an_outage_is_counted_and_recording_resumes(sandbox, workload, fault, cause):
+def test_an_outage_is_counted_and_recording_resumes(sandbox, workload, reader, fault, cause):
     disk = SmallDisk(sandbox) if fault == "full" else ShimmedDisk(sandbox)
     app = workload()
     recorder = disk.daemon("--providers", EVENTS, config=f"{PROMPT}write_queue = 512K")
@@ -73,6 +73,7 @@ def test_an_outage_is_counted_and_recording_resumes(sandbox, workload, fault, ca
     kept, missing = written(files), lost(files)
     assert kept[app.pid] + missing[app.pid] == sent
     assert kept.get(brief.pid, 0) + missing.get(brief.pid, 0) == SERIES
+    assert sum(reader.summary(path)["lost"] for path in files) == sum(missing.values())
     told = story(files, app.pid, "Discarded")
     assert sum(each["Count"] for each in told) == missing[app.pid]
     assert any(cause in each["Reason"] for each in told)
