@@ -11,8 +11,16 @@ static bool is_busy(const nt_section *section) {
     return section->rows[0].items[0]->cells[0].number;
 }
 
-static bool is_idle(const nt_section *section) {
+static bool shows_none(const nt_section *section) {
     return section->recorded <= NT_RECORDED_PARTLY && !is_busy(section);
+}
+
+static bool is_idle(const nt_section *section) {
+    return shows_none(section) && !section->lost;
+}
+
+static bool is_doubtful(const nt_section *section) {
+    return shows_none(section) && section->lost;
 }
 
 static bool is_partial(const nt_section *section) {
@@ -60,6 +68,10 @@ static void note_recording(nt_sheet *sheet, const nt_view *view) {
 
     if (list(&text, sheet, "None happened in", is_idle)) {
         nt_buf_printf(&text, " while %s were being recorded.", view->things);
+        nt_sheet_note(sheet, &text);
+    }
+    if (list(&text, sheet, "None were kept for", is_doubtful)) {
+        nt_buf_printf(&text, ", but events were lost, so %s may have happened.", view->things);
         nt_sheet_note(sheet, &text);
     }
     if (list(&text, sheet, "Recorded only in part:", is_partial)) {

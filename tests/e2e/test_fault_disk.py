@@ -83,6 +83,22 @@ def test_an_outage_is_counted_and_recording_resumes(sandbox, workload, reader, f
     assert len(story(files, brief.pid, "Exit")) == 1
 
 
+def test_a_report_does_not_take_an_outage_for_calm(sandbox, workload):
+    disk = ShimmedDisk(sandbox)
+    app = workload(name="Orders")
+    disk.fail("failing")
+    recorder = disk.daemon(config=PROMPT)
+    recorder.wait_recording(app)
+    app.run("throw", count=5)
+    app.finish()
+    recorder.wait_log(rf"\(pid {app.pid}\): ended")
+    recorder.tell("rotate", status=1)
+    disk.mend()
+
+    report = nettrace("report", "exceptions", *stop_and_verify(recorder)).stdout
+    assert "None were kept for Orders" in report and "None happened" not in report
+
+
 def test_a_flood_into_a_stalled_disk_costs_its_neighbour_nothing(sandbox, workload, fake_runtime):
     disk = ShimmedDisk(sandbox)
     app = workload()

@@ -78,7 +78,8 @@ TEST(report, tells_none_from_not_recorded_and_from_shed) {
     usage(10 * SECONDS, 0, 0);
     finish();
     CHECK_CONTAINS(JSON(gc), "\"recorded\": \"yes\", \"recorded_ms\": 10000, \"pauses\": 0,");
-    CHECK_CONTAINS(TEXT(gc), "None happened in Orders (pid 42)");
+    CHECK_CONTAINS(TEXT(gc), "None were kept for Orders (pid 42), but events were lost");
+    CHECK(!strstr(TEXT(gc), "None happened"));
     CHECK_CONTAINS(TEXT(gc), "Lost events: 7 or more");
     CHECK_CONTAINS(TEXT(exceptions), "Recorded only in part: Orders (pid 42) for 4 s of 10 s");
     CHECK_CONTAINS(JSON(contention), "\"recorded\": \"no\", \"recorded_ms\": 0, \"waits\": null");
