@@ -14,3 +14,4 @@ dist_doc_DATA += docs/architecture.md docs/forwarding.md docs/record.md docs/spo
 dist_doc_DATA += docs/discovery.md docs/names.md
 dist_doc_DATA += docs/operations.md
 dist_doc_DATA += docs/investigations.md
+dist_doc_DATA += docs/performance.md
