@@ -151,6 +151,8 @@ static int begin(struct recording *recording, struct request *request, nt_error 
     private_daemon *daemon = &recording->daemon;
     sigset_t signals;
 
+    /* Whoever started us may have ignored it, and then no child's status could be had. */
+    signal(SIGCHLD, SIG_DFL);
     sigemptyset(&signals);
     sigaddset(&signals, SIGINT);
     sigaddset(&signals, SIGTERM);

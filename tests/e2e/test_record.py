@@ -8,6 +8,7 @@ import pytest
 from support import dotnet
 from support.cli import nettrace, nettrace_json
 from support.environment import built
+from support.process import run
 from support.terminal import Terminal
 from support.workload import EVENTS
 
@@ -99,6 +100,12 @@ def test_a_commands_status_is_its_own(record, output, reader):
 
     assert recording.wait() == 7
     assert marks(reader, output) == [("first", pid)]
+
+
+def test_a_commands_status_survives_a_caller_that_ignores_sigchld(sandbox, output):
+    ignoring = ["env", "--ignore-signal=CHLD", built("nettrace")]
+    env = {"TMPDIR": sandbox.folder("scratch")}
+    run(*ignoring, "record", "-o", output, "--", "sh", "-c", "exit 7", env=env, status=7)
 
 
 def test_with_nothing_to_record_it_gives_1_and_no_file(record, output):
