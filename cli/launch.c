@@ -20,13 +20,16 @@ struct ending {
     int survivors;
 };
 
-static _Noreturn void become_command(const private_daemon *daemon, char **argv) {
+static _Noreturn void become_command(const launch *child, const private_daemon *daemon,
+                                     char **argv) {
     const char *ports = getenv(PORTS_VARIABLE);
     nt_buf value = {0};
     sigset_t none;
 
     nt_buf_printf(&value, "%s%s%s", ports ? ports : "", ports && *ports ? ";" : "", daemon->port);
     setenv(PORTS_VARIABLE, nt_buf_text(&value), 1);
+    if (child->spares_stdout)
+        dup2(STDERR_FILENO, STDOUT_FILENO);
     sigemptyset(&none);
     sigprocmask(SIG_SETMASK, &none, NULL);
     execvp(argv[0], argv);
@@ -54,7 +57,8 @@ static bool has_children(void) {
     return pid == 0;
 }
 
-static _Noreturn void become_parent(const private_daemon *daemon, char **argv, int news_fd) {
+static _Noreturn void become_parent(const launch *child, const private_daemon *daemon, char **argv,
+                                    int news_fd) {
     struct ending ending = {.status = CLI_FAILED};
     int status = 0;
 
@@ -62,7 +66,7 @@ static _Noreturn void become_parent(const private_daemon *daemon, char **argv, i
 
     pid_t command = fork();
     if (command == 0)
-        become_command(daemon, argv);
+        become_command(child, daemon, argv);
     leave_standard_streams();
     nt_file_write(news_fd, &command, sizeof(command));
     for (pid_t pid = 0; pid >= 0 && pid != command;)
@@ -135,17 +139,19 @@ static pid_t start_parent(launch *child, const private_daemon *daemon, char **ar
     if (pid == 0) {
         close(child->recording_fd);
         close(daemon->notify_fd);
-        become_parent(daemon, argv, news[1]);
+        become_parent(child, daemon, argv, news[1]);
     }
     close(news[1]);
     child->news_fd = news[0];
     return pid;
 }
 
-int launch_start(launch *child, const private_daemon *daemon, char **argv, nt_error *error) {
+int launch_start(launch *child, const private_daemon *daemon, char **argv, bool spare_stdout,
+                 nt_error *error) {
     int family[2] = {-1, -1};
 
-    *child = (launch){.news_fd = -1, .recording_fd = -1, .status = CLI_FAILED};
+    *child = (launch){
+        .news_fd = -1, .recording_fd = -1, .spares_stdout = spare_stdout, .status = CLI_FAILED};
 
     bool started = pipe2(family, O_CLOEXEC) == 0 && start_warden(child, daemon, family) > 0 &&
                    start_parent(child, daemon, argv) > 0;

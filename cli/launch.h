@@ -14,12 +14,15 @@ typedef struct launch {
     pid_t command;
     int news_fd;      /* readable when the command has ended */
     int recording_fd; /* closed to tell the warden that the port is free */
+    bool spares_stdout;
     bool ended;
     bool survivors; /* descendants outlived the command */
     int status;     /* as a shell would give it */
 } launch;
 
-int launch_start(launch *child, const private_daemon *daemon, char **argv, nt_error *error);
+/* With `spare_stdout` the command's output goes to stderr, since ours is for the trace. */
+int launch_start(launch *child, const private_daemon *daemon, char **argv, bool spare_stdout,
+                 nt_error *error);
 
 /* Waits for the command's end, unless `news_fd` is readable already. */
 void launch_wait(launch *child);

@@ -169,7 +169,8 @@ static int begin(struct recording *recording, struct request *request, nt_error 
     while (r == 0 && private_daemon_listen(daemon) && !daemon->ready && !recording->interrupted)
         wait_a_little(recording);
     if (r == 0 && daemon->ready && request->command && !recording->interrupted)
-        r = launch_start(&recording->child, daemon, request->command, error);
+        r = launch_start(&recording->child, daemon, request->command,
+                         strcmp(request->output, "-") == 0, error);
     return r;
 }
 

@@ -108,6 +108,16 @@ def test_a_commands_status_survives_a_caller_that_ignores_sigchld(sandbox, outpu
     run(*ignoring, "record", "-o", output, "--", "sh", "-c", "exit 7", env=env, status=7)
 
 
+def test_a_commands_output_stays_out_of_a_trace_on_stdout(record, output, reader):
+    with output.open("wb") as stream:
+        command = [*dotnet.command("Workload"), "mark text=piped", "exit code=0"]
+        recording = record("-o", "-", "--", *command, stdout=stream)
+        assert recording.wait() == 0
+
+    pid = int(recording.wait_log(r'"pid":(\d+)').group(1))
+    assert marks(reader, output) == [("piped", pid)]
+
+
 def test_with_nothing_to_record_it_gives_1_and_no_file(record, output):
     recording = record("--all", "--duration", "200ms")
     assert recording.wait() == 1
