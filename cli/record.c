@@ -1,6 +1,7 @@
 #include <poll.h>
 #include <signal.h>
 #include <sys/signalfd.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "cli/launch.h"
@@ -245,8 +246,21 @@ static int take_option(struct request *request, int option) {
     return CLI_DONE;
 }
 
-static int parse(struct request *request, int argc, char **argv) {
+/*
+ * A file that cannot be written is better found out before the recording than after. Links, pipes
+ * and devices are left alone: opening one would empty its target, or end its reader.
+ */
+static int try_output(const char *path) {
     NT_CLEANUP(cli_output_deinit) cli_output trial = {0};
+    struct stat status;
+
+    if (strcmp(path, "-") != 0 && lstat(path, &status) == 0 && !S_ISREG(status.st_mode) &&
+        !S_ISDIR(status.st_mode))
+        return CLI_DONE;
+    return cli_output_open(&trial, path, NULL, true);
+}
+
+static int parse(struct request *request, int argc, char **argv) {
     int status = CLI_DONE;
 
     for (int option; !status && (option = cli_option(argc, argv, "+o:p:n:", options)) != -1;)
@@ -257,12 +271,11 @@ static int parse(struct request *request, int argc, char **argv) {
     if (!!request->pid + !!request->name + request->all + !!request->command != 1)
         return cli_usage("record",
                          "say what to record: one of -p PID, -n NAME, --all and -- COMMAND");
-    if (!request->output)
-        return cli_usage("record", "name the file to write with -o FILE");
+    if (!request->output || !*request->output)
+        return cli_usage("record", "name the file to write with -o FILE%s",
+                         request->command ? ", ahead of the command" : "");
 
-    /* A file that cannot be written is better found out before the recording than after. */
-    bool is_new = strcmp(request->output, "-") == 0 || access(request->output, F_OK) < 0;
-    return is_new ? cli_output_open(&trial, request->output, NULL, true) : CLI_DONE;
+    return try_output(request->output);
 }
 
 static int run(const cli_globals *globals, int argc, char **argv) {

@@ -130,12 +130,25 @@ def test_an_unwritable_file_is_refused_before_recording(sandbox, record):
     assert "missing/one.nettrace" in recording.log
 
 
+def test_a_folder_is_refused_before_the_command_runs(sandbox, record):
+    recording = record("-o", sandbox.folder("traces"), "--", "touch", sandbox / "ran")
+    assert recording.wait() == 1
+    assert "Is a directory" in recording.log and not (sandbox / "ran").exists()
+
+
+def test_an_earlier_file_outlasts_a_recording_of_nothing(record, output):
+    output.write_text("earlier")
+    assert record("--", "true").wait() == 1
+    assert output.read_text() == "earlier"
+
+
 @pytest.mark.parametrize(
     "args, hint",
     [
         ([], "-p PID"),
         (["--all", "-n", "Orders"], "one of"),
         (["-p", "Orders"], "-n"),
+        (["-o", "", "--", "true"], "-o FILE, ahead of the command"),
         (["--all", "--duration", "soon"], "soon"),
         (["--all", "--profile", "no-such-profile"], "no-such-profile"),
     ],
