@@ -119,7 +119,7 @@ static int check_options(struct convert *convert, const char *weight) {
     return weight ? choose_weight(convert, weight) : CLI_DONE;
 }
 
-static int run(const cli_globals *globals NT_UNUSED, int argc, char **argv) {
+static int run(const cli_globals *globals, int argc, char **argv) {
     static const struct option options[] = {
         {"format", required_argument, NULL, 'f'},
         {"output", required_argument, NULL, 'o'},
@@ -151,7 +151,7 @@ static int run(const cli_globals *globals NT_UNUSED, int argc, char **argv) {
 
     int status = check_options(&convert, weight);
     if (status == CLI_DONE)
-        status = cli_inputs_find(&paths, argc - optind, argv + optind);
+        status = cli_inputs_find(globals, &paths, argc - optind, argv + optind);
     return status == CLI_DONE ? convert_files(&convert, &paths, &selection.chosen) : status;
 }
 

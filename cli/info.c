@@ -183,7 +183,7 @@ static int describe(const nt_paths *paths, const nt_selection *selection, bool j
     return cli_print(&out, status);
 }
 
-static int run(const cli_globals *globals NT_UNUSED, int argc, char **argv) {
+static int run(const cli_globals *globals, int argc, char **argv) {
     static const struct option options[] = {{"json", no_argument, NULL, 'j'}, {0}};
     NT_CLEANUP(nt_paths_deinit) nt_paths paths = {0};
     NT_CLEANUP(cli_selection_deinit) cli_selection selection = {0};
@@ -195,7 +195,7 @@ static int run(const cli_globals *globals NT_UNUSED, int argc, char **argv) {
         json = true;
     }
 
-    int status = cli_inputs_find(&paths, argc - optind, argv + optind);
+    int status = cli_inputs_find(globals, &paths, argc - optind, argv + optind);
     return status == CLI_DONE ? describe(&paths, &selection.chosen, json) : status;
 }
 

@@ -1,6 +1,7 @@
 #include "cli/inputs.h"
 
 #include "cli/progress.h"
+#include "cli/remote.h"
 #include "conf/conf.h"
 
 int cli_inputs_fail(int code, const nt_error *error) {
@@ -16,7 +17,7 @@ static int add(nt_paths *paths, const char *path) {
     return r < 0 ? cli_inputs_fail(r, &error) : CLI_DONE;
 }
 
-int cli_inputs_daemon_folder(char **folder) {
+static int configured_folder(char **folder) {
     conf *config;
     nt_error error;
 
@@ -27,9 +28,25 @@ int cli_inputs_daemon_folder(char **folder) {
     return *folder ? CLI_DONE : cli_fail("out of memory");
 }
 
-static int add_daemon_folder(nt_paths *paths) {
+int cli_inputs_daemon_folder(const cli_globals *globals, char **folder) {
+    if (!globals->control)
+        return configured_folder(folder);
+
+    NT_CLEANUP(cli_remote_deinit) cli_remote remote = cli_remote_make(globals, "status");
+    if (cli_remote_ask(&remote) < 0)
+        return cli_fail("%s", remote.error.message);
+
+    const char *directory = cli_remote_text(json_object_get(remote.answer, "spool"), "directory");
+    if (!*directory)
+        return cli_fail("cannot tell where the daemon writes, so name a PATH: %s",
+                        cli_remote_text(remote.answer, "message"));
+    *folder = strdup(directory);
+    return *folder ? CLI_DONE : cli_fail("out of memory");
+}
+
+static int add_daemon_folder(const cli_globals *globals, nt_paths *paths) {
     char *folder = NULL;
-    int status = cli_inputs_daemon_folder(&folder);
+    int status = cli_inputs_daemon_folder(globals, &folder);
 
     if (folder)
         status = add(paths, folder);
@@ -37,8 +54,8 @@ static int add_daemon_folder(nt_paths *paths) {
     return status;
 }
 
-int cli_inputs_find(nt_paths *paths, int count, char **arguments) {
-    int status = count ? CLI_DONE : add_daemon_folder(paths);
+int cli_inputs_find(const cli_globals *globals, nt_paths *paths, int count, char **arguments) {
+    int status = count ? CLI_DONE : add_daemon_folder(globals, paths);
 
     for (int i = 0; status == CLI_DONE && i < count; i++)
         status = add(paths, arguments[i]);

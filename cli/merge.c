@@ -91,7 +91,7 @@ static int merge_files(const nt_paths *paths, const nt_selection *selection, con
     return status;
 }
 
-static int run(const cli_globals *globals NT_UNUSED, int argc, char **argv) {
+static int run(const cli_globals *globals, int argc, char **argv) {
     static const struct option options[] = {{"output", required_argument, NULL, 'o'}, {0}};
     NT_CLEANUP(nt_paths_deinit) nt_paths paths = {0};
     NT_CLEANUP(cli_selection_deinit) cli_selection selection = {.chosen.with_story = true};
@@ -106,7 +106,7 @@ static int run(const cli_globals *globals NT_UNUSED, int argc, char **argv) {
     if (!path)
         return cli_usage(argv[0], "name the file to write with -o FILE");
 
-    int status = cli_inputs_find(&paths, argc - optind, argv + optind);
+    int status = cli_inputs_find(globals, &paths, argc - optind, argv + optind);
     return status == CLI_DONE ? merge_files(&paths, &selection.chosen, path) : status;
 }
 

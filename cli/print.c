@@ -38,10 +38,11 @@ static int print_records(printer *output, nt_reader *reader) {
     return nt_reader_damaged(reader) ? CLI_FAILED : CLI_DONE;
 }
 
-static int print_files(struct request *request, int count, char **arguments) {
+static int print_files(const cli_globals *globals, struct request *request, int count,
+                       char **arguments) {
     NT_CLEANUP(nt_paths_deinit) nt_paths paths = {0};
     nt_reader *reader = NULL;
-    int status = cli_inputs_find(&paths, count, arguments);
+    int status = cli_inputs_find(globals, &paths, count, arguments);
 
     if (status == CLI_DONE)
         status = cli_inputs_open(&reader, &paths, &request->selection.chosen);
@@ -51,7 +52,8 @@ static int print_files(struct request *request, int count, char **arguments) {
     return status;
 }
 
-static int print_new(struct request *request, int count, char **arguments) {
+static int print_new(const cli_globals *globals, struct request *request, int count,
+                     char **arguments) {
     char *folder = NULL;
 
     if (count > 1)
@@ -59,7 +61,7 @@ static int print_new(struct request *request, int count, char **arguments) {
     if (request->cursor && request->selection.until)
         return cli_usage("print", "--until would let the cursor pass events that it left out");
 
-    int status = count ? CLI_DONE : cli_inputs_daemon_folder(&folder);
+    int status = count ? CLI_DONE : cli_inputs_daemon_folder(globals, &folder);
     if (status == CLI_DONE)
         status = follow_print(&request->output, &request->selection.chosen,
                               count ? arguments[0] : folder, request->cursor, request->follow);
@@ -95,7 +97,7 @@ static int take_option(struct request *request, int option) {
     return CLI_DONE;
 }
 
-static int run(const cli_globals *globals NT_UNUSED, int argc, char **argv) {
+static int run(const cli_globals *globals, int argc, char **argv) {
     static const struct option options[] = {
         {"all", no_argument, NULL, 'a'},
         {"cursor-file", required_argument, NULL, OPTION_CURSOR},
@@ -119,8 +121,8 @@ static int run(const cli_globals *globals NT_UNUSED, int argc, char **argv) {
     /* So that `print | head` succeeds in a script that has set pipefail. */
     signal(SIGPIPE, SIG_IGN);
     if (request.follow || request.cursor)
-        return print_new(&request, argc - optind, argv + optind);
-    return print_files(&request, argc - optind, argv + optind);
+        return print_new(globals, &request, argc - optind, argv + optind);
+    return print_files(globals, &request, argc - optind, argv + optind);
 }
 
 const cli_command cli_print_events = {

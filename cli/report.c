@@ -74,11 +74,12 @@ static int answer(const struct request *request, nt_reader *reader, cli_output *
     return status;
 }
 
-static int report_on(const struct request *request, int count, char **arguments) {
+static int report_on(const cli_globals *globals, const struct request *request, int count,
+                     char **arguments) {
     NT_CLEANUP(nt_paths_deinit) nt_paths paths = {0};
     NT_CLEANUP(cli_output_deinit) cli_output output = {0};
     nt_reader *reader = NULL;
-    int status = cli_inputs_find(&paths, count, arguments);
+    int status = cli_inputs_find(globals, &paths, count, arguments);
 
     if (status == CLI_DONE && request->html)
         status = cli_output_open(&output, request->html, &paths, false);
@@ -152,7 +153,7 @@ static int choose_view(struct request *request, const char *name) {
     return CLI_DONE;
 }
 
-static int run(const cli_globals *globals NT_UNUSED, int argc, char **argv) {
+static int run(const cli_globals *globals, int argc, char **argv) {
     struct request request = {.selection.chosen.with_story = true,
                               .look = {.zone = local_zone, .frames = TEXT_FRAMES}};
     int status = read_options(&request, argc, argv);
@@ -161,7 +162,7 @@ static int run(const cli_globals *globals NT_UNUSED, int argc, char **argv) {
     if (status == CLI_DONE)
         status = choose_view(&request, argv[optind]);
     if (status == CLI_DONE)
-        status = report_on(&request, argc - optind - 1, argv + optind + 1);
+        status = report_on(globals, &request, argc - optind - 1, argv + optind + 1);
     cli_selection_deinit(&request.selection);
     return status;
 }

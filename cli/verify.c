@@ -78,7 +78,7 @@ static int check_all(const nt_paths *paths, bool json) {
     return cli_print(&out, status);
 }
 
-static int run(const cli_globals *globals NT_UNUSED, int argc, char **argv) {
+static int run(const cli_globals *globals, int argc, char **argv) {
     static const struct option options[] = {{"json", no_argument, NULL, 'j'}, {0}};
     NT_CLEANUP(nt_paths_deinit) nt_paths paths = {0};
     bool json = false;
@@ -89,7 +89,7 @@ static int run(const cli_globals *globals NT_UNUSED, int argc, char **argv) {
         json = true;
     }
 
-    int status = cli_inputs_find(&paths, argc - optind, argv + optind);
+    int status = cli_inputs_find(globals, &paths, argc - optind, argv + optind);
     return status == CLI_DONE ? check_all(&paths, json) : status;
 }
 

@@ -45,8 +45,20 @@ static int open_and_lock(struct folder *folder, nt_error *error) {
     return 0;
 }
 
+/* Clients are told the path, and they have other working folders. */
+static char *absolute(const char *path) {
+    char *working = *path == '/' ? NULL : getcwd(NULL, 0);
+    nt_buf whole = {0};
+
+    if (!working)
+        return strdup(path);
+    nt_buf_printf(&whole, "%s/%s", strcmp(working, "/") == 0 ? "" : working, path);
+    free(working);
+    return nt_buf_steal_text(&whole);
+}
+
 int folder_open(struct folder *folder, const char *path, nt_error *error) {
-    *folder = (struct folder){.path = strdup(path), .fd = -1, .file_fd = -1};
+    *folder = (struct folder){.path = absolute(path), .fd = -1, .file_fd = -1};
     return folder->path ? open_and_lock(folder, error) : nt_fail_memory(error);
 }
 

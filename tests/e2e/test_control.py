@@ -223,6 +223,20 @@ def test_a_snapshot_outlasts_retention(workload, daemon):
     assert recorder.ask("status")["spool"]["pinned_files"] == 2
 
 
+def test_clients_find_a_folder_that_was_named_relatively(sandbox, fake_runtime, daemon):
+    home = sandbox.folder("home")
+    fake = fake_runtime()
+    recorder = daemon(output=Path("traces"), cwd=home)
+    recorder.output = home.resolve() / "traces"
+    recorder.wait_recording(fake)
+
+    pinned = recorder.tell("snapshot").stdout.split()
+    assert pinned and pinned == [str(path) for path in recorder.files()]
+    assert [process["pid"] for process in recorder.ask("info")["processes"]] == [fake.pid]
+    recorder.stop()
+    assert "no daemon is listening" in recorder.tell("info", status=1).stderr
+
+
 def test_a_snapshot_needs_neither_its_client_nor_its_whole_time(fake_runtime, daemon):
     fake = fake_runtime()
     recorder = daemon()
