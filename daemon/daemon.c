@@ -117,6 +117,9 @@ static int reload(struct daemon *daemon, nt_error *error) {
 int daemon_reload(struct daemon *daemon, nt_error *error) {
     bool running = daemon->phase == DAEMON_RUNNING;
 
+    /* It could start a round of chores behind the last one, which nothing would wait for. */
+    if (daemon->phase > DAEMON_RUNNING)
+        return nt_fail(error, -ESHUTDOWN, "the daemon is stopping");
     if (running)
         notifier_reloading();
 

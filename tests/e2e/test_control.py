@@ -4,6 +4,7 @@ import contextlib
 import grp
 import json
 import os
+import signal
 from pathlib import Path
 
 import pytest
@@ -235,6 +236,20 @@ def test_clients_find_a_folder_that_was_named_relatively(sandbox, fake_runtime, 
     assert [process["pid"] for process in recorder.ask("info")["processes"]] == [fake.pid]
     recorder.stop()
     assert "no daemon is listening" in recorder.tell("info", status=1).stderr
+
+
+def test_a_daemon_that_is_stopping_does_not_reload(workload, daemon):
+    app = workload()
+    recorder = daemon(config="[limits]\nstop_timeout = 10m\n")
+    recorder.wait_recording(app)
+    app.freeze()
+    recorder.signal(signal.SIGTERM)
+    wait_for(lambda: recorder.ask("status")["state"] == "stopping", "the stop to begin")
+    refusal = recorder.tell("reload", status=None)
+    app.thaw()
+
+    assert recorder.wait() == 0
+    assert refusal.returncode == 1 and "the daemon is stopping" in refusal.stderr
 
 
 def test_a_snapshot_needs_neither_its_client_nor_its_whole_time(fake_runtime, daemon):
