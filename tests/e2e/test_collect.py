@@ -243,6 +243,8 @@ def test_runtimes_share_a_file_and_old_ones_must_be_asked_for(
     for app in apps.values():
         if app not in recorded:
             recorder.wait_log(rf"\(pid {app.pid}\).*old_runtimes")
+        else:
+            app.run("wait-enabled")
         assert app.run("enabled") == {"enabled": app in recorded}
         app.run("series", count=100, text=app.hello["runtime"])
     (path,) = recorder.stop()

@@ -89,6 +89,7 @@ def test_a_process_that_becomes_dotnet_by_exec_is_found(host, reader, runtime):
     recorder = host.daemon("--old-runtimes", "--providers", EVENTS)
     app.write_line("")
     pid = host.wait_recording(recorder, app)
+    app.run("wait-enabled")
     app.run("mark", text="found")
 
     marks, (attach,) = marks_and_attaches(reader, *recorder.stop())

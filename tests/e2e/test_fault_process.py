@@ -57,6 +57,7 @@ def test_an_application_that_is_stopped_during_attach_is_recorded_later(workload
     let_the_fault_last()
     app.thaw()
     recorder.wait_recording(app)
+    app.run("wait-enabled")
     app.run("mark", text="awake")
 
     assert marks(stop_and_verify(recorder), app.pid) == ["awake"]

@@ -29,7 +29,10 @@ class Daemon(Process):
         return status
 
     def wait_recording(self, *processes: Process, count: int = 1) -> None:
-        """Returns once each process's sessions are running, for the `count`th time."""
+        """Returns once each process's sessions are running, for the `count`th time.
+
+        .NET Core 3.1 says so a moment before its EventSources know: also run `wait-enabled`.
+        """
         for process in processes:
             self.wait_log(rf"recording .* \(pid {process.pid}\)", count)
 
