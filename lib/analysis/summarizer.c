@@ -144,10 +144,15 @@ static unsigned groups_on(struct subject *subject) {
     return groups;
 }
 
+/* A record can outlive its process's Detach, as that of a trigger on its exit does. */
+static bool is_attached(const struct subject *subject) {
+    return subject->process->standing.count > 0;
+}
+
 /* The standing story changes only after a story event, so it has held since the last of those. */
 static void account(struct subject *subject) {
     int64_t until = subject->summarizer->time;
-    int64_t time = NT_MAX(subject->accounted, until - SILENCE_MAX);
+    int64_t time = is_attached(subject) ? NT_MAX(subject->accounted, until - SILENCE_MAX) : until;
     unsigned on = groups_on(subject);
 
     for (struct row *row; time < until && (row = row_at(subject, time));) {
@@ -243,7 +248,7 @@ void nt_summarizer_discarded(nt_summarizer *summarizer, nt_process *process, uin
     row->figures.discarded_events += count;
     /* One thing's start must not be paired with another's end across the hole. */
     nt_tracker_deinit(&subject->tracker);
-    if (!process->standing.count)
+    if (!is_attached(subject))
         subject_free(subject);
 }
 
@@ -288,6 +293,8 @@ void nt_summarizer_clear(nt_summarizer *summarizer) {
     NT_LIST_FOR_EACH (struct subject, subject, &summarizer->subjects, link) {
         subject->row = NULL;
         subject->counted = 0;
+        if (!is_attached(subject))
+            subject_free(subject);
     }
     nt_dict_deinit(&summarizer->rows);
     summarizer->status = 0;

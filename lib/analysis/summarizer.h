@@ -3,8 +3,9 @@
  * and ten seconds, what happened and what was being listened to. It lasts across files, so that a
  * pause that spans two is counted in the one where it ends.
  *
- * It uses nt_process.user, and holds each process until its Detach. The only error is -ENOMEM,
- * after which the rows are incomplete until they are next cleared.
+ * It uses nt_process.user, and holds each process until its Detach, or one that is not attached
+ * until the rows are cleared. The only error is -ENOMEM, after which the rows are incomplete until
+ * they are next cleared.
  */
 #pragma once
 

@@ -2,4 +2,5 @@ unit_tests_SOURCES += \
 	tests/unit/lib/analysis/scene.c \
 	tests/unit/lib/analysis/scene.h \
 	tests/unit/lib/analysis/test-stacks.c \
+	tests/unit/lib/analysis/test-summarizer.c \
 	tests/unit/lib/analysis/test-tracker.c
