@@ -107,6 +107,8 @@ libdaemon_a_SOURCES = \
 	daemon/spool/recorder.h \
 	daemon/spool/recovery.c \
 	daemon/spool/recovery.h \
+	daemon/spool/resummary.c \
+	daemon/spool/resummary.h \
 	daemon/spool/retention.c \
 	daemon/spool/retention.h \
 	daemon/spool/spool.c \

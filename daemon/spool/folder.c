@@ -93,8 +93,8 @@ static void put_off(struct folder *folder, struct leftover leftover) {
     (void)NT_ARRAY_PUSH(&folder->leftovers, leftover);
 }
 
-static void take_over(struct folder *folder, const nt_spool_entry *entry) {
-    struct leftover leftover = {.stem = entry->stem};
+static void take_over(struct folder *folder, const nt_spool_entry *entry, bool summaries) {
+    struct leftover leftover = {.stem = entry->stem, .summarize = summaries};
     char name[NT_SPOOL_NAME_SIZE];
     char draft[NT_SPOOL_NAME_SIZE + sizeof(".tmp")];
     nt_error error;
@@ -105,7 +105,7 @@ static void take_over(struct folder *folder, const nt_spool_entry *entry) {
         unlinkat(folder->fd, draft, 0);
     }
     if (entry->files[NT_SPOOL_PART].exists && !nt_spool_finished(entry) &&
-        recovery_finish(folder->fd, &leftover, &error) < 0) {
+        recovery_finish(folder->path, folder->fd, &leftover, &error) < 0) {
         log_warning("%s/%s was left unfinished, and stays so for now: %s", folder->path,
                     nt_spool_name(&entry->stem, NT_SPOOL_PART, name), error.message);
         put_off(folder, leftover);
@@ -118,7 +118,7 @@ void folder_mend(struct folder *folder) {
 
     while (folder->leftovers.count) {
         struct leftover first = items[0];
-        int r = recovery_finish(folder->fd, &first, &error);
+        int r = recovery_finish(folder->path, folder->fd, &first, &error);
 
         /* One that can never be finished must not hold up the others. */
         memmove(items, items + 1, --folder->leftovers.count * sizeof(*items));
@@ -129,7 +129,7 @@ void folder_mend(struct folder *folder) {
     }
 }
 
-int folder_prepare(struct folder *folder, nt_error *error) {
+int folder_prepare(struct folder *folder, bool summaries, nt_error *error) {
     NT_CLEANUP(nt_spool_listing_deinit) nt_spool_listing listing = {0};
 
     if (faccessat(folder->fd, ".", W_OK | X_OK, AT_EACCESS) < 0 && errno == EACCES)
@@ -141,7 +141,7 @@ int folder_prepare(struct folder *folder, nt_error *error) {
     int r = nt_spool_list(folder->path, &listing, error);
     folder->last_sequence = kept_sequence(folder);
     for (size_t i = 0; r >= 0 && i < listing.count; i++)
-        take_over(folder, &listing.items[i]);
+        take_over(folder, &listing.items[i], summaries);
     for (size_t i = listing.count; r >= 0 && i-- && !folder->last_written;)
         folder->last_written = recovery_last_event(folder->path, folder->fd, &listing.items[i]);
     return NT_MIN(r, 0);
@@ -286,7 +286,7 @@ int folder_finish_file(struct folder *folder, bool ended, nt_error *error) {
     if (r == 0)
         r = publish(folder, ended, error);
     if (r < 0)
-        put_off(folder, (struct leftover){folder->stem, folder->size, true});
+        put_off(folder, (struct leftover){.stem = folder->stem, .size = folder->size, .own = true});
     nt_file_close(&folder->file_fd);
     return r;
 }

@@ -29,7 +29,7 @@ int folder_open(struct folder *folder, const char *path, nt_error *error);
 void folder_close(struct folder *folder);
 
 /* With the rights that the daemon keeps: checks that it can write, and recovers .part files. */
-int folder_prepare(struct folder *folder, nt_error *error);
+int folder_prepare(struct folder *folder, bool summaries, nt_error *error);
 
 int folder_begin_file(struct folder *folder, const nt_stem *stem, nt_error *error);
 

@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "daemon/base/log.h"
+#include "daemon/spool/resummary.h"
 #include "lib/store/file.h"
 #include "lib/store/repair.h"
 #include "lib/store/survey.h"
@@ -46,7 +47,27 @@ static int mend(int folder_fd, const char *part, const struct leftover *leftover
     return r;
 }
 
-int recovery_finish(int folder_fd, const struct leftover *leftover, nt_error *error) {
+/* A trace without a summary is better than none, so a failure here is only logged. */
+static void summarize(const char *path, int folder_fd, const nt_stem *stem) {
+    NT_CLEANUP(nt_buf_deinit) nt_buf lines = {0};
+    char name[NT_SPOOL_NAME_SIZE];
+    char full[PATH_MAX];
+    nt_error error = {0};
+
+    if (faccessat(folder_fd, nt_spool_name(stem, NT_SPOOL_SUMMARY, name), F_OK, 0) == 0)
+        return;
+    snprintf(full, sizeof(full), "%s/%s", path, nt_spool_name(stem, NT_SPOOL_PART, name));
+    nt_spool_name(stem, NT_SPOOL_SUMMARY, name);
+
+    int r = resummary_make(full, stem, &lines, &error);
+    if (r >= 0 && lines.size && (r = nt_file_replace(folder_fd, name, nt_buf_span(&lines))) < 0)
+        nt_fail_errno(&error, r, "cannot write it");
+    if (r < 0)
+        log_warning("%s/%s is left out: %s", path, name, error.message);
+}
+
+int recovery_finish(const char *path, int folder_fd, const struct leftover *leftover,
+                    nt_error *error) {
     char part[NT_SPOOL_NAME_SIZE];
     char name[NT_SPOOL_NAME_SIZE];
     nt_repair repair = {0};
@@ -60,6 +81,9 @@ int recovery_finish(int folder_fd, const struct leftover *leftover, nt_error *er
     if (!repair.events)
         return unlinkat(folder_fd, part, 0) < 0 ? nt_fail_errno(error, -errno, "cannot remove it")
                                                 : 0;
+    /* Before the rename: shippers rely on a finished trace having all that it will have. */
+    if (leftover->summarize)
+        summarize(path, folder_fd, &leftover->stem);
     if (renameat(folder_fd, part, folder_fd, name) < 0 || fsync(folder_fd) < 0)
         return nt_fail_errno(error, -errno, "cannot rename it");
     log_info("recovered %s with %" PRIu64 " events, which %s left unfinished", name, repair.events,

@@ -10,13 +10,15 @@ struct leftover {
     nt_stem stem;
     uint64_t size; /* of a file of our own: what lies beyond this was counted as discarded */
     bool own;
+    bool summarize; /* make its summary, unless it has one */
 };
 
 /*
  * Cuts the file to its last sound block and gives it its finished name, or removes it if it holds
  * no event. After a failure it may be tried again.
  */
-int recovery_finish(int folder_fd, const struct leftover *leftover, nt_error *error);
+int recovery_finish(const char *path, int folder_fd, const struct leftover *leftover,
+                    nt_error *error);
 
 /* The UTC time of the last event in the entry's trace, or zero if it has none. */
 int64_t recovery_last_event(const char *path, int folder_fd, nt_spool_entry *entry);

@@ -372,7 +372,8 @@ int spool_init(struct spool *spool, uv_loop_t *loop, const conf *config, nt_merg
     spool->composer = nt_composer_new();
     nt_summarizer_init(&spool->summarizer);
 
-    int r = spool->composer ? folder_prepare(&spool->disk.folder, error) : nt_fail_memory(error);
+    int r = spool->composer ? folder_prepare(&spool->disk.folder, config->output->summaries, error)
+                            : nt_fail_memory(error);
     if (r < 0)
         return r;
     spool->stem.sequence = spool->disk.folder.last_sequence;

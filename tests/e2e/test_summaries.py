@@ -47,6 +47,38 @@ def test_summaries_add_up_to_the_reports_across_rotations(workload, daemon):
     assert len(set(keys)) == len(keys)
 
 
+@pytest.mark.parametrize("summaries", ["yes", "no"])
+def test_the_file_of_a_killed_daemon_is_summarised_by_the_next(workload, daemon, summaries):
+    app = workload(name="Orders")
+    recorder = daemon("--set", "labels.zone=a")
+    recorder.wait_recording(app)
+    app.run("gc", count=2)
+    app.run("throw", count=5)
+    app.finish()
+    (trace,) = recorder.stop()
+    # Undoing the finish, instead of killing, leaves the live summary to compare with.
+    summary = trace.with_suffix(".summary.jsonl")
+    live = summary_lines(recorder)
+    summary.unlink()
+    trace.with_suffix(".nettrace.part").write_bytes(trace.read_bytes()[:-4])
+    trace.unlink()
+
+    successor = daemon("--set", "labels.zone=b", "--set", f"output.summaries={summaries}")
+    successor.wait_ready()
+    assert successor.stop() == [trace]
+    if summaries == "no":
+        assert not summary.exists()
+        return
+    lines = summary_lines(successor)
+    assert total(lines, "Orders", "exceptions") == 5
+    assert total(lines, "Orders", "gc_count") >= 2
+    for measure in ("gc_count", "gc_pause_ms", "cpu_ms"):
+        expected = pytest.approx(total(live, "Orders", measure), abs=0.05)
+        assert total(lines, "Orders", measure) == expected
+    for field in ("service", "labels", "machine_id", "trace_key"):
+        assert all(line[field] == live[0][field] for line in lines)
+
+
 def test_what_was_not_recorded_is_null_and_not_zero(workload, daemon):
     app = workload()
     recorder = daemon("--providers", f"{EVENTS},Microsoft-Windows-DotNETRuntime:0x4000:4")

@@ -1,0 +1,12 @@
+/*
+ * Works out the summary of a recovered file from the file itself, since the figures that the spool
+ * kept for it are gone. It blocks, like the rest of recovery.
+ */
+#pragma once
+
+#include "lib/base/buf.h"
+#include "lib/base/error.h"
+#include "lib/store/names.h"
+
+/* Appends the summary of the trace at `path`. The labels and machine id are the trace's own. */
+int resummary_make(const char *path, const nt_stem *stem, nt_buf *out, nt_error *error);
