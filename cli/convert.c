@@ -4,6 +4,7 @@
 #include "cli/inputs.h"
 #include "cli/output.h"
 #include "conf/words.h"
+#include "lib/base/units.h"
 #include "lib/export/export.h"
 
 /* Fewer than one unnamed frame in this many is normal: the runtime's stubs have no names. */
@@ -41,9 +42,11 @@ static int export_all(struct convert *convert, nt_error *error) {
 
 static void tell_limits(const nt_export_counts *counts) {
     if (counts->lost)
-        cli_warn("at least %" PRIu64 " events were lost in recording", counts->lost);
+        cli_warn("at least %" PRIu64 " %s lost in recording", counts->lost,
+                 nt_plural(counts->lost, "event was", "events were"));
     if (counts->moved)
-        cli_warn("%" PRIu64 " late events have the time of the event before them", counts->moved);
+        cli_warn("%" PRIu64 " late %s the time of the event before", counts->moved,
+                 nt_plural(counts->moved, "event has", "events have"));
     if (counts->unnamed_frames * NOTABLE_SHARE >= counts->frames && counts->unnamed_frames)
         cli_warn("%.1f%% of the frames have no name",
                  100.0 * (double)counts->unnamed_frames / (double)counts->frames);

@@ -46,8 +46,9 @@ static void put_process(nt_buf *out, const json_t *process) {
     json_array_foreach (json_object_get(process, "sessions"), i, session)
         put_session(out, session);
     if (cli_remote_count(process, "lost"))
-        cli_remote_line(out, "  Its runtime has dropped at least %llu events. Raise buffer_size.",
-                        cli_remote_count(process, "lost"));
+        cli_remote_line(out, "  Its runtime has dropped at least %llu %s. Raise buffer_size.",
+                        cli_remote_count(process, "lost"),
+                        nt_plural(cli_remote_count(process, "lost"), "event", "events"));
 }
 
 static void show(nt_buf *out, const json_t *answer) {

@@ -5,6 +5,7 @@
 
 #include "cli/cli.h"
 #include "cli/progress.h"
+#include "lib/base/units.h"
 #include "lib/store/file.h"
 
 #define FLUSH_SIZE (64 * NT_KIB)
@@ -62,8 +63,8 @@ nt_consumer printer_consumer(printer *output) {
 
 void printer_tell_loss(printer *output) {
     if (output->lost)
-        cli_warn("at least %" PRIu64 " events were lost, and may have been among those selected",
-                 output->lost);
+        cli_warn("at least %" PRIu64 " %s lost, and may have been among those selected",
+                 output->lost, nt_plural(output->lost, "event was", "events were"));
     output->lost = 0;
 }
 

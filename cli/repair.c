@@ -1,15 +1,16 @@
 #include <inttypes.h>
 
 #include "cli/output.h"
+#include "lib/base/units.h"
 #include "lib/store/repair.h"
 
 static void report(const char *path, const char *copy, const nt_repair *repair) {
     char time[NT_RFC3339_SIZE];
 
     cli_warn("%s: %s", path, repair->intact ? "it needs no repair" : repair->damage.message);
-    cli_warn("%s holds %" PRIu64 " events, the last at %s",
+    cli_warn("%s holds %" PRIu64 " %s, the last at %s",
              *copy == '-' && !copy[1] ? "the copy" : copy, repair->events,
-             nt_time_rfc3339(repair->last_utc, time));
+             nt_plural(repair->events, "event", "events"), nt_time_rfc3339(repair->last_utc, time));
 }
 
 static int repair_file(char *path, const char *copy) {

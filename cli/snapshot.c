@@ -16,9 +16,9 @@ static void show(nt_buf *out, const json_t *answer) {
     json_array_foreach (files, i, file)
         cli_remote_line(out, "%s", json_string_value(file));
     if (cli_remote_count(answer, "not_pinned"))
-        cli_warn(
-            "%llu files of that time are not pinned, since [output] snapshot_size is too small",
-            cli_remote_count(answer, "not_pinned"));
+        cli_warn("[output] snapshot_size is too small to pin %llu %s of that time",
+                 cli_remote_count(answer, "not_pinned"),
+                 nt_plural(cli_remote_count(answer, "not_pinned"), "file", "files"));
     else if (!json_array_size(files))
         cli_warn("nothing was recorded in that time");
 }

@@ -14,7 +14,8 @@ static void put_recording(nt_buf *out, const json_t *status) {
                     cli_remote_count(sessions, "waiting") + cli_remote_count(sessions, "starting"),
                     cli_remote_count(sessions, "shed"), cli_remote_count(sessions, "failed"));
     cli_remote_line(
-        out, "Written    %llu events, %s; files finished: %llu", cli_remote_count(status, "events"),
+        out, "Written    %llu %s, %s; files finished: %llu", cli_remote_count(status, "events"),
+        nt_plural(cli_remote_count(status, "events"), "event", "events"),
         nt_format_size(cli_remote_count(status, "bytes"), text), cli_remote_count(status, "files"));
     cli_remote_line(out, "Lost       at least %llu in runtimes, %llu discarded by the daemon",
                     cli_remote_count(lost, "runtime"), cli_remote_count(lost, "discarded"));
@@ -48,8 +49,9 @@ static void put_destination(nt_buf *out, const json_t *to) {
     char age[NT_UNITS_TEXT_SIZE];
 
     cli_remote_line(
-        out, "Shipping   to %s: %llu sent, %llu failures%s", cli_remote_text(to, "name"),
+        out, "Shipping   to %s: %llu sent, %llu %s%s", cli_remote_text(to, "name"),
         cli_remote_count(to, "shipped_files"), cli_remote_count(to, "failures"),
+        nt_plural(cli_remote_count(to, "failures"), "failure", "failures"),
         json_is_true(json_object_get(to, "shipper_running")) ? "" : "; no shipper is running");
     if (cli_remote_count(to, "backlog_files"))
         cli_remote_line(out, "           %llu to send (%s), waiting for up to %s",

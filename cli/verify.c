@@ -3,6 +3,7 @@
 #include "cli/inputs.h"
 #include "cli/progress.h"
 #include "lib/base/text.h"
+#include "lib/base/units.h"
 #include "lib/nettrace/verifier.h"
 
 struct verdict {
@@ -50,11 +51,11 @@ static void put_json(nt_buf *out, const struct verdict *verdict) {
 
 static void put_line(nt_buf *out, const struct verdict *verdict) {
     nt_text_printable(out, nt_span_of(verdict->path));
-    nt_buf_printf(out, ": %s, %" PRIu64 " events, %" PRIu64 " lost\n",
+    nt_buf_printf(out, ": %s, %" PRIu64 " %s, %" PRIu64 " lost\n",
                   !verdict->valid     ? "NOT VALID"
                   : verdict->finished ? "ok"
                                       : "ok so far (not finished)",
-                  verdict->events, verdict->lost);
+                  verdict->events, nt_plural(verdict->events, "event", "events"), verdict->lost);
 }
 
 static int check_all(const nt_paths *paths, bool json) {

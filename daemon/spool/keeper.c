@@ -8,6 +8,7 @@
 #include "daemon/base/log.h"
 #include "daemon/base/now.h"
 #include "lib/base/text.h"
+#include "lib/base/units.h"
 
 /* For what changes without us: age, free space, and the shipper's progress. */
 #define ROUND_MS 10000
@@ -68,10 +69,11 @@ static void conclude(struct snapshot *snapshot, const struct chores *chores) {
     for (size_t i = 0; i < chores->windows.count; i++)
         if (chores->windows.items[i].id == window->id)
             window = &chores->windows.items[i];
-    log_info("snapshot: %zu files are pinned (%s)", window->files.count, window->reason);
+    log_info("snapshot: %zu %s pinned (%s)", window->files.count,
+             nt_plural(window->files.count, "file is", "files are"), window->reason);
     if (window->dropped && chores->status == 0)
-        log_warning("%zu older files of the snapshot do not fit [output] snapshot_size",
-                    window->dropped);
+        log_warning("[output] snapshot_size has no room for %zu older %s of the snapshot",
+                    window->dropped, nt_plural(window->dropped, "file", "files"));
     nt_list_remove(&snapshot->link);
     if (snapshot->done)
         snapshot->done(snapshot->context, window,
@@ -84,11 +86,12 @@ static void log_round(struct keeper *keeper, const struct chores *chores) {
         log_error("%s", chores->error.message);
     keeper->failing = chores->status < 0;
     if (chores->deleted_unshipped)
-        log_warning("retention deleted %" PRIu64 " files that had not been shipped",
-                    chores->deleted_unshipped);
+        log_warning("retention deleted %" PRIu64 " %s that had not been shipped",
+                    chores->deleted_unshipped,
+                    nt_plural(chores->deleted_unshipped, "file", "files"));
     if (chores->unpinned)
-        log_info("%" PRIu64 " files are no longer pinned, to stay within [output] snapshot_size",
-                 chores->unpinned);
+        log_info("%" PRIu64 " %s no longer pinned, to stay within [output] snapshot_size",
+                 chores->unpinned, nt_plural(chores->unpinned, "file is", "files are"));
 }
 
 static void after_work(uv_work_t *request, int status NT_UNUSED) {

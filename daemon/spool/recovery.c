@@ -9,6 +9,7 @@
 
 #include "daemon/base/log.h"
 #include "daemon/spool/resummary.h"
+#include "lib/base/units.h"
 #include "lib/store/file.h"
 #include "lib/store/repair.h"
 #include "lib/store/survey.h"
@@ -86,7 +87,8 @@ int recovery_finish(const char *path, int folder_fd, const struct leftover *left
         summarize(path, folder_fd, &leftover->stem);
     if (renameat(folder_fd, part, folder_fd, name) < 0 || fsync(folder_fd) < 0)
         return nt_fail_errno(error, -errno, "cannot rename it");
-    log_info("recovered %s with %" PRIu64 " events, which %s left unfinished", name, repair.events,
+    log_info("recovered %s with %" PRIu64 " %s, which %s left unfinished", name, repair.events,
+             nt_plural(repair.events, "event", "events"),
              leftover->own ? "the failing disk had" : "an earlier daemon");
     return 0;
 }

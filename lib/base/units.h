@@ -22,3 +22,8 @@ char *nt_format_size(uint64_t bytes, char out[NT_UNITS_TEXT_SIZE]);
 
 /* Rounded for people: "850 ns", "12.3 ms", "1.5 s", "1 h 30 min", "7 d". Returns `out`. */
 char *nt_format_duration(int64_t duration, char out[NT_UNITS_TEXT_SIZE]);
+
+/* The words that go with a count: "1 file is", but "0 files are". */
+static inline const char *nt_plural(uint64_t count, const char *one, const char *many) {
+    return count == 1 ? one : many;
+}

@@ -62,7 +62,8 @@ static void tell_gap(nt_buf *text, const nt_story *story) {
 }
 
 static void tell_discarded(nt_buf *text, const nt_story *story) {
-    nt_buf_printf(text, "The recorder discarded %" PRId64 " events", story->count);
+    nt_buf_printf(text, "The recorder discarded %" PRId64 " %s", story->count,
+                  nt_plural((uint64_t)story->count, "event", "events"));
     put_part(text, ": ", story->reason);
 }
 

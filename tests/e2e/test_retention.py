@@ -87,7 +87,7 @@ def test_shipped_files_go_first_and_unshipped_ones_are_counted(sandbox, daemon):
 
     recorder = after_a_round(daemon, *flags, "--keep-size", "1M")
     assert [path.exists() for path in waiting] == [False, True, True]
-    assert "deleted 1 files that had not been shipped" in recorder.log
+    assert "deleted 1 file that had not been shipped" in recorder.log
 
 
 def test_a_second_daemon_is_kept_out_of_the_folder(sandbox, daemon):

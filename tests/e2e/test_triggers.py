@@ -37,7 +37,7 @@ def test_a_long_pause_pins_what_came_before_and_a_burst_after(sandbox, workload,
     recorder.wait_files(1)
     app.run("gc-pause", ms=300)
     app.run("tick")
-    recorder.wait_log(r"snapshot: \d+ files are pinned")
+    recorder.wait_log(r"snapshot: \d+ (file is|files are) pinned")
     app.run("stop")
 
     files = pinned(recorder)

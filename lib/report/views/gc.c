@@ -184,8 +184,9 @@ static int review_load(nt_subject *subject, const struct state *state) {
 
     if (time >= NT_SECOND && state->pauses.sum >= time / 100 * HEAVY_PERCENT)
         r = nt_subject_find(subject, state->longest.items[0].time, "gc_load",
-                            "Paused for GC %.0f%% of the time, in %" PRIu64 " pauses",
-                            100.0 * (double)state->pauses.sum / (double)time, state->pauses.count);
+                            "Paused for GC %.0f%% of the time, in %" PRIu64 " %s",
+                            100.0 * (double)state->pauses.sum / (double)time, state->pauses.count,
+                            nt_plural(state->pauses.count, "pause", "pauses"));
     if (r == 0 && heap->max >= 2 * state->first_heap &&
         heap->max >= state->first_heap + HEAP_GROWTH)
         r = nt_subject_find(subject, heap->time, "heap_growth", "Heap grew from %s to %s",

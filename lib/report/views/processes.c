@@ -177,8 +177,8 @@ static int review(nt_subject *subject, const void *context NT_UNUSED) {
                             nt_format_duration((int64_t)throttled->sum, sum));
     if (r == 0 && loss->sum)
         r = nt_subject_find(subject, loss->time, "loss",
-                            "At least %" PRIu64 " events were lost here; %" PRIu64 " in all",
-                            loss->max, loss->sum);
+                            "At least %" PRIu64 " %s lost here; %" PRIu64 " in all", loss->max,
+                            nt_plural(loss->max, "event was", "events were"), loss->sum);
     return r;
 }
 

@@ -145,6 +145,7 @@ TEST(report, explains_a_bad_end) {
     play_a_bad_end();
     finish();
     CHECK_CONTAINS(TEXT(overview), "00:00:01.000   42  Orders   GC pause of 3 s (gen 2,");
+    CHECK_CONTAINS(TEXT(overview), "of the time, in 1 pause\n");
     CHECK_CONTAINS(TEXT(overview), "throttled for 2 s");
     CHECK_CONTAINS(TEXT(overview),
                    "Last exception recorded before its end: Oops: </script>\\u001b");
