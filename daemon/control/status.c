@@ -60,7 +60,7 @@ static json_t *describe_spool(struct request *request) {
     char name[NT_SPOOL_NAME_SIZE];
     json_t *object = json_object();
 
-    request_set(request, object, "directory", request_json_text(spool->disk.folder.path));
+    request_set(request, object, "directory", request_json_text(spool->disk.folder.full_path));
     request_set(
         request, object, "open_file",
         request_json_text(spool->open ? nt_spool_name(&spool->stem, NT_SPOOL_PART, name) : NULL));

@@ -191,7 +191,7 @@ static int report_window(const struct round *round, struct pin_window *window) {
             continue;
         }
         nt_buf_clear(&path);
-        nt_buf_printf(&path, "%s/%s", round->chores->directory,
+        nt_buf_printf(&path, "%s/%s", round->chores->full_path,
                       nt_spool_name(&entry->stem, form_of(entry), name));
         if (path.failed || conf_list_add(&window->files, nt_buf_text(&path)) < 0)
             return -ENOMEM;
@@ -272,6 +272,7 @@ void chores_deinit(struct chores *chores) {
     free(chores->windows.items);
     free(chores->stock.destinations.items);
     free(chores->directory);
+    free(chores->full_path);
     free(chores->receipts);
     *chores = (struct chores){0};
 }

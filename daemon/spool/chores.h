@@ -38,6 +38,7 @@ struct stock {
 
 struct chores {
     char *directory;
+    char *full_path; /* the same folder, as clients are told of it */
     char *receipts;
     nt_stem host; /* only its host counts */
     struct retention_rules rules;

@@ -45,7 +45,6 @@ static int open_and_lock(struct folder *folder, nt_error *error) {
     return 0;
 }
 
-/* Clients are told the path, and they have other working folders. */
 static char *absolute(const char *path) {
     char *working = *path == '/' ? NULL : getcwd(NULL, 0);
     nt_buf whole = {0};
@@ -58,11 +57,14 @@ static char *absolute(const char *path) {
 }
 
 int folder_open(struct folder *folder, const char *path, nt_error *error) {
-    *folder = (struct folder){.path = absolute(path), .fd = -1, .file_fd = -1};
-    return folder->path ? open_and_lock(folder, error) : nt_fail_memory(error);
+    *folder =
+        (struct folder){.path = strdup(path), .full_path = absolute(path), .fd = -1, .file_fd = -1};
+    return folder->path && folder->full_path ? open_and_lock(folder, error) : nt_fail_memory(error);
 }
 
 void folder_close(struct folder *folder) {
+    free(folder->full_path);
+    folder->full_path = NULL;
     if (!folder->path)
         return;
     nt_file_close(&folder->file_fd);

@@ -14,6 +14,7 @@
 
 struct folder {
     char *path;
+    char *full_path; /* only to tell clients: we may have no right to pass through its parents */
     int fd;
     uint64_t last_sequence;              /* of the files that were there at the start */
     int64_t last_written;                /* UTC, of their last event; zero if there were none */

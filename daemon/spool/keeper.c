@@ -42,6 +42,7 @@ static int prepare(struct keeper *keeper) {
 
     *chores = (struct chores){
         .directory = strdup(spool->disk.folder.path),
+        .full_path = strdup(spool->disk.folder.full_path),
         .receipts = strdup(output->receipts),
         .host = host_stem(spool->config, 0, 0),
         .rules = {output->keep_size, output->keep_time, output->min_free, output->snapshot_size},
@@ -52,8 +53,9 @@ static int prepare(struct keeper *keeper) {
         if (!NT_ARRAY_PUSH(&chores->windows, snapshot->window))
             return -ENOMEM;
     }
-    return chores->directory && chores->receipts ? add_destinations(chores, spool->config)
-                                                 : -ENOMEM;
+    return chores->directory && chores->full_path && chores->receipts
+               ? add_destinations(chores, spool->config)
+               : -ENOMEM;
 }
 
 static void work(uv_work_t *request) {

@@ -252,6 +252,20 @@ def test_a_daemon_that_is_stopping_does_not_reload(workload, daemon):
     assert refusal.returncode == 1 and "the daemon is stopping" in refusal.stderr
 
 
+def test_a_relative_folder_needs_no_right_to_the_parents(sandbox, fake_runtime, daemon):
+    home = sandbox.folder("private/home")
+    fake = fake_runtime()
+    shut_out = ["sh", "-c", 'chmod 0 .. && exec "$@"', "sh"]
+    try:
+        recorder = daemon(output=Path("traces"), cwd=home, wrapper=shut_out)
+        recorder.wait_recording(fake)
+        pinned = recorder.tell("snapshot").stdout.split()
+    finally:
+        home.parent.chmod(0o700)
+    nettrace("verify", *pinned)
+    assert pinned
+
+
 def test_a_snapshot_needs_neither_its_client_nor_its_whole_time(fake_runtime, daemon):
     fake = fake_runtime()
     recorder = daemon()
