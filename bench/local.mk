@@ -1,4 +1,5 @@
 EXTRA_DIST += \
+	bench/shedding.py \
 	bench/fleet_summaries.py \
 	bench/fleet_traces.py
 

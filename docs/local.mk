@@ -1,5 +1,6 @@
 dist_doc_DATA = \
 	docs/configuration.md \
+	docs/control.md \
 	docs/export.md \
 	docs/file-format.md \
 	docs/fleet.md \

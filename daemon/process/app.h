@@ -20,6 +20,7 @@ struct refresh {
     int64_t allowed;   /* the next */
     bool images_known; /* asked for since the last module was loaded */
     int64_t images_allowed;
+    bool reset_owed; /* see refresh_reset() */
 };
 
 /* What an app sent in the last few seconds. */

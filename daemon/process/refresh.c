@@ -9,6 +9,7 @@
  */
 #define NAMES_KEYWORDS UINT64_C(0x2000000018)
 #define LEVEL_VERBOSE 5
+#define LEVEL_CRITICAL 1
 
 /* A runtime is left to finish starting first. */
 #define AGE_MIN (500 * NT_MILLISECOND)
@@ -65,6 +66,20 @@ static void ask_for_images(struct app *app, int64_t time) {
     link_ask(app->apps->link, MESSAGE_ASK_IMAGES, app->number);
 }
 
+void refresh_reset(struct app *app, const conf_providers *stopped) {
+    if (conf_providers_find(stopped, runtime_name))
+        app->refresh.reset_owed = true;
+}
+
+static int begin_reset(struct app *app) {
+    static conf_provider provider = {.name = runtime_name, .level = LEVEL_CRITICAL};
+
+    return session_new(app, &(struct session_plan){.kind = SESSION_SNAPSHOT,
+                                                   .name = "reset",
+                                                   .providers = {&provider, 1, 1},
+                                                   .resets = true});
+}
+
 void refresh_tick(struct app *app, int64_t time) {
     const nt_symbols *symbols = &app->process->symbols;
 
@@ -73,6 +88,8 @@ void refresh_tick(struct app *app, int64_t time) {
                 "it has more methods than [limits] source_memory allows, so some stay unnamed");
     app->refresh.warned |= symbols->full;
     ask_for_images(app, time);
+    if (app->refresh.reset_owed && begin_reset(app) == 0)
+        app->refresh.reset_owed = false;
     if ((app->refresh.needed || (symbols->wanted && !symbols->full)) && app->announced &&
         time >= app->refresh.allowed && time >= app->apps->next_refresh &&
         time - app->started >= AGE_MIN)

@@ -15,5 +15,12 @@ struct session_plan refresh_names_plan(void);
 
 void refresh_tick(struct app *app, int64_t time);
 
+/*
+ * While other sessions run, a runtime goes on preparing the events of one that has stopped, until
+ * the next session that names its provider. After an exception storm was shed, that left .NET 10 at
+ * 39% of its throughput. So this has a session begun and ended that asks for nothing.
+ */
+void refresh_reset(struct app *app, const conf_providers *stopped);
+
 /* The short session has ended; `complete` if its rundown came whole. */
 void refresh_done(struct app *app, bool complete);

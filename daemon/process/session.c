@@ -37,6 +37,10 @@ static struct apps *apps_of(const struct session *session) {
     return session->app->apps;
 }
 
+static bool takes_rundown(const struct session *session) {
+    return session->plan.kind == SESSION_SNAPSHOT && !session->plan.resets;
+}
+
 static void tell(const struct session *session, nt_story story) {
     NT_CLEANUP(nt_buf_deinit) nt_buf providers = {0};
 
@@ -233,10 +237,12 @@ static void on_ended(void *context, const ipc_end *end) {
     /* However its turn ended, a cycle gets only one in each period. */
     if (session->plan.kind == SESSION_CYCLE)
         session->start_at = NT_MAX(session->start_at, session->requested + session->plan.every);
-    if (session->plan.kind == SESSION_SNAPSHOT) {
+    if (session->plan.kind == SESSION_SNAPSHOT)
         session->retired = true;
+    if (takes_rundown(session))
         refresh_done(session->app, whole);
-    }
+    if (session_records(session) && end->started)
+        refresh_reset(session->app, &session->plan.providers);
 }
 
 static int request(struct session *session, nt_error *error) {
@@ -248,7 +254,7 @@ static int request(struct session *session, nt_error *error) {
     ipc_config config = {
         .buffer_mb = (uint32_t)NT_MAX(session->plan.buffer_size / NT_MIB, 1),
         .stacks = session_records(session),
-        .rundown_keywords = session->plan.kind == SESSION_SNAPSHOT ? RUNDOWN_KEYWORDS : 0,
+        .rundown_keywords = takes_rundown(session) ? RUNDOWN_KEYWORDS : 0,
         .providers = providers,
         .provider_count = wanted->count,
     };
@@ -303,7 +309,10 @@ static void start(struct session *session) {
     nt_error error;
 
     session->requested = session->empty_at = session->credited = now();
-    session->credit = burst_size(session);
+    /* A storm may well go on, so a retry begins with one second's worth. */
+    session->credit = burst_size(session) / (session->shed_rate ? BURST / NT_SECOND : 1);
+    session->burst_began = session->requested;
+    session->burst_bytes = 0;
     session->shed_rate = 0;
     session->cut_off = false;
     if (session->plan.kind == SESSION_CYCLE)

@@ -43,6 +43,7 @@ struct session_plan {
     const char *name;
     conf_providers providers;
     bool exceptions; /* they are all that it has */
+    bool resets;     /* a snapshot that takes no rundown: see refresh_reset() */
     uint64_t buffer_size;
     uint64_t rate; /* bytes a second; zero for no budget */
     int64_t duration;

@@ -4,9 +4,11 @@ import os
 import socket
 
 import pytest
+from support import dotnet
 from support.cli import nettrace, nettrace_json
 from support.control import NOBODY, as_user
 from support.dotnet import runtimes
+from support.host import Host
 from support.wait import wait_for
 
 
@@ -23,7 +25,7 @@ def make_stale(path):
         listener.bind(str(path))
 
 
-@pytest.mark.parametrize("runtime", runtimes(6, 10))
+@pytest.mark.parametrize("runtime", runtimes(8, 10))
 def test_doctor_says_why_a_process_has_no_usable_socket(sandbox, workload, daemon, runtime):
     apps = {
         "diagnostics_disabled": workload(runtime, env={"DOTNET_EnableDiagnostics": "0"}),
@@ -122,3 +124,21 @@ def test_doctor_helps_without_a_daemon(sandbox, workload):
     answer = nettrace_json(*doctor, disabled.pid, status=1)
     assert answer["error"] == "no_daemon"
     assert answer["processes"][0]["cause"] == "diagnostics_disabled"
+
+
+@pytest.mark.parametrize("runtime", runtimes(3, 10))
+def test_on_a_whole_host_ps_lists_those_without_a_socket_too(sandbox, runtime):
+    host = Host(sandbox)
+    command = dotnet.command("Workload", runtime, "Orders")
+    disabled = host.workload(command=command, env={"COMPlus_EnableDiagnostics": "0"})
+    cleaned = host.workload(command=command)
+    for app in disabled, cleaned:
+        app.wait_ready()
+    cleaned.socket.unlink()
+    recorder = host.daemon()
+    fine = host.wait_recording(recorder, host.workload())
+    assert {each["pid"]: each["cause"] for each in recorder.ask("ps")["processes"]} == {
+        host.pid(disabled): "diagnostics_disabled",
+        host.pid(cleaned): "socket_removed",
+        fine: None,
+    }

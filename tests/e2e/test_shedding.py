@@ -58,3 +58,17 @@ def test_what_attach_adds_is_shed_too(workload, daemon):
     app.run("storm", count=STORM)
     recorder.wait_log("session 'attach 1 exceptions' is over its budget")
     assert session_states(recorder.listed(app))["attach 1"] == "running"
+
+
+def test_the_runtime_is_made_to_forget_a_stopped_sessions_keywords(fake_runtime, daemon):
+    fake = fake_runtime()
+    recorder = daemon()
+
+    def wait_commands(name, count):
+        wait_for(lambda: sum(name in each for each in fake.commands()) >= count, f"{count} {name}")
+
+    wait_commands("StopTracing", 1)  # the rundown
+    recorder.tell("attach", fake.pid, "--providers", "Microsoft-Windows-DotNETRuntime:0x2:5")
+    recorder.tell("detach", fake.pid)
+    wait_commands("StopTracing", 3)
+    assert set(session_states(recorder.listed(fake))) == {"baseline", "exceptions"}
