@@ -29,7 +29,8 @@ def make_stale(path):
 def test_doctor_says_why_a_process_has_no_usable_socket(sandbox, workload, daemon, runtime):
     apps = {
         "diagnostics_disabled": workload(runtime, env={"DOTNET_EnableDiagnostics": "0"}),
-        "no_socket": workload(runtime, env={"TMPDIR": sandbox / "missing"}),
+        # .NET 6 does not even start without its TMPDIR, so this one runs on the installed runtime.
+        "no_socket": workload(env={"TMPDIR": sandbox / "missing"}),
         "out_of_scope": workload(runtime, env={"TMPDIR": sandbox.folder("elsewhere")}),
         "socket_removed": workload(runtime),
         "stale_socket": workload(runtime, name="Billing"),
