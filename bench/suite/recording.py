@@ -1,5 +1,6 @@
 """What the daemon itself costs while it records."""
 
+import os
 import time
 from functools import partial
 from pathlib import Path
@@ -145,6 +146,7 @@ def hundred_processes(settings: Settings) -> Iterator[Row]:
 def thousand_processes(settings: Settings) -> Iterator[Row]:
     count, rate, seconds = settings.size(1000), 2000, settings.runs(10)
     limits = [f"--set=limits.{key}={4 * count}" for key in ("processes", "sessions_per_user")]
+    os.sync()  # or the daemon's writes wait behind the gigabytes that other groups wrote
     with Sandbox() as sandbox:
         fake = start_fake_runtime(sandbox, processes=count, rate=rate)
         daemon = start_daemon(sandbox, "--providers", FAKE_PROVIDER, "--keep-size=100G", *limits)
@@ -159,13 +161,14 @@ def thousand_processes(settings: Settings) -> Iterator[Row]:
             memory.append(pss(pids))
         pace = (daemon.ask("status")["events"] - before) / (time.monotonic() - began)
         daemon.stop()
+        counted = nettrace_json("info", daemon.output)["lost"]
         lost = sum(fake.wait_sent().values()) - _events_of(FAKE_PROVIDER, daemon.output)
     used = Sample(cpu, CORE)
     yield Row(
         f"{count:,} fake processes, {count * rate / 1e6:g} M events/s",
         f"{used}, {Sample(memory, 'MB')}",
         "",
-        f"{number(pace / 1e6)} M events/s stored, {lost} lost",
+        f"{number(pace / 1e6)} M events/s stored, {lost:,} lost, {counted:,} counted as lost",
         "none lost, one core, 256 MB",
         lost == 0 and pace >= 0.95 * count * rate and used.median <= 100 and max(memory) <= 256,
     )
