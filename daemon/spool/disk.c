@@ -23,6 +23,7 @@ static void work(void *context) {
         }
         uv_mutex_unlock(&disk->lock);
         job->status = job->run(job, &disk->folder);
+        disk->queued -= job->size;
         uv_mutex_lock(&disk->lock);
         nt_list_append(&disk->finished, &job->link);
         uv_async_send(&disk->wakeup);
@@ -40,7 +41,6 @@ static void on_wakeup(uv_async_t *wakeup) {
 
         if (!job)
             return;
-        disk->queued -= job->size;
         disk->outstanding--;
         job->done(job);
     }

@@ -7,6 +7,7 @@
  */
 #pragma once
 
+#include <stdatomic.h>
 #include <uv.h>
 
 #include "daemon/spool/folder.h"
@@ -25,7 +26,9 @@ struct disk_job {
 
 struct disk {
     struct folder folder; /* belongs to the thread while that runs */
-    size_t queued;        /* bytes */
+
+    /* Bytes not yet written. The thread counts them off, since one turn of the loop can be long. */
+    atomic_size_t queued;
 
     uv_thread_t thread;
     uv_async_t wakeup;

@@ -1,3 +1,4 @@
 unit_tests_SOURCES += \
 	tests/unit/daemon/test-connector.c \
+	tests/unit/daemon/test-disk.c \
 	tests/unit/daemon/test-ledger.c
