@@ -21,6 +21,8 @@ PROVIDERS = (
     f"Test-Types:0xFFFFFFFFFFFFFFFF:5,{DIAGNOSTIC}:3:5:FilterAndPayloadSpecs=Test-Listener"
 )
 COMMANDS = "variety diagnostic types shapes activities gc allocate throw contend dynamic".split()
+# Only starvation is sure to start a pool thread: one from before the capture may serve the rest.
+COMMANDS.append("starve")
 
 # Each runtime must write these, or the comparison has lost its subject.
 ALWAYS = """
