@@ -7,6 +7,7 @@ dist_doc_DATA = \
 	docs/file-format.md \
 	docs/fleet.md \
 	docs/forwarding.md \
+	docs/fuzzing.md \
 	docs/investigations.md \
 	docs/limits.md \
 	docs/metrics.md \

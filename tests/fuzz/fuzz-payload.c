@@ -6,21 +6,15 @@
 #include "lib/runtime/symbols.h"
 #include "tests/fuzz/fuzz.h"
 
-static void require_no_controls(const nt_buf *text) {
-    REQUIRE(!text->failed);
-    for (size_t i = 0; i < text->size; i++)
-        REQUIRE(text->data[i] >= ' ' && text->data[i] != 0x7f);
-}
-
 static void render(const nt_metadata *metadata, nt_span payload) {
     NT_CLEANUP(nt_buf_deinit) nt_buf out = {0};
     nt_fields fields = nt_layout_of(metadata).fields;
 
     nt_render_text(&out, fields, payload);
-    require_no_controls(&out);
+    fuzz_require_printable(nt_buf_span(&out), false);
     nt_buf_clear(&out);
     nt_render_json(&out, fields, payload);
-    require_no_controls(&out);
+    fuzz_require_printable(nt_buf_span(&out), false);
     fuzz_require_json(nt_buf_span(&out));
 }
 

@@ -1,13 +1,14 @@
 #include "tests/fuzz/fuzz.h"
 
+#include <fcntl.h>
 #include <jansson.h>
 #include <stdio.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "lib/nettrace/verifier.h"
-
 const fuzz_target *fuzz_targets;
+
+static char file_path[32];
 
 void fuzz_fail(const char *file, int line, const char *message) {
     fprintf(stderr, "%s:%d: %s\n", file, line, message);
@@ -15,26 +16,61 @@ void fuzz_fail(const char *file, int line, const char *message) {
 }
 
 char *fuzz_file(nt_span contents) {
-    static char path[32];
     static int fd = -1;
 
     if (fd < 0)
         fd = memfd_create("input", MFD_CLOEXEC);
-    REQUIRE(ftruncate(fd, 0) == 0);
+    REQUIRE(ftruncate(fd, (off_t)contents.size) == 0);
     REQUIRE(pwrite(fd, contents.data, contents.size, 0) == (ssize_t)contents.size);
-    snprintf(path, sizeof(path), "/proc/self/fd/%d", fd);
-    return path;
+    snprintf(file_path, sizeof(file_path), "/proc/self/fd/%d", fd);
+    return file_path;
 }
 
-uint64_t fuzz_verify(nt_span trace) {
-    NT_CLEANUP(nt_verifier_deinit) nt_verifier verifier;
-    nt_error error;
+static struct {
+    nt_buf path;
+    int fd;
+    const char *const *names;
+} folder;
 
-    REQUIRE(nt_verifier_init(&verifier) == 0);
-    REQUIRE_OK(nt_parser_feed(verifier.parser, trace.data, trace.size, &error), &error);
-    REQUIRE_OK(nt_parser_finish(verifier.parser, &error), &error);
-    REQUIRE_OK(nt_verifier_conclude(&verifier, &error), &error);
-    return verifier.lost;
+static void remove_folder(void) {
+    for (const char *const *name = folder.names; *name; name++)
+        unlinkat(folder.fd, *name, 0);
+    rmdir(nt_buf_text(&folder.path));
+}
+
+int fuzz_folder(const char *const *names) {
+    if (folder.names) {
+        REQUIRE(names == folder.names);
+        return folder.fd;
+    }
+    nt_buf_printf(&folder.path, "%s/nettraced-fuzz-XXXXXX", getenv("TMPDIR") ?: "/tmp");
+    REQUIRE(*nt_buf_text(&folder.path) && mkdtemp((char *)folder.path.data));
+    folder.fd = open(nt_buf_text(&folder.path), O_DIRECTORY | O_CLOEXEC);
+    folder.names = names;
+    atexit(remove_folder);
+    for (; *names; names++)
+        REQUIRE(symlinkat(file_path, folder.fd, *names) == 0);
+    return folder.fd;
+}
+
+char *fuzz_text(nt_span bytes) {
+    char *text = strndup(bytes.size ? (const char *)bytes.data : "", bytes.size);
+
+    REQUIRE(text);
+    return text;
+}
+
+void fuzz_require_printable(nt_span text, bool lines) {
+    json_t *string = json_stringn(text.size ? (const char *)text.data : "", text.size);
+
+    REQUIRE(string);
+    json_decref(string);
+    for (size_t i = 0; i < text.size; i++) {
+        uint8_t byte = text.data[i];
+
+        REQUIRE((byte >= ' ' || (lines && byte == '\n')) && byte != 0x7f);
+        REQUIRE(byte != 0xc2 || text.data[i + 1] >= 0xa0); /* U+0080 to U+009F */
+    }
 }
 
 void fuzz_require_json(nt_span text) {
@@ -45,4 +81,17 @@ void fuzz_require_json(nt_span text) {
     if (!value)
         fuzz_fail(__FILE__, __LINE__, error.text);
     json_decref(value);
+}
+
+size_t fuzz_require_json_lines(nt_span text) {
+    nt_cursor cursor = nt_cursor_over(text.data, text.size);
+    size_t count = 0;
+
+    for (; nt_cursor_left(&cursor); count++) {
+        const uint8_t *end = memchr(cursor.at, '\n', nt_cursor_left(&cursor));
+
+        REQUIRE(end);
+        fuzz_require_json(nt_cursor_take(&cursor, (size_t)(end + 1 - cursor.at)));
+    }
+    return count;
 }

@@ -39,8 +39,18 @@ _Noreturn void fuzz_fail(const char *file, int line, const char *message);
 /* The path of a file in memory that holds `contents` until the next call. */
 char *fuzz_file(nt_span contents);
 
-/* Requires a trace that `nettrace verify` accepts, and returns how many events it has lost. */
-uint64_t fuzz_verify(nt_span trace);
+/* A folder in which each of `names`, which ends with NULL and never changes, is that file.
+ * Call fuzz_file() first. */
+int fuzz_folder(const char *const *names);
+
+/* Up to its first zero byte, in an allocation of just that size, to free(). */
+char *fuzz_text(nt_span bytes);
+
+/* Requires valid UTF-8 with no control character, other than the ends of lines if `lines`. */
+void fuzz_require_printable(nt_span text, bool lines);
 
 /* Requires one JSON value, in valid UTF-8. */
 void fuzz_require_json(nt_span text);
+
+/* Requires that of each line, and that the last is whole. Returns how many there are. */
+size_t fuzz_require_json_lines(nt_span text);
