@@ -129,7 +129,7 @@ static int run(const cli_globals *globals, int argc, char **argv) {
         {"weight", required_argument, NULL, 'w'},
         {0},
     };
-    NT_CLEANUP(nt_paths_deinit) nt_paths paths = {0};
+    NT_CLEANUP(nt_strings_deinit) nt_paths paths = {0};
     NT_CLEANUP(cli_selection_deinit) cli_selection selection = {0};
     struct convert convert = {0};
     const char *format = NULL;

@@ -185,7 +185,7 @@ static int describe(const nt_paths *paths, const nt_selection *selection, bool j
 
 static int run(const cli_globals *globals, int argc, char **argv) {
     static const struct option options[] = {{"json", no_argument, NULL, 'j'}, {0}};
-    NT_CLEANUP(nt_paths_deinit) nt_paths paths = {0};
+    NT_CLEANUP(nt_strings_deinit) nt_paths paths = {0};
     NT_CLEANUP(cli_selection_deinit) cli_selection selection = {0};
     bool json = false;
 

@@ -39,7 +39,7 @@ static void look_up_second(lines *format, int64_t second) {
 }
 
 static void put_time(lines *format, nt_buf *out, int64_t utc) {
-    int64_t fraction = (utc % NT_SECOND + NT_SECOND) % NT_SECOND;
+    int64_t fraction = nt_time_past(utc, NT_SECOND);
     int64_t second = (utc - fraction) / NT_SECOND;
     char digits[JSON_FRACTION_DIGITS];
 
@@ -54,7 +54,7 @@ static void put_time(lines *format, nt_buf *out, int64_t utc) {
 
 static void put_scratch(lines *format, nt_buf *out) {
     if (format->json)
-        nt_render_string(out, nt_buf_span(&format->scratch));
+        nt_text_json(out, nt_buf_span(&format->scratch));
     else
         nt_text_printable(out, nt_buf_span(&format->scratch));
     out->failed |= format->scratch.failed;
@@ -138,7 +138,7 @@ static void put_json_event(lines *format, nt_buf *out, const nt_record *record) 
     const nt_metadata *metadata = record->metadata;
 
     nt_buf_put_text(out, ",\"provider\":");
-    nt_render_string(out, nt_span_of(metadata->provider));
+    nt_text_json(out, nt_span_of(metadata->provider));
     nt_buf_put_text(out, ",\"event\":");
     nt_layout_put_name(&format->scratch, metadata);
     put_scratch(format, out);
@@ -163,14 +163,14 @@ static void put_json(lines *format, nt_buf *out, const nt_record *record, int64_
     nt_buf_put_u8(out, '"');
     if (process->host) {
         nt_buf_put_text(out, ",\"host\":");
-        nt_render_string(out, nt_span_of(process->host));
+        nt_text_json(out, nt_span_of(process->host));
     }
     nt_buf_put_text(out, ",\"pid\":");
     nt_scalar_put_unsigned(out, process->identity.pid);
     nt_buf_put_text(out, ",\"tid\":");
     nt_scalar_put_unsigned(out, nt_thread_id(record->thread));
     nt_buf_put_text(out, ",\"process\":");
-    nt_render_string(out, nt_span_of(nt_process_name(process)));
+    nt_text_json(out, nt_span_of(nt_process_name(process)));
     if (record->metadata)
         put_json_event(format, out, record);
     else

@@ -93,7 +93,7 @@ static int merge_files(const nt_paths *paths, const nt_selection *selection, con
 
 static int run(const cli_globals *globals, int argc, char **argv) {
     static const struct option options[] = {{"output", required_argument, NULL, 'o'}, {0}};
-    NT_CLEANUP(nt_paths_deinit) nt_paths paths = {0};
+    NT_CLEANUP(nt_strings_deinit) nt_paths paths = {0};
     NT_CLEANUP(cli_selection_deinit) cli_selection selection = {.chosen.with_story = true};
     const char *path = NULL;
 

@@ -7,7 +7,7 @@
 
 #include "cli/cli.h"
 #include "lib/store/file.h"
-#include "lib/store/input.h"
+#include "lib/store/paths.h"
 
 typedef struct cli_output {
     const char *path;

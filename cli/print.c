@@ -40,7 +40,7 @@ static int print_records(printer *output, nt_reader *reader) {
 
 static int print_files(const cli_globals *globals, struct request *request, int count,
                        char **arguments) {
-    NT_CLEANUP(nt_paths_deinit) nt_paths paths = {0};
+    NT_CLEANUP(nt_strings_deinit) nt_paths paths = {0};
     nt_reader *reader = NULL;
     int status = cli_inputs_find(globals, &paths, count, arguments);
 

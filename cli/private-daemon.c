@@ -11,7 +11,7 @@
 #include <unistd.h>
 
 #include "lib/store/file.h"
-#include "lib/store/input.h"
+#include "lib/store/paths.h"
 
 #define FOLDER_NAME "/nettrace-XXXXXX"
 #define LOG_SIZE_MAX NT_MIB
@@ -183,7 +183,7 @@ void private_daemon_relay(private_daemon *daemon, bool all) {
 }
 
 void private_daemon_remove(const private_daemon *daemon, bool traces) {
-    NT_CLEANUP(nt_paths_deinit) nt_paths paths = {0};
+    NT_CLEANUP(nt_strings_deinit) nt_paths paths = {0};
     struct sockaddr_un notify = notify_address(daemon);
 
     if (!daemon->folder[0])

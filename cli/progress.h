@@ -3,6 +3,7 @@
 #pragma once
 
 #include "lib/store/input.h"
+#include "lib/store/paths.h"
 
 /* CLOCK_MONOTONIC, in nanoseconds. */
 int64_t cli_monotonic(void);

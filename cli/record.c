@@ -35,10 +35,10 @@ struct recording {
 };
 
 static void add_flag(struct request *request, const char *flag, const char *value) {
-    NT_CLEANUP(nt_buf_deinit) nt_buf text = {0};
+    nt_buf text = {0};
 
     nt_buf_printf(&text, "--%s%s%s", flag, value ? "=" : "", value ? value : "");
-    request->out_of_memory |= conf_list_add(&request->flags, nt_buf_text(&text)) < 0 || text.failed;
+    request->out_of_memory |= nt_strings_take(&request->flags, &text) < 0;
 }
 
 static void add_scope(struct request *request, const private_daemon *daemon) {
@@ -129,7 +129,7 @@ static int explain_nothing(struct recording *recording) {
 
 /* Merging also puts late events in their true places, and joins files across a clock step. */
 static int deliver(struct recording *recording, const cli_globals *globals) {
-    NT_CLEANUP(nt_paths_deinit) nt_paths paths = {0};
+    NT_CLEANUP(nt_strings_deinit) nt_paths paths = {0};
     private_daemon *daemon = &recording->daemon;
     char *argv[] = {(char *)"merge", daemon->traces, (char *)"-o",
                     (char *)recording->request->output, NULL};
@@ -284,7 +284,7 @@ static int run(const cli_globals *globals, int argc, char **argv) {
 
     if (status == CLI_DONE)
         status = record(&request, globals);
-    conf_list_deinit(&request.flags);
+    nt_strings_deinit(&request.flags);
     return status;
 }
 

@@ -146,13 +146,9 @@ static int receive_line(cli_remote *remote, int fd, nt_buf *line) {
     return 0;
 }
 
-static int put_chunk(const char *data, size_t size, void *out) {
-    nt_buf_put(out, data, size);
-    return 0;
-}
-
 static void put_json(nt_buf *out, const json_t *value) {
-    if (json_dump_callback(value, put_chunk, out, JSON_ENSURE_ASCII | JSON_REAL_PRECISION(15)) < 0)
+    if (json_dump_callback(value, nt_buf_put_chunk, out,
+                           JSON_ENSURE_ASCII | JSON_REAL_PRECISION(15)) < 0)
         out->failed = true;
     nt_buf_put_u8(out, '\n');
 }

@@ -76,7 +76,7 @@ static int answer(const struct request *request, nt_reader *reader, cli_output *
 
 static int report_on(const cli_globals *globals, const struct request *request, int count,
                      char **arguments) {
-    NT_CLEANUP(nt_paths_deinit) nt_paths paths = {0};
+    NT_CLEANUP(nt_strings_deinit) nt_paths paths = {0};
     NT_CLEANUP(cli_output_deinit) cli_output output = {0};
     nt_reader *reader = NULL;
     int status = cli_inputs_find(globals, &paths, count, arguments);

@@ -46,10 +46,9 @@ static int add_entry(nt_selection *chosen, int option, nt_span entry) {
     if (!entry.size)
         return -EINVAL;
     if (option == OPTION_SERVICE)
-        return nt_patterns_add(&chosen->services, entry);
+        return nt_strings_add(&chosen->services, entry);
     if (option != OPTION_PID)
-        return nt_patterns_add(option == OPTION_EVENT ? &chosen->events : &chosen->providers,
-                               entry);
+        return nt_strings_add(option == OPTION_EVENT ? &chosen->events : &chosen->providers, entry);
     if (!nt_text_to_number(entry, &pid))
         return -EINVAL;
     return NT_ARRAY_PUSH(&chosen->pids, pid) ? 0 : -ENOMEM;

@@ -81,7 +81,7 @@ static int check_all(const nt_paths *paths, bool json) {
 
 static int run(const cli_globals *globals, int argc, char **argv) {
     static const struct option options[] = {{"json", no_argument, NULL, 'j'}, {0}};
-    NT_CLEANUP(nt_paths_deinit) nt_paths paths = {0};
+    NT_CLEANUP(nt_strings_deinit) nt_paths paths = {0};
     bool json = false;
 
     for (int option; (option = cli_option(argc, argv, "", options)) != -1;) {

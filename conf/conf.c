@@ -39,8 +39,8 @@ void conf_free(conf *config) {
         config->first = section->next;
         conf_section_free(section);
     }
-    conf_list_deinit(&config->files);
-    conf_list_deinit(&config->flags);
+    nt_strings_deinit(&config->files);
+    nt_strings_deinit(&config->flags);
     free(config);
 }
 

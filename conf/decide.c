@@ -62,12 +62,12 @@ static int read_variable(const conf *config, const char *text, conf_list *wishes
     int r = conf_list_add_items(wishes, text);
     if (r >= 0 && lists(wishes, "off")) {
         out->verdict = CONF_SKIP_OPTED_OUT;
-        conf_list_deinit(wishes);
+        nt_strings_deinit(wishes);
     }
     for (size_t i = 0; r >= 0 && i < wishes->count; i++) {
         if (!may_choose(config, wishes->items[i])) {
             r = warn_ignored(out, wishes->items[i]);
-            conf_list_deinit(wishes);
+            nt_strings_deinit(wishes);
         }
     }
     return r;
@@ -95,7 +95,7 @@ static int add_choice(const conf *config, const conf_list *names, const conf_pro
 
         if (lists(&out->profiles, profile->section.name))
             continue;
-        r = conf_list_add(&out->profiles, profile->section.name);
+        r = nt_strings_add(&out->profiles, nt_span_of(profile->section.name));
         if (r >= 0)
             r = profile->every ? add_cycle(out, profile)
                                : conf_providers_merge(&out->providers, &profile->providers);
@@ -145,7 +145,7 @@ static int give_names(const conf_target *target, const conf_process *process, co
 }
 
 int conf_decide(const conf *config, const conf_process *process, conf_decision *out) {
-    NT_CLEANUP(conf_list_deinit) conf_list wishes = {0};
+    NT_CLEANUP(nt_strings_deinit) conf_list wishes = {0};
     const conf_target *target = find_target(config, process);
 
     *out = (conf_decision){
@@ -174,7 +174,7 @@ void conf_decision_deinit(conf_decision *decision) {
     }
     free(decision->cycles.items);
     conf_providers_deinit(&decision->providers);
-    conf_list_deinit(&decision->profiles);
+    nt_strings_deinit(&decision->profiles);
     free(decision->reason);
     free(decision->warning);
     free(decision->target);

@@ -25,7 +25,7 @@ static int finish(conf *config, conf_section *section, nt_error *error) {
         return r;
     /* The two keys are one choice, so either, given alone, replaces both of an earlier layer. */
     if (providers > profile && discovery->providers.count > 0)
-        conf_list_deinit(&discovery->profile);
+        nt_strings_deinit(&discovery->profile);
     if (profile > providers)
         conf_providers_deinit(&discovery->providers);
     if (discovery->profile.count == 0 && discovery->providers.count == 0)

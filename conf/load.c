@@ -18,7 +18,7 @@
 static int add_text(conf *config, const char *name, nt_span text, nt_error *error) {
     if (text.size > FILE_MAX_SIZE)
         return nt_fail(error, -E2BIG, "%s is larger than 1 MiB; is it the right file?", name);
-    if (conf_list_add(&config->files, name) < 0)
+    if (nt_strings_add(&config->files, nt_span_of(name)) < 0)
         return nt_fail_memory(error);
     return conf_syntax_read(config, config->files.items[config->files.count - 1], text, error);
 }
@@ -118,7 +118,7 @@ static int add_files(conf *config, const char *given, nt_error *error) {
 }
 
 static int add_override(conf *config, const conf_override *override, nt_error *error) {
-    if (conf_list_add(&config->flags, override->flag) < 0)
+    if (nt_strings_add(&config->flags, nt_span_of(override->flag)) < 0)
         return nt_fail_memory(error);
 
     conf_place place = {CONF_LAYER_FLAG, config->flags.items[config->flags.count - 1], 0};

@@ -3,8 +3,9 @@
 #include <strings.h>
 
 #include "lib/base/clock.h"
+#include "lib/nettrace/metadata.h"
 
-#define RUNTIME CONF_RUNTIME_PROVIDER
+#define RUNTIME NT_NAME_RUNTIME
 #define SAMPLER "Microsoft-DotNETCore-SampleProfiler:0:4"
 
 /*
@@ -100,7 +101,7 @@ static int combine(const conf *config, const conf_list *names, const conf_provid
 
 int conf_profile_resolve(const conf *config, const char *profiles, const char *providers,
                          bool force, conf_providers *out, nt_error *error) {
-    NT_CLEANUP(conf_list_deinit) conf_list names = {0};
+    NT_CLEANUP(nt_strings_deinit) conf_list names = {0};
     NT_CLEANUP(conf_providers_deinit) conf_providers own = {0};
 
     if (profiles && conf_list_add_items(&names, profiles) < 0)

@@ -4,18 +4,14 @@
 #include <strings.h>
 
 #include "conf/words.h"
+#include "lib/decode/layout.h"
 
-#define DEFAULT_LEVEL 4
 #define NAME_MAX_SIZE 256
 
 /* A request holds 64 KiB, with text as UTF-16. These leave room for what the sender adds. */
 #define MAX_PROVIDERS 500
 #define MAX_ENCODED_SIZE 60000
 #define ENCODED_OVERHEAD 32
-
-static const char *const level_names[] = {
-    "LogAlways", "Critical", "Error", "Warning", "Informational", "Verbose",
-};
 
 static void provider_deinit(conf_provider *provider) {
     free(provider->name);
@@ -76,7 +72,7 @@ static int merge_arguments(conf_provider *provider, const char *later) {
     return 0;
 }
 
-int conf_providers_add(conf_providers *set, const conf_provider *provider) {
+static int add_provider(conf_providers *set, const conf_provider *provider) {
     conf_provider *entry = conf_providers_find(set, provider->name);
 
     if (!entry) {
@@ -96,7 +92,7 @@ int conf_providers_merge(conf_providers *set, const conf_providers *more) {
     int r = 0;
 
     for (size_t i = 0; r >= 0 && i < more->count; i++)
-        r = conf_providers_add(set, &more->items[i]);
+        r = add_provider(set, &more->items[i]);
     return r;
 }
 
@@ -116,17 +112,16 @@ static int parse_keywords(const char *text, uint64_t *keywords, nt_error *error)
 }
 
 static int parse_level(const char *text, uint32_t *level, nt_error *error) {
-    *level = DEFAULT_LEVEL;
-    if (!*text || strcasecmp(text, "info") == 0 || strcasecmp(text, "information") == 0)
-        return 0;
-    for (*level = 0; *level < NT_COUNT(level_names); ++*level)
-        if (strcasecmp(text, level_names[*level]) == 0 ||
-            (text[0] == (char)('0' + *level) && !text[1]))
-            return 0;
-    return nt_fail(error, -EINVAL,
-                   "level '%.40s' is none of 0 to 5, LogAlways, Critical, Error, Warning, "
-                   "Informational and Verbose",
-                   text);
+    bool usual = !*text || strcasecmp(text, "info") == 0 || strcasecmp(text, "information") == 0;
+    int r = usual ? NT_LEVEL_INFORMATIONAL : nt_level_parse(nt_span_of(text));
+
+    if (r < 0)
+        return nt_fail(error, r,
+                       "level '%.40s' is none of 0 to 5, LogAlways, Critical, Error, Warning, "
+                       "Informational and Verbose",
+                       text);
+    *level = (uint32_t)r;
+    return 0;
 }
 
 /* Some arguments hold one item a line, so \n and \r stand for line ends, as for dotnet-trace. */
@@ -190,7 +185,7 @@ static int parse_provider(conf_providers *set, char *text, nt_error *error) {
         return nt_error_prefix(error, r, "provider %s", provider.name);
 
     provider.arguments = arguments.size ? (char *)nt_buf_text(&arguments) : NULL;
-    if (arguments.failed || conf_providers_add(set, &provider) < 0)
+    if (arguments.failed || add_provider(set, &provider) < 0)
         return nt_fail_memory(error);
     return 0;
 }
@@ -261,7 +256,7 @@ bool conf_providers_equal(const conf_providers *a, const conf_providers *b) {
 }
 
 int conf_providers_check(const conf_providers *set, bool force, nt_error *error) {
-    const conf_provider *runtime = conf_providers_find(set, CONF_RUNTIME_PROVIDER);
+    const conf_provider *runtime = conf_providers_find(set, NT_NAME_RUNTIME);
     size_t size = 0;
 
     for (size_t i = 0; i < set->count; i++) {
@@ -272,27 +267,27 @@ int conf_providers_check(const conf_providers *set, bool force, nt_error *error)
     }
     if (set->count > MAX_PROVIDERS || size > MAX_ENCODED_SIZE)
         return nt_fail(error, -E2BIG, "the providers do not fit in a request; name fewer");
-    if (runtime && (runtime->keywords & CONF_KEYWORD_FORCE_GC) && !force)
+    if (runtime && (runtime->keywords & NT_KEYWORD_FORCE_GC) && !force)
         return nt_fail(error, -EPERM,
                        "keyword 0x%" PRIX64 " of %s forces a full GC whenever a session starts or "
                        "stops; use the mask 0x%" PRIX64 ", or force it",
-                       CONF_KEYWORD_FORCE_GC, runtime->name,
-                       runtime->keywords & ~CONF_KEYWORD_FORCE_GC);
+                       NT_KEYWORD_FORCE_GC, runtime->name,
+                       runtime->keywords & ~NT_KEYWORD_FORCE_GC);
     return 0;
 }
 
 int conf_providers_split_exceptions(conf_providers *set, conf_providers *exceptions) {
-    conf_provider *runtime = conf_providers_find(set, CONF_RUNTIME_PROVIDER);
+    conf_provider *runtime = conf_providers_find(set, NT_NAME_RUNTIME);
 
-    if (!runtime || !(runtime->keywords & CONF_KEYWORD_EXCEPTION))
+    if (!runtime || !(runtime->keywords & NT_KEYWORD_EXCEPTION))
         return 0;
 
-    conf_provider part = {runtime->name, CONF_KEYWORD_EXCEPTION, runtime->level, NULL};
-    int r = conf_providers_add(exceptions, &part);
+    conf_provider part = {runtime->name, NT_KEYWORD_EXCEPTION, runtime->level, NULL};
+    int r = add_provider(exceptions, &part);
     if (r < 0)
         return r;
 
-    runtime->keywords &= ~CONF_KEYWORD_EXCEPTION;
+    runtime->keywords &= ~NT_KEYWORD_EXCEPTION;
     if (runtime->keywords == 0) {
         provider_deinit(runtime);
         set->count--;

@@ -9,10 +9,6 @@
 #include "lib/base/buf.h"
 #include "lib/base/error.h"
 
-#define CONF_RUNTIME_PROVIDER "Microsoft-Windows-DotNETRuntime"
-#define CONF_KEYWORD_EXCEPTION UINT64_C(0x8000)
-#define CONF_KEYWORD_FORCE_GC UINT64_C(0x800000)
-
 typedef struct conf_provider {
     char *name;
     uint64_t keywords;
@@ -28,10 +24,9 @@ void conf_providers_deinit(conf_providers *set);
 conf_provider *conf_providers_find(const conf_providers *set, const char *name);
 
 /*
- * Each of these three makes `set` a union: keywords are ORed, the more verbose level stays, and
+ * Each of these two makes `set` a union: keywords are ORed, the more verbose level stays, and
  * arguments are merged, the later value of a key winning.
  */
-int conf_providers_add(conf_providers *set, const conf_provider *provider);
 int conf_providers_merge(conf_providers *set, const conf_providers *more);
 int conf_providers_parse(conf_providers *set, const char *text, nt_error *error);
 

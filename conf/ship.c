@@ -125,12 +125,12 @@ static int take_word(const char **at, nt_buf *word, nt_error *error) {
 static int parse_command(const conf_value *value, void *field, nt_error *error) {
     NT_CLEANUP(nt_buf_deinit) nt_buf word = {0};
 
-    for (const char *at = value->text; *(at += strspn(at, CONF_BLANKS)); nt_buf_clear(&word)) {
+    for (const char *at = value->text; *(at += strspn(at, CONF_BLANKS));) {
         int result = take_word(&at, &word, error);
 
         if (result < 0)
             return result;
-        if (conf_list_add(field, nt_buf_text(&word)) < 0 || word.failed)
+        if (nt_strings_take(field, &word) < 0)
             return nt_fail_memory(error);
     }
     if (!strstr(value->text, "{file}") && !strstr(value->text, "{key}") &&
@@ -140,7 +140,7 @@ static int parse_command(const conf_value *value, void *field, nt_error *error) 
 }
 
 static void clear_command(void *field) {
-    conf_list_deinit(field);
+    nt_strings_deinit(field);
 }
 
 static int parse_secret(const conf_value *value, void *field, nt_error *error) {

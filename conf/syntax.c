@@ -50,16 +50,10 @@ static const struct {
     {"\u201c", "\""}, {"\u201d", "\""}, {"\u2018", "'"}, {"\u2019", "'"},
 };
 
-static bool starts_with(nt_span text, const char *prefix) {
-    size_t size = strlen(prefix);
-
-    return text.size >= size && memcmp(text.data, prefix, size) == 0;
-}
-
 static nt_span decode_utf16(nt_span text, nt_buf *out) {
     NT_CLEANUP(nt_buf_deinit) nt_buf swapped = {0};
 
-    if (starts_with(text, UTF16BE_BOM)) {
+    if (nt_span_starts_with(text, UTF16BE_BOM)) {
         for (size_t i = 0; i < text.size / 2 * 2; i++)
             nt_buf_put_u8(&swapped, text.data[i ^ 1]);
         text = nt_buf_span(&swapped);
@@ -73,7 +67,7 @@ static void put_replaced(nt_buf *out, nt_span text) {
     while (text.size > 0) {
         size_t i = 0;
 
-        while (i < NT_COUNT(replacements) && !starts_with(text, replacements[i].from))
+        while (i < NT_COUNT(replacements) && !nt_span_starts_with(text, replacements[i].from))
             i++;
 
         size_t taken = i < NT_COUNT(replacements) ? strlen(replacements[i].from) : 1;
@@ -89,7 +83,7 @@ static void put_replaced(nt_buf *out, nt_span text) {
 static int normalize(const char *file, nt_span text, nt_buf *out, nt_error *error) {
     NT_CLEANUP(nt_buf_deinit) nt_buf decoded = {0};
 
-    if (starts_with(text, UTF16LE_BOM) || starts_with(text, UTF16BE_BOM))
+    if (nt_span_starts_with(text, UTF16LE_BOM) || nt_span_starts_with(text, UTF16BE_BOM))
         text = decode_utf16(text, &decoded);
     if (text.size > 0 && memchr(text.data, 0, text.size))
         return nt_fail(error, -EBADMSG, "%s holds zero bytes; save it as UTF-8 text", file);

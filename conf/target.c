@@ -43,7 +43,7 @@ static int finish(conf *config, conf_section *section, nt_error *error) {
                                  section->name);
     /* As in the environment variable. */
     if (target->profile.count == 1 && conf_same_word(target->profile.items[0], "off")) {
-        conf_list_deinit(&target->profile);
+        nt_strings_deinit(&target->profile);
         target->record = false;
     }
     inherit(target, config);

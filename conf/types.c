@@ -168,7 +168,7 @@ static int parse_socket(const conf_value *value, void *field, nt_error *error) {
 }
 
 static void clear_list(void *field) {
-    conf_list_deinit(field);
+    nt_strings_deinit(field);
 }
 
 static int parse_list(const conf_value *value, void *field, nt_error *error) {
@@ -176,14 +176,14 @@ static int parse_list(const conf_value *value, void *field, nt_error *error) {
 }
 
 static int parse_lines(const conf_value *value, void *field, nt_error *error) {
-    return conf_list_add(field, value->text) < 0 ? nt_fail_memory(error) : 0;
+    return nt_strings_add(field, nt_span_of(value->text)) < 0 ? nt_fail_memory(error) : 0;
 }
 
 static int parse_paths(const conf_value *value, void *field, nt_error *error) {
     char *path = NULL;
     int r = parse_path(value, &path, error);
 
-    if (r >= 0 && conf_list_add(field, path) < 0)
+    if (r >= 0 && nt_strings_add(field, nt_span_of(path)) < 0)
         r = nt_fail_memory(error);
     free(path);
     return r;

@@ -9,22 +9,6 @@
 
 #define GUESS_MAX_LENGTH 48
 
-void conf_list_deinit(conf_list *list) {
-    for (size_t i = 0; i < list->count; i++)
-        free(list->items[i]);
-    free(list->items);
-    *list = (conf_list){0};
-}
-
-int conf_list_add(conf_list *list, const char *text) {
-    char *copy = NT_ARRAY_RESERVE(list, list->count + 1) ? strdup(text) : NULL;
-
-    if (!copy)
-        return -ENOMEM;
-    list->items[list->count++] = copy;
-    return 0;
-}
-
 int conf_list_add_items(conf_list *list, const char *text) {
     char *copy = strdup(text);
     int r = copy ? 0 : -ENOMEM;
@@ -33,7 +17,7 @@ int conf_list_add_items(conf_list *list, const char *text) {
         const char *item = conf_unquote(conf_split(&rest, ','));
 
         if (*item)
-            r = conf_list_add(list, item);
+            r = nt_strings_add(list, nt_span_of(item));
     }
     free(copy);
     return r;

@@ -4,12 +4,12 @@
 #include <stdbool.h>
 #include <stddef.h>
 
-#include "lib/base/array.h"
+#include "lib/base/strings.h"
 
 #define CONF_BLANKS " \t"
 
-/* Owns its strings. A zeroed list is empty. */
-typedef NT_ARRAY(char *) conf_list;
+/* Words, patterns or paths from a configuration. */
+typedef nt_strings conf_list;
 
 /* Finds the candidate that a mistyped word most likely meant. Start with only `word` set. */
 typedef struct conf_guess {
@@ -17,9 +17,6 @@ typedef struct conf_guess {
     const char *best; /* NULL while nothing is near */
     size_t distance;
 } conf_guess;
-
-void conf_list_deinit(conf_list *list);
-int conf_list_add(conf_list *list, const char *text);
 
 /* Adds each item of a comma-separated `text`. */
 int conf_list_add_items(conf_list *list, const char *text);

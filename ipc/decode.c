@@ -34,12 +34,6 @@ static const known_error *find_error(uint32_t code) {
     return NULL;
 }
 
-const char *ipc_error_name(uint32_t code) {
-    const known_error *known = find_error(code);
-
-    return known ? known->name : NULL;
-}
-
 static int refusal(uint32_t code, nt_error *error) {
     const known_error *known = find_error(code);
 

@@ -99,6 +99,3 @@ void ipc_process_info_deinit(ipc_process_info *info);
 unsigned ipc_process_info_major(const ipc_process_info *info);
 
 int ipc_decode_advertise(nt_span message, ipc_advertise *advertise, nt_error *error);
-
-/* Such as "UNKNOWN_COMMAND"; NULL for a code that we do not know. */
-const char *ipc_error_name(uint32_t code);

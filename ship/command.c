@@ -35,13 +35,13 @@ static void identify(const conf_ship *settings, nt_buf *out) {
         nt_buf_put_string(out, nt_span_of(settings->command.items[i]));
 }
 
-static char *expand(const char *word, const ship_parcel *parcel) {
+static int expand(const char *word, const ship_parcel *parcel, nt_strings *argv) {
     const char *const values[][2] = {
         {"{file}", parcel->path},
         {"{key}", parcel->key},
         {"{name}", strrchr(parcel->key, '/') + 1},
     };
-    NT_CLEANUP(nt_buf_deinit) nt_buf text = {0};
+    nt_buf text = {0};
 
     while (*word) {
         size_t i = 0;
@@ -55,18 +55,13 @@ static char *expand(const char *word, const ship_parcel *parcel) {
             nt_buf_put(&text, word++, 1);
         }
     }
-    return nt_buf_steal_text(&text);
+    return nt_strings_take(argv, &text);
 }
 
-static int expand_all(const conf_list *words, const ship_parcel *parcel, conf_list *argv) {
-    for (size_t i = 0; i < words->count; i++) {
-        char *word = expand(words->items[i], parcel);
-
-        if (!word || !NT_ARRAY_PUSH(argv, word)) {
-            free(word);
+static int expand_all(const conf_list *words, const ship_parcel *parcel, nt_strings *argv) {
+    for (size_t i = 0; i < words->count; i++)
+        if (expand(words->items[i], parcel, argv) < 0)
             return -ENOMEM;
-        }
-    }
     return NT_ARRAY_PUSH(argv, NULL) ? 0 : -ENOMEM;
 }
 
@@ -205,7 +200,7 @@ static bool pace(ship_link *link, uint64_t size) {
 }
 
 static ship_outcome deliver(ship_link *link, const ship_parcel *parcel) {
-    NT_CLEANUP(conf_list_deinit) conf_list argv = {0};
+    NT_CLEANUP(nt_strings_deinit) nt_strings argv = {0};
     child process = {.output_fd = -1};
     int status = -ECANCELED;
 

@@ -49,11 +49,6 @@ static int convert_labels(json_t *row, nt_error *error) {
     return 0;
 }
 
-static int append(const char *text, size_t size, void *rows) {
-    nt_buf_put(rows, text, size);
-    return 0;
-}
-
 static int convert_line(nt_span line, nt_buf *rows, nt_error *error) {
     json_error_t problem;
     json_auto_t *row = json_loadb((const char *)line.data, line.size, JSON_ALLOW_NUL, &problem);
@@ -68,7 +63,8 @@ static int convert_line(nt_span line, nt_buf *rows, nt_error *error) {
         result = convert_labels(row, error);
     if (result < 0)
         return result;
-    result = json_dump_callback(row, append, rows, JSON_COMPACT | JSON_REAL_PRECISION(REAL_DIGITS));
+    result = json_dump_callback(row, nt_buf_put_chunk, rows,
+                                JSON_COMPACT | JSON_REAL_PRECISION(REAL_DIGITS));
     nt_buf_put_u8(rows, '\n');
     return result < 0 || rows->failed ? nt_fail_memory(error) : 0;
 }
@@ -77,9 +73,8 @@ int ship_rows_convert(nt_span summary, nt_buf *rows, nt_error *error) {
     nt_cursor cursor = nt_cursor_over(summary.data, summary.size);
 
     for (size_t number = 1; nt_cursor_left(&cursor); number++) {
-        const uint8_t *end = memchr(cursor.at, '\n', nt_cursor_left(&cursor));
-        nt_span line = nt_cursor_take(&cursor, (size_t)((end ? end + 1 : cursor.end) - cursor.at));
-        int result = nt_span_is(line, "\n") ? 0 : convert_line(line, rows, error);
+        nt_span line = nt_cursor_until(&cursor, '\n');
+        int result = line.size ? convert_line(line, rows, error) : 0;
 
         if (result < 0)
             return nt_error_prefix(error, result, "line %zu", number);

@@ -6,6 +6,7 @@
 #include <strings.h>
 #include <unistd.h>
 
+#include "lib/base/text.h"
 #include "lib/store/file.h"
 
 #define MAX_FILE_SIZE (256 * NT_KIB)
@@ -63,7 +64,7 @@ static nt_span trim(nt_span text) {
 static nt_span without_prefix(nt_span text, const char *prefix) {
     size_t length = strlen(prefix);
 
-    if (text.size < length || memcmp(text.data, prefix, length) != 0)
+    if (!nt_span_starts_with(text, prefix))
         return text;
     return (nt_span){text.data + length, text.size - length};
 }
@@ -109,23 +110,13 @@ int ship_secret_read(const char *setting, char **secret, nt_error *error) {
     return *secret ? 0 : nt_fail(error, -ENODATA, "%s is empty", path);
 }
 
-/* Takes the text up to `separator`, or all of it, and trims that. */
-static nt_span take_until(nt_cursor *cursor, char separator) {
-    const uint8_t *end = memchr(cursor->at, separator, nt_cursor_left(cursor));
-    nt_span text = nt_cursor_take(cursor, (size_t)((end ? end : cursor->end) - cursor->at));
-
-    nt_cursor_take(cursor, end ? 1 : 0);
-    return trim(text);
-}
-
 static int parse_assignment(nt_span line, ship_secrets *secrets, nt_error *error) {
     nt_cursor cursor = nt_cursor_over(line.data, line.size);
-    nt_span name = trim(without_prefix(take_until(&cursor, '='), "export "));
-    nt_span value = unwrap(unwrap(take_until(&cursor, '\n'), '"', '"'), '\'', '\'');
+    nt_span name = trim(without_prefix(trim(nt_cursor_until(&cursor, '=')), "export "));
+    nt_span value = unwrap(unwrap(trim(nt_cursor_until(&cursor, '\n')), '"', '"'), '\'', '\'');
 
     for (size_t i = 0; i < NT_COUNT(variables); i++)
-        if (name.size == strlen(variables[i].name) &&
-            strncasecmp((const char *)name.data, variables[i].name, name.size) == 0)
+        if (nt_text_is_caseless(name, variables[i].name))
             return keep(value, slot(secrets, &variables[i]), error);
     return 0;
 }
@@ -137,7 +128,7 @@ int ship_secrets_parse_aws(nt_span text, const char *profile, ship_secrets *secr
     bool wanted = true;
 
     while (nt_cursor_left(&cursor)) {
-        nt_span line = take_until(&cursor, '\n');
+        nt_span line = trim(nt_cursor_until(&cursor, '\n'));
         nt_span section = unwrap(line, '[', ']');
         int result = 0;
 

@@ -14,6 +14,7 @@
 #include "ipc/socket-name.h"
 #include "lib/base/text.h"
 #include "lib/merge/process.h"
+#include "lib/runtime/command-line.h"
 #include "lib/store/file.h"
 
 /* A runtime starts its own threads before any of the application's. */

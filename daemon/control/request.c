@@ -36,11 +36,6 @@ static const char *error_word(int code) {
     return "failed";
 }
 
-static int put_chunk(const char *data, size_t size, void *out) {
-    nt_buf_put(out, data, size);
-    return 0;
-}
-
 static void put_answer(nt_buf *out, json_t *id, int code, const nt_error *error, json_t *rest) {
     json_t *line = json_pack("{s:i, s:O*, s:b}", "version", REQUEST_PROTOCOL_VERSION, "id", id,
                              "ok", code == 0);
@@ -49,7 +44,7 @@ static void put_answer(nt_buf *out, json_t *id, int code, const nt_error *error,
                      json_object_set_new(line, "message", request_json_text(error->message)));
 
     if (failed || (rest && json_object_update(line, rest) < 0) ||
-        json_dump_callback(line, put_chunk, out, DUMP_FLAGS) < 0)
+        json_dump_callback(line, nt_buf_put_chunk, out, DUMP_FLAGS) < 0)
         out->failed = true;
     nt_buf_put_u8(out, '\n');
     json_decref(line);

@@ -9,6 +9,7 @@
 #include "daemon/process/refresh.h"
 #include "daemon/process/session.h"
 #include "lib/base/text.h"
+#include "lib/runtime/command-line.h"
 
 #define USAGE_INTERVAL (10 * NT_SECOND)
 #define METER_INTERVAL (2 * NT_SECOND)

@@ -193,7 +193,7 @@ static int report_window(const struct round *round, struct pin_window *window) {
         nt_buf_clear(&path);
         nt_buf_printf(&path, "%s/%s", round->chores->full_path,
                       nt_spool_name(&entry->stem, form_of(entry), name));
-        if (path.failed || conf_list_add(&window->files, nt_buf_text(&path)) < 0)
+        if (nt_strings_take(&window->files, &path) < 0)
             return -ENOMEM;
     }
     return 0;
@@ -268,7 +268,7 @@ void chores_run(struct chores *chores) {
 
 void chores_deinit(struct chores *chores) {
     for (size_t i = 0; i < chores->windows.count; i++)
-        conf_list_deinit(&chores->windows.items[i].files);
+        nt_strings_deinit(&chores->windows.items[i].files);
     free(chores->windows.items);
     free(chores->stock.destinations.items);
     free(chores->directory);

@@ -54,7 +54,7 @@ static int summarize(nt_reader *reader, const nt_stem *stem, nt_buf *out, nt_err
 }
 
 int resummary_make(const char *path, const nt_stem *stem, nt_buf *out, nt_error *error) {
-    NT_CLEANUP(nt_paths_deinit) nt_paths paths = {0};
+    NT_CLEANUP(nt_strings_deinit) nt_paths paths = {0};
     const nt_reader_options options = {.warn = keep_warning, .context = error};
     nt_reader *reader = NULL;
     int r = nt_paths_add(&paths, path, error);

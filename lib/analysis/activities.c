@@ -65,12 +65,11 @@ void nt_activities_deinit(nt_activities *activities) {
 
 /* "Request" for "RequestStart", "Request/Start", and a plain "Request" with an opcode. */
 static nt_span name_of(nt_layout layout) {
-    nt_span suffix = nt_span_of(layout.opcode == NT_OPCODE_START ? "Start" : "Stop");
+    const char *suffix = layout.opcode == NT_OPCODE_START ? "Start" : "Stop";
     nt_span name = nt_span_of(layout.name);
 
-    if (name.size >= suffix.size &&
-        memcmp(name.data + name.size - suffix.size, suffix.data, suffix.size) == 0)
-        name.size -= suffix.size;
+    if (nt_span_ends_with(name, suffix))
+        name.size -= strlen(suffix);
     if (name.size && strchr("/._", name.data[name.size - 1]))
         name.size--;
     return name;

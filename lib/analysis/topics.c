@@ -1,12 +1,8 @@
 #include "lib/analysis/topics.h"
 
-#include <strings.h>
-
+#include "lib/base/text.h"
 #include "lib/decode/layout.h"
 
-#define LEVEL_ALWAYS 0 /* as a session's level, it lets everything through */
-#define LEVEL_INFORMATIONAL 4
-#define LEVEL_VERBOSE 5
 #define COUNTER_ARGUMENT "EventCounterIntervalSec"
 
 static const struct {
@@ -14,14 +10,14 @@ static const struct {
     unsigned level;
     nt_topic topic;
 } runtime_topics[] = {
-    {0x1, LEVEL_INFORMATIONAL, NT_TOPIC_GC},
-    {0x1, LEVEL_VERBOSE, NT_TOPIC_ALLOCATIONS},
-    {0x80000000000, LEVEL_INFORMATIONAL, NT_TOPIC_ALLOCATIONS},
-    {0x10, LEVEL_VERBOSE, NT_TOPIC_JIT},
-    {0x4000, LEVEL_INFORMATIONAL, NT_TOPIC_LOCKS},
-    {0x8000, 2, NT_TOPIC_EXCEPTIONS},
-    {0x10000, LEVEL_INFORMATIONAL, NT_TOPIC_THREAD_POOL},
-    {0x40000000000, LEVEL_VERBOSE, NT_TOPIC_HANDLE_WAITS},
+    {NT_KEYWORD_GC, NT_LEVEL_INFORMATIONAL, NT_TOPIC_GC},
+    {NT_KEYWORD_GC, NT_LEVEL_VERBOSE, NT_TOPIC_ALLOCATIONS},
+    {NT_KEYWORD_ALLOCATION_SAMPLING, NT_LEVEL_INFORMATIONAL, NT_TOPIC_ALLOCATIONS},
+    {NT_KEYWORD_JIT, NT_LEVEL_VERBOSE, NT_TOPIC_JIT},
+    {NT_KEYWORD_CONTENTION, NT_LEVEL_INFORMATIONAL, NT_TOPIC_LOCKS},
+    {NT_KEYWORD_EXCEPTION, NT_LEVEL_ERROR, NT_TOPIC_EXCEPTIONS},
+    {NT_KEYWORD_THREADING, NT_LEVEL_INFORMATIONAL, NT_TOPIC_THREAD_POOL},
+    {NT_KEYWORD_WAIT_HANDLE, NT_LEVEL_VERBOSE, NT_TOPIC_HANDLE_WAITS},
 };
 
 static const unsigned runtime_events[] = {
@@ -53,19 +49,13 @@ static nt_span next_part(const char **text, const char *stops) {
     return part;
 }
 
-static bool is_named(nt_span part, const char *name) {
-    return part.size == strlen(name) && strncasecmp((const char *)part.data, name, part.size) == 0;
-}
-
+/* As a session's level, LogAlways lets everything through. */
 static unsigned level_of(nt_span part) {
-    static const char *const names[] = {"LogAlways", "Critical",      "Error",
-                                        "Warning",   "Informational", "Verbose"};
-    unsigned level = LEVEL_INFORMATIONAL;
+    int level = nt_level_parse(part);
 
-    for (unsigned i = 0; i < NT_COUNT(names); i++)
-        if (is_named(part, names[i]) || (part.size == 1 && part.data[0] == '0' + i))
-            level = i;
-    return level == LEVEL_ALWAYS ? LEVEL_VERBOSE : level;
+    if (level < 0)
+        return NT_LEVEL_INFORMATIONAL;
+    return level == NT_LEVEL_LOG_ALWAYS ? NT_LEVEL_VERBOSE : (unsigned)level;
 }
 
 static unsigned topics_of_provider(const char **text) {
@@ -75,21 +65,22 @@ static unsigned topics_of_provider(const char **text) {
     nt_span arguments = next_part(text, ",");
     unsigned topics = 0;
 
-    if (is_named(name, NT_NAME_RUNTIME)) {
+    if (nt_text_is_caseless(name, NT_NAME_RUNTIME)) {
         for (size_t i = 0; i < NT_COUNT(runtime_topics); i++)
             if ((keywords & runtime_topics[i].keyword) && level >= runtime_topics[i].level)
                 topics |= NT_TOPIC(runtime_topics[i].topic);
         return topics;
     }
-    if (!name.size || is_named(name, NT_NAME_PRIVATE) || is_named(name, NT_NAME_RUNDOWN))
+    if (!name.size || nt_text_is_caseless(name, NT_NAME_PRIVATE) ||
+        nt_text_is_caseless(name, NT_NAME_RUNDOWN))
         return 0;
-    if (is_named(name, NT_NAME_SAMPLER))
+    if (nt_text_is_caseless(name, NT_NAME_SAMPLER))
         return NT_TOPIC(NT_TOPIC_SAMPLES);
-    if (is_named(name, NT_NAME_METRICS))
+    if (nt_text_is_caseless(name, NT_NAME_METRICS))
         return NT_TOPIC(NT_TOPIC_COUNTERS);
     if (memmem(arguments.data, arguments.size, COUNTER_ARGUMENT, strlen(COUNTER_ARGUMENT)))
         topics = NT_TOPIC(NT_TOPIC_COUNTERS);
-    return topics | (level >= LEVEL_INFORMATIONAL ? NT_TOPIC(NT_TOPIC_ACTIVITIES) : 0);
+    return topics | (level >= NT_LEVEL_INFORMATIONAL ? NT_TOPIC(NT_TOPIC_ACTIVITIES) : 0);
 }
 
 unsigned nt_topics_of_providers(const char *providers) {

@@ -115,6 +115,11 @@ int nt_buf_drain(nt_buf *buf, nt_sink sink) {
     return r;
 }
 
+int nt_buf_put_chunk(const char *data, size_t size, void *buf) {
+    nt_buf_put(buf, data, size);
+    return 0;
+}
+
 static int append(void *context, const void *data, size_t size) {
     nt_buf_put(context, data, size);
     return nt_buf_status(context);

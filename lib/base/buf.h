@@ -114,5 +114,8 @@ char *nt_buf_steal_text(nt_buf *buf);
 /* Writes the contents to `sink` and clears the buffer. */
 int nt_buf_drain(nt_buf *buf, nt_sink sink);
 
+/* nt_buf_put() in the form that Jansson's json_dump_callback() takes. */
+int nt_buf_put_chunk(const char *data, size_t size, void *buf);
+
 /* A sink that appends to `buf`. */
 nt_sink nt_buf_sink(nt_buf *buf);

@@ -21,8 +21,7 @@ int64_t nt_time_from_ticks(int64_t ticks, int64_t frequency) {
 }
 
 nt_date nt_date_from_utc(int64_t utc) {
-    int64_t fraction = utc % NT_SECOND;
-    time_t seconds = (time_t)(utc / NT_SECOND - (fraction < 0));
+    time_t seconds = (time_t)(utc / NT_SECOND - (utc % NT_SECOND < 0));
     struct tm tm = {0};
 
     gmtime_r(&seconds, &tm);
@@ -34,7 +33,7 @@ nt_date nt_date_from_utc(int64_t utc) {
         .hour = tm.tm_hour,
         .minute = tm.tm_min,
         .second = tm.tm_sec,
-        .nanosecond = (int)(fraction < 0 ? fraction + NT_SECOND : fraction),
+        .nanosecond = (int)nt_time_past(utc, NT_SECOND),
     };
 }
 

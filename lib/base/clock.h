@@ -25,6 +25,12 @@ typedef struct nt_clock {
     int64_t utc;
 } nt_clock;
 
+/* From `from` up to but not including `until`. Zeroed, it is empty. */
+typedef struct nt_interval {
+    int64_t from;
+    int64_t until;
+} nt_interval;
+
 typedef struct nt_date {
     int year, month, day, weekday; /* month and day count from 1; Sunday is weekday 0 */
     int hour, minute, second, nanosecond;
@@ -34,6 +40,13 @@ static inline int64_t nt_time_clamp(int64_t time) {
     if (time > NT_TIME_MAX)
         return NT_TIME_MAX;
     return time < -NT_TIME_MAX ? -NT_TIME_MAX : time;
+}
+
+/* How far `time` lies past a multiple of `unit`. Unlike with %, this is never negative. */
+static inline int64_t nt_time_past(int64_t time, int64_t unit) {
+    int64_t rest = time % unit;
+
+    return rest < 0 ? rest + unit : rest;
 }
 
 static inline int64_t nt_clock_to_utc(nt_clock clock, int64_t time) {

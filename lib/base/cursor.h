@@ -34,6 +34,18 @@ static inline bool nt_span_is(nt_span span, const char *text) {
     return nt_span_equal(span, nt_span_of(text));
 }
 
+static inline bool nt_span_starts_with(nt_span span, const char *prefix) {
+    size_t size = strlen(prefix);
+
+    return span.size >= size && nt_span_is((nt_span){span.data, size}, prefix);
+}
+
+static inline bool nt_span_ends_with(nt_span span, const char *suffix) {
+    size_t size = strlen(suffix);
+
+    return span.size >= size && nt_span_is((nt_span){span.data + span.size - size, size}, suffix);
+}
+
 static inline nt_cursor nt_cursor_over(const void *data, size_t size) {
     const uint8_t *bytes = size ? data : "";
     return (nt_cursor){bytes, bytes + size, false};
@@ -136,6 +148,15 @@ static inline int64_t nt_cursor_varint(nt_cursor *cursor) {
 /* A varuint length and that many bytes, which are not checked to be UTF-8. */
 static inline nt_span nt_cursor_string(nt_cursor *cursor) {
     return nt_cursor_take(cursor, nt_cursor_varuint32(cursor));
+}
+
+/* The bytes up to `separator`, which is consumed, or all that are left if there is none. */
+static inline nt_span nt_cursor_until(nt_cursor *cursor, char separator) {
+    const uint8_t *end = memchr(cursor->at, separator, nt_cursor_left(cursor));
+    nt_span span = nt_cursor_take(cursor, (size_t)((end ? end : cursor->end) - cursor->at));
+
+    cursor->at += end != NULL;
+    return span;
 }
 
 /* UTF-16 up to a zero unit, which is consumed but is not part of the span. */

@@ -16,6 +16,8 @@ libnettrace_a_SOURCES += \
 	lib/base/macros.h \
 	lib/base/map.c \
 	lib/base/map.h \
+	lib/base/strings.c \
+	lib/base/strings.h \
 	lib/base/text.c \
 	lib/base/text.h \
 	lib/base/units.c \

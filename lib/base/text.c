@@ -1,5 +1,7 @@
 #include "lib/base/text.h"
 
+#include <strings.h>
+
 #define REPLACEMENT 0xfffdu
 #define HIGH_SURROGATE 0xd800u
 #define LOW_SURROGATE 0xdc00u
@@ -139,8 +141,15 @@ void nt_text_printable(nt_buf *out, nt_span text) {
 }
 
 void nt_text_json(nt_buf *out, nt_span text) {
+    nt_cursor cursor = nt_cursor_over(text.data, text.size);
+    size_t plain = 0;
+
+    /* Most strings are plain to their end, and skip the decoding and the escaping. */
+    while (plain < text.size && nt_text_is_plain(text.data[plain]))
+        plain++;
     nt_buf_put_u8(out, '"');
-    for (nt_cursor cursor = nt_cursor_over(text.data, text.size); nt_cursor_left(&cursor);) {
+    nt_buf_put_span(out, nt_cursor_take(&cursor, plain));
+    while (nt_cursor_left(&cursor)) {
         uint32_t code = next_utf8(&cursor);
 
         if (code == '"' || code == '\\')
@@ -148,6 +157,11 @@ void nt_text_json(nt_buf *out, nt_span text) {
         put_escaped(out, code);
     }
     nt_buf_put_u8(out, '"');
+}
+
+bool nt_text_is_caseless(nt_span text, const char *word) {
+    return text.size == strlen(word) &&
+           (!text.size || strncasecmp((const char *)text.data, word, text.size) == 0);
 }
 
 bool nt_text_to_number(nt_span text, uint64_t *number) {

@@ -27,8 +27,16 @@ nt_span nt_text_prefix(nt_span text, size_t limit);
 /* Appends `text` for a terminal or a log line: control and bidirectional codes become escapes. */
 void nt_text_printable(nt_buf *out, nt_span text);
 
+/* Whether a byte stands for itself in a JSON string. */
+static inline bool nt_text_is_plain(uint8_t byte) {
+    return byte >= ' ' && byte < 0x7f && byte != '"' && byte != '\\';
+}
+
 /* Appends `text` as a quoted JSON string, which is also safe on a terminal. */
 void nt_text_json(nt_buf *out, nt_span text);
+
+/* nt_span_is(), but overlooking the case of ASCII letters. */
+bool nt_text_is_caseless(nt_span text, const char *word);
 
 /* Reads text that is all decimal digits and fits 64 bits. */
 bool nt_text_to_number(nt_span text, uint64_t *number);

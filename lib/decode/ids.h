@@ -1,5 +1,28 @@
-/* The ids of the runtime's events, and the values in them that readers act on. */
+/* The ids, levels and keywords of the runtime's events, and the values that readers act on. */
 #pragma once
+
+#include <stdint.h>
+
+/* EventLevel. */
+enum {
+    NT_LEVEL_LOG_ALWAYS,
+    NT_LEVEL_CRITICAL,
+    NT_LEVEL_ERROR,
+    NT_LEVEL_WARNING,
+    NT_LEVEL_INFORMATIONAL,
+    NT_LEVEL_VERBOSE,
+};
+
+/* Of NT_PROVIDER_RUNTIME. NT_PROVIDER_RUNDOWN has the loader's and the JIT's too. */
+#define NT_KEYWORD_GC UINT64_C(0x1)
+#define NT_KEYWORD_LOADER UINT64_C(0x8)
+#define NT_KEYWORD_JIT UINT64_C(0x10)
+#define NT_KEYWORD_CONTENTION UINT64_C(0x4000)
+#define NT_KEYWORD_EXCEPTION UINT64_C(0x8000)
+#define NT_KEYWORD_THREADING UINT64_C(0x10000)
+#define NT_KEYWORD_FORCE_GC UINT64_C(0x800000)
+#define NT_KEYWORD_WAIT_HANDLE UINT64_C(0x40000000000)
+#define NT_KEYWORD_ALLOCATION_SAMPLING UINT64_C(0x80000000000)
 
 /* Opcodes that mean the same for every provider. */
 enum {

@@ -44,18 +44,13 @@ static nt_fields unwrapped(nt_fields fields) {
     return fields;
 }
 
-static bool ends_with(nt_span text, const char *suffix) {
-    size_t size = strlen(suffix);
-    return text.size >= size && memcmp(text.data + text.size - size, suffix, size) == 0;
-}
-
 /* Before .NET 5 metadata has no opcodes. EventSource derives them from the name in this way. */
 static int opcode_of_name(const char *name) {
     nt_span text = nt_span_of(name);
 
-    if (ends_with(text, "Start"))
+    if (nt_span_ends_with(text, "Start"))
         return NT_OPCODE_START;
-    return ends_with(text, "Stop") ? NT_OPCODE_STOP : NT_NO_OPCODE;
+    return nt_span_ends_with(text, "Stop") ? NT_OPCODE_STOP : NT_NO_OPCODE;
 }
 
 nt_layout nt_layout_of(const nt_metadata *metadata) {

@@ -67,3 +67,6 @@ nt_style nt_field_style(const nt_field *field);
 
 /* The name of a value of an enumeration, such as "AllocSmall", or NULL. */
 const char *nt_style_name(nt_style style, uint64_t value);
+
+/* The NT_LEVEL_* that a digit, or a name in any letter case, stands for. -EINVAL for none. */
+int nt_level_parse(nt_span text);

@@ -15,31 +15,22 @@ struct render {
 
 _Static_assert(NT_LIMIT_NESTING < 63, "`arrays` has a bit for every level");
 
-static bool needs_no_escape(uint8_t byte) {
-    return byte >= ' ' && byte < 0x7f && byte != '"' && byte != '\\';
-}
-
-/* Most strings are plain ASCII, and skip the decoding and the escaping. `step` is 2 for UTF-16. */
-static bool put_plain(nt_buf *out, nt_span text, size_t step) {
-    uint8_t *room = nt_buf_reserve(out, text.size / step + 2);
+/* Most UTF-16 is plain ASCII, and skips the decoding and the escaping. */
+static bool put_plain_utf16(nt_buf *out, nt_span text) {
+    uint8_t *room = nt_buf_reserve(out, text.size / 2 + 2);
     size_t size = 0;
 
     if (!room)
         return true;
     room[size++] = '"';
-    for (size_t i = 0; i + step <= text.size; i += step) {
-        if (!needs_no_escape(text.data[i]) || (step == 2 && text.data[i + 1]))
+    for (size_t i = 0; i + 1 < text.size; i += 2) {
+        if (!nt_text_is_plain(text.data[i]) || text.data[i + 1])
             return false;
         room[size++] = text.data[i];
     }
     room[size++] = '"';
     out->size += size;
     return true;
-}
-
-void nt_render_string(nt_buf *out, nt_span text) {
-    if (!put_plain(out, text, 1))
-        nt_text_json(out, text);
 }
 
 static void put_name(struct render *render, const char *name) {
@@ -51,7 +42,7 @@ static void put_name(struct render *render, const char *name) {
     if (!render->json)
         nt_text_printable(render->out, nt_span_of(name));
     else
-        nt_render_string(render->out, nt_span_of(name));
+        nt_text_json(render->out, nt_span_of(name));
     nt_buf_put_u8(render->out, render->json ? ':' : '=');
 }
 
@@ -77,7 +68,7 @@ static void put_scalar(struct render *render, const nt_value *value) {
     size_t start = render->out->size;
 
     if (value->kind == NT_VALUE_UTF16 || value->kind == NT_VALUE_UTF8) {
-        if (!put_plain(render->out, value->bytes, value->kind == NT_VALUE_UTF16 ? 2 : 1))
+        if (value->kind == NT_VALUE_UTF8 || !put_plain_utf16(render->out, value->bytes))
             put_quoted(render, value);
     } else if (!render->json) {
         if (!put_styled(render->out, value))

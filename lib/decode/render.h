@@ -23,6 +23,3 @@ void nt_render_json(nt_buf *out, nt_fields fields, nt_span payload);
  * hexadecimal and enumerations by name. ClrInstanceID is left out.
  */
 void nt_render_text(nt_buf *out, nt_fields fields, nt_span payload);
-
-/* nt_text_json(), but quicker on the plain ASCII that most names are. */
-void nt_render_string(nt_buf *out, nt_span text);

@@ -19,7 +19,6 @@
 
 /* An activity path is a list of four-bit codes in the first twelve bytes, then a checksum. */
 #define PATH_NIBBLES 24
-#define PATH_CHECKSUM_SEED UINT32_C(0x599D99AD)
 
 enum {
     PATH_END = 0x0,
@@ -41,7 +40,7 @@ void nt_scalar_put_unsigned(nt_buf *out, uint64_t number) {
     nt_buf_put(out, digits + at, sizeof(digits) - at);
 }
 
-void nt_scalar_put_signed(nt_buf *out, int64_t number) {
+static void put_signed(nt_buf *out, int64_t number) {
     if (number < 0)
         nt_buf_put_u8(out, '-');
     nt_scalar_put_unsigned(out, number < 0 ? 0 - (uint64_t)number : (uint64_t)number);
@@ -86,7 +85,7 @@ void nt_scalar_put_real(nt_buf *out, double real) {
     put_real(out, real, false);
 }
 
-void nt_scalar_put_guid(nt_buf *out, const nt_guid *guid) {
+static void put_guid(nt_buf *out, const nt_guid *guid) {
     /* The first three groups are little-endian numbers. */
     static const uint8_t order[] = {3, 2, 1, 0, 5, 4, 7, 6, 8, 9, 10, 11, 12, 13, 14, 15};
 
@@ -95,14 +94,6 @@ void nt_scalar_put_guid(nt_buf *out, const nt_guid *guid) {
             nt_buf_put_u8(out, '-');
         nt_scalar_put_bytes(out, (nt_span){&guid->bytes[order[i]], 1});
     }
-}
-
-static bool is_path(const nt_guid *guid, uint64_t pid) {
-    uint32_t words[4];
-
-    memcpy(words, guid->bytes, sizeof(words));
-    uint32_t sum = words[0] + words[1] + words[2] + PATH_CHECKSUM_SEED;
-    return words[3] == (sum ^ (uint32_t)pid) || words[3] == sum;
 }
 
 static unsigned next_nibble(const nt_guid *guid, size_t *at) {
@@ -147,10 +138,11 @@ static bool put_path(nt_buf *out, const nt_guid *guid) {
 void nt_scalar_put_activity(nt_buf *out, const nt_guid *guid, uint64_t pid) {
     size_t start = out->size;
 
-    if (is_path(guid, pid) && put_path(out, guid))
+    if ((nt_guid_is_activity_of(guid, pid) || nt_guid_is_activity_of(guid, 0)) &&
+        put_path(out, guid))
         return;
     out->size = start;
-    nt_scalar_put_guid(out, guid);
+    put_guid(out, guid);
 }
 
 /* Years 1601 to 9999 are more than 64 bits of nanoseconds hold, so lib/base/clock.h won't do. */
@@ -213,7 +205,7 @@ bool nt_scalar_put(nt_buf *out, const nt_value *value) {
         nt_buf_put_text(out, value->number ? "true" : "false");
         return true;
     case NT_VALUE_SIGNED:
-        nt_scalar_put_signed(out, value->integer);
+        put_signed(out, value->integer);
         return true;
     case NT_VALUE_UNSIGNED:
         nt_scalar_put_unsigned(out, value->number);
@@ -228,7 +220,7 @@ bool nt_scalar_put(nt_buf *out, const nt_value *value) {
         return false;
     case NT_VALUE_GUID:
         memcpy(guid.bytes, value->bytes.data, sizeof(guid.bytes));
-        nt_scalar_put_guid(out, &guid);
+        put_guid(out, &guid);
         return false;
     default:
         nt_value_text(value, out);

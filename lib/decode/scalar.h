@@ -5,7 +5,6 @@
 #include "lib/nettrace/payload.h"
 
 void nt_scalar_put_unsigned(nt_buf *out, uint64_t number);
-void nt_scalar_put_signed(nt_buf *out, int64_t number);
 
 /* With a leading "0x". */
 void nt_scalar_put_hex(nt_buf *out, uint64_t number);
@@ -15,8 +14,6 @@ void nt_scalar_put_bytes(nt_buf *out, nt_span bytes);
 
 /* As few digits as read back to the same value; or "NaN", "Infinity" or "-Infinity". */
 void nt_scalar_put_real(nt_buf *out, double real);
-
-void nt_scalar_put_guid(nt_buf *out, const nt_guid *guid);
 
 /*
  * An activity id that EventSource made in the process `pid` as its path, such as "//1/4/2", where

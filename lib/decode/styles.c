@@ -1,4 +1,5 @@
 /* The names of the values of the runtime's enumerations, as TraceEvent shows them. */
+#include "lib/base/text.h"
 #include "lib/decode/layout.h"
 
 #define NAMES_MAX 18
@@ -61,4 +62,16 @@ nt_style nt_field_style(const nt_field *field) {
 
 const char *nt_style_name(nt_style style, uint64_t value) {
     return style < NT_COUNT(names) && value < NAMES_MAX ? names[style][value] : NULL;
+}
+
+int nt_level_parse(nt_span text) {
+    static const char *const levels[] = {
+        "LogAlways", "Critical", "Error", "Warning", "Informational", "Verbose",
+    };
+
+    for (int level = 0; level <= NT_LEVEL_VERBOSE; level++)
+        if (nt_text_is_caseless(text, levels[level]) ||
+            (text.size == 1 && text.data[0] == '0' + level))
+            return level;
+    return -EINVAL;
 }

@@ -91,11 +91,6 @@ static nt_value find(nt_fields fields, nt_span payload, const char *name) {
     return value;
 }
 
-uint64_t nt_values_number(nt_fields fields, nt_span payload, const char *name, uint64_t fallback) {
-    nt_value value = find(fields, payload, name);
-    return nt_value_number(&value, fallback);
-}
-
 double nt_values_real(nt_fields fields, nt_span payload, const char *name, double fallback) {
     nt_value value = find(fields, payload, name);
     return nt_value_real(&value, fallback);

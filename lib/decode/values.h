@@ -26,7 +26,6 @@ double nt_value_real(const nt_value *value, double fallback);
 /* Appends a string as valid UTF-8, which is not escaped. False if the value is no string. */
 bool nt_value_text(const nt_value *value, nt_buf *out);
 
-/* The same three, for a single field. */
-uint64_t nt_values_number(nt_fields fields, nt_span payload, const char *name, uint64_t fallback);
+/* The last two, for a single field. */
 double nt_values_real(nt_fields fields, nt_span payload, const char *name, double fallback);
 bool nt_values_text(nt_fields fields, nt_span payload, const char *name, nt_buf *out);

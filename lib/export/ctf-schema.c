@@ -139,7 +139,7 @@ static void declare_clock(nt_buf *out, const char *boot_id, nt_clock clock) {
                   "    offset = %" PRId64 ";\n"
                   "    absolute = true;\n"
                   "};\n\n",
-                  NT_SECOND, seconds, (offset % NT_SECOND + NT_SECOND) % NT_SECOND);
+                  NT_SECOND, seconds, nt_time_past(offset, NT_SECOND));
 }
 
 void nt_ctf_declare_trace(nt_buf *out, const nt_header *header, nt_clock clock) {

@@ -4,6 +4,7 @@
 
 #include "lib/base/text.h"
 #include "lib/nettrace/format.h"
+#include "lib/runtime/command-line.h"
 
 /* The daemon has a handful of sessions per process. This bounds what a forged file can claim. */
 #define STANDING_MAX 128

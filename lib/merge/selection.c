@@ -26,27 +26,12 @@ static const struct {
     {NT_CLR_ASSEMBLY_LOAD, "AssemblyLoad"},
 };
 
-static void patterns_deinit(nt_patterns *patterns) {
-    for (size_t i = 0; i < patterns->count; i++)
-        free(patterns->items[i]);
-    free(patterns->items);
-}
-
 void nt_selection_deinit(nt_selection *selection) {
     free(selection->pids.items);
-    patterns_deinit(&selection->services);
-    patterns_deinit(&selection->providers);
-    patterns_deinit(&selection->events);
+    nt_strings_deinit(&selection->services);
+    nt_strings_deinit(&selection->providers);
+    nt_strings_deinit(&selection->events);
     *selection = (nt_selection){0};
-}
-
-int nt_patterns_add(nt_patterns *patterns, nt_span pattern) {
-    char *copy = strndup((const char *)pattern.data, pattern.size);
-
-    if (copy && NT_ARRAY_PUSH(patterns, copy))
-        return 0;
-    free(copy);
-    return -ENOMEM;
 }
 
 bool nt_patterns_match(const nt_patterns *patterns, const char *name) {

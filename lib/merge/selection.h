@@ -5,11 +5,11 @@
  */
 #pragma once
 
-#include "lib/base/array.h"
 #include "lib/base/clock.h"
+#include "lib/base/strings.h"
 #include "lib/nettrace/metadata.h"
 
-typedef NT_ARRAY(char *) nt_patterns;
+typedef nt_strings nt_patterns;
 
 typedef struct nt_selection {
     bool has_since, has_until;
@@ -28,9 +28,6 @@ typedef struct nt_selection {
 } nt_selection;
 
 void nt_selection_deinit(nt_selection *selection);
-
-/* Copies the pattern. */
-int nt_patterns_add(nt_patterns *patterns, nt_span pattern);
 
 bool nt_patterns_match(const nt_patterns *patterns, const char *name);
 

@@ -5,8 +5,18 @@
 #include "lib/base/clock.h"
 #include "lib/base/text.h"
 
-#define ACTIVITY_CHECKSUM_SEED UINT32_C(0x599d99ad)
+#define CHECKSUM_OFFSET 12
+#define CHECKSUM_SEED UINT32_C(0x599d99ad)
 #define TRACE_ID_SIZE 16
+
+/* One label, as it lies in a list. */
+typedef struct nt_label {
+    uint8_t kind;
+    bool last;
+    nt_span key;    /* of NT_LABEL_TEXT and NT_LABEL_NUMBER */
+    nt_span value;  /* of every kind but NT_LABEL_NUMBER */
+    int64_t number; /* of NT_LABEL_NUMBER */
+} nt_label;
 
 static const uint8_t value_sizes[] = {
     [NT_LABEL_ACTIVITY] = NT_GUID_SIZE,
@@ -49,7 +59,8 @@ void nt_labels_free(nt_labels *labels) {
     free(labels);
 }
 
-bool nt_label_next(nt_cursor *cursor, nt_label *label) {
+/* False at the end of the cursor, and on a malformed label, which also fails the cursor. */
+static bool next_label(nt_cursor *cursor, nt_label *label) {
     if (!nt_cursor_left(cursor))
         return false;
 
@@ -119,7 +130,7 @@ static void take_label(nt_labels *labels, const nt_label *label, int64_t frequen
 
 int nt_labels_read(nt_cursor *cursor, int64_t frequency, nt_labels *labels) {
     for (nt_label label = {0}; !label.last;) {
-        if (!nt_label_next(cursor, &label))
+        if (!next_label(cursor, &label))
             return -EBADMSG;
         take_label(labels, &label, frequency);
         if (labels->others.size > NT_LIMIT_LABEL_LIST)
@@ -141,7 +152,7 @@ void nt_labels_write(nt_buf *out, const nt_labels *labels) {
 
     write_activity(out, NT_LABEL_ACTIVITY, &labels->activity, &last);
     write_activity(out, NT_LABEL_RELATED_ACTIVITY, &labels->related_activity, &last);
-    for (nt_label label; nt_label_next(&others, &label);) {
+    for (nt_label label; next_label(&others, &label);) {
         last = out->size;
         write_label(out, &label);
     }
@@ -155,18 +166,27 @@ void nt_labels_write(nt_buf *out, const nt_labels *labels) {
         out->data[last] |= NT_LABEL_LAST;
 }
 
-static void change_pid(nt_guid *id, uint32_t from, uint32_t to) {
-    uint32_t words[4];
+static uint32_t checksum(const nt_guid *id, uint64_t pid) {
+    uint32_t words[CHECKSUM_OFFSET / sizeof(uint32_t)];
 
     memcpy(words, id, sizeof(words));
-    uint32_t sum = words[0] + words[1] + words[2] + ACTIVITY_CHECKSUM_SEED;
-    if (words[3] == (sum ^ from) && !nt_guid_is_zero(id)) {
-        words[3] = sum ^ to;
-        memcpy(id, words, sizeof(words));
-    }
+    return (words[0] + words[1] + words[2] + CHECKSUM_SEED) ^ (uint32_t)pid;
+}
+
+bool nt_guid_is_activity_of(const nt_guid *id, uint64_t pid) {
+    uint32_t sum = checksum(id, pid);
+
+    return memcmp(id->bytes + CHECKSUM_OFFSET, &sum, sizeof(sum)) == 0;
+}
+
+static void change_pid(nt_guid *id, uint64_t from, uint64_t to) {
+    uint32_t sum = checksum(id, to);
+
+    if (nt_guid_is_activity_of(id, from) && !nt_guid_is_zero(id))
+        memcpy(id->bytes + CHECKSUM_OFFSET, &sum, sizeof(sum));
 }
 
 void nt_labels_change_pid(nt_labels *labels, uint64_t from, uint64_t to) {
-    change_pid(&labels->activity, (uint32_t)from, (uint32_t)to);
-    change_pid(&labels->related_activity, (uint32_t)from, (uint32_t)to);
+    change_pid(&labels->activity, from, to);
+    change_pid(&labels->related_activity, from, to);
 }

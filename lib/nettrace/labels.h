@@ -28,17 +28,8 @@ typedef struct nt_labels {
     bool late;
     int64_t original_time; /* if late: on the timeline of the stream that held the label */
     nt_overrides overrides;
-    nt_buf others; /* encoded, none of them marked as last; see nt_label_next() */
+    nt_buf others; /* encoded, none of them marked as last */
 } nt_labels;
-
-/* One label, as it lies in a list. */
-typedef struct nt_label {
-    uint8_t kind;
-    bool last;
-    nt_span key;    /* of NT_LABEL_TEXT and NT_LABEL_NUMBER */
-    nt_span value;  /* of every kind but NT_LABEL_NUMBER */
-    int64_t number; /* of NT_LABEL_NUMBER */
-} nt_label;
 
 /* Both return NULL when out of memory. */
 nt_labels *nt_labels_new(void);
@@ -60,9 +51,6 @@ static inline bool nt_guid_is_zero(const nt_guid *guid) {
     return memcmp(guid, &(nt_guid){{0}}, sizeof(*guid)) == 0;
 }
 
-/* False at the end of the cursor, and on a malformed label, which also fails the cursor. */
-bool nt_label_next(nt_cursor *cursor, nt_label *label);
-
 /* Reads one v6 label list, whose ticks run at `frequency`. -EBADMSG, -E2BIG or -ENOMEM. */
 int nt_labels_read(nt_cursor *cursor, int64_t frequency, nt_labels *labels);
 
@@ -71,6 +59,9 @@ void nt_labels_write(nt_buf *out, const nt_labels *labels);
 
 /*
  * EventSource's activity ids end in a checksum that includes the pid, and readers ignore those
- * that fail it. This moves the ids that pass under the pid `from` to the pid `to`.
+ * that fail it. A pid of zero stands for the older checksum, which includes none.
  */
+bool nt_guid_is_activity_of(const nt_guid *id, uint64_t pid);
+
+/* Moves the ids that pass under the pid `from` to the pid `to`. */
 void nt_labels_change_pid(nt_labels *labels, uint64_t from, uint64_t to);

@@ -7,6 +7,7 @@
 #pragma once
 
 #include "lib/base/buf.h"
+#include "lib/base/clock.h"
 #include "lib/base/error.h"
 
 typedef enum nt_type {
@@ -88,12 +89,6 @@ typedef struct nt_hold {
     uint32_t records;
     uint32_t bytes;
 } nt_hold;
-
-/* Events from `from` up to but not including `until`. Zeroed, it is empty. */
-typedef struct nt_interval {
-    int64_t from;
-    int64_t until;
-} nt_interval;
 
 typedef struct nt_metadata {
     size_t refs;

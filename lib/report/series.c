@@ -1,6 +1,9 @@
 #include "lib/report/series.h"
 
-#include "lib/base/clock.h"
+#include <errno.h>
+#include <string.h>
+
+#include "lib/base/macros.h"
 
 #define STEPS_MAX 20
 
@@ -30,8 +33,7 @@ static const int64_t widths[] = {
 };
 
 static int64_t round_down(int64_t time, int64_t width) {
-    int64_t rest = time % width;
-    return time - (rest < 0 ? rest + width : rest);
+    return time - nt_time_past(time, width);
 }
 
 static void merge(nt_point *into, const nt_point *point) {

@@ -7,7 +7,7 @@
 #include <stdint.h>
 
 #include "lib/base/array.h"
-#include "lib/nettrace/metadata.h"
+#include "lib/base/clock.h"
 
 #define NT_SERIES_POINTS_MAX 2000
 

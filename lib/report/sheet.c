@@ -15,9 +15,7 @@ void nt_sheet_deinit(nt_sheet *sheet) {
     for (size_t i = 0; i < sheet->section_count; i++)
         section_deinit(&sheet->sections[i]);
     free(sheet->sections);
-    for (size_t i = 0; i < sheet->notes.count; i++)
-        free(sheet->notes.items[i]);
-    free(sheet->notes.items);
+    nt_strings_deinit(&sheet->notes);
     *sheet = (nt_sheet){0};
 }
 
@@ -96,12 +94,7 @@ void nt_section_finish(nt_section *section, size_t limit) {
 }
 
 void nt_sheet_note(nt_sheet *sheet, nt_buf *sentence) {
-    char *text = nt_buf_steal_text(sentence);
-
-    if (!text || !NT_ARRAY_PUSH(&sheet->notes, text)) {
-        free(text);
-        sheet->failed = true;
-    }
+    sheet->failed |= nt_strings_take(&sheet->notes, sentence) < 0;
 }
 
 static bool append(nt_rows_list *rows, const nt_rows_list *more) {

@@ -7,6 +7,7 @@
 #pragma once
 
 #include "lib/analysis/stacks.h"
+#include "lib/base/strings.h"
 #include "lib/report/schedule.h"
 
 #define NT_FORMS_MAX 6
@@ -89,7 +90,7 @@ typedef struct nt_sheet {
     nt_section host;
     nt_section *sections;
     size_t section_count;
-    NT_ARRAY(char *) notes; /* whole sentences */
+    nt_strings notes; /* whole sentences */
     size_t rows_made;
     bool failed;
 } nt_sheet;

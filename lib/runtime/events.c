@@ -1,14 +1,11 @@
 #include "lib/runtime/events.h"
 
 #include <stdlib.h>
-#include <strings.h>
 
 #include "lib/base/text.h"
+#include "lib/decode/ids.h"
 #include "lib/nettrace/format.h"
 
-#define KEYWORD_LOADER 0x8
-#define KEYWORD_JIT 0x10
-#define LEVEL_INFORMATIONAL 4
 #define SKU_CORECLR 2
 
 /* Where two rows share a role, the first is the one that we write. */
@@ -18,18 +15,18 @@ static const struct role_event {
     nt_role role;
     uint64_t keywords;
 } events[] = {
-    {NT_PROVIDER_RUNTIME, 80, NT_ROLE_EXCEPTION, 0},
-    {NT_PROVIDER_RUNTIME, 143, NT_ROLE_METHOD_LOAD, 0},
-    {NT_PROVIDER_RUNTIME, 144, NT_ROLE_METHOD_UNLOAD, 0},
-    {NT_PROVIDER_RUNTIME, 152, NT_ROLE_MODULE_LOAD, 0},
-    {NT_PROVIDER_RUNTIME, 153, NT_ROLE_MODULE_UNLOAD, 0},
-    {NT_PROVIDER_RUNTIME, 159, NT_ROLE_ENTRY_POINT, 0},
-    {NT_PROVIDER_RUNDOWN, 143, NT_ROLE_METHOD_START, KEYWORD_JIT},
-    {NT_PROVIDER_RUNDOWN, 144, NT_ROLE_METHOD_END, KEYWORD_JIT},
-    {NT_PROVIDER_RUNDOWN, 154, NT_ROLE_MODULE_RUNDOWN, KEYWORD_LOADER},
-    {NT_PROVIDER_RUNDOWN, 153, NT_ROLE_MODULE_RUNDOWN, KEYWORD_LOADER},
-    {NT_PROVIDER_RUNDOWN, 187, NT_ROLE_RUNTIME_INFO, 0},
-    {NT_PROVIDER_EVENTPIPE, 1, NT_ROLE_PROCESS_INFO, 0},
+    {NT_PROVIDER_RUNTIME, NT_CLR_EXCEPTION_THROWN, NT_ROLE_EXCEPTION, 0},
+    {NT_PROVIDER_RUNTIME, NT_CLR_METHOD_LOAD_VERBOSE, NT_ROLE_METHOD_LOAD, 0},
+    {NT_PROVIDER_RUNTIME, NT_CLR_METHOD_UNLOAD_VERBOSE, NT_ROLE_METHOD_UNLOAD, 0},
+    {NT_PROVIDER_RUNTIME, NT_CLR_MODULE_LOAD, NT_ROLE_MODULE_LOAD, 0},
+    {NT_PROVIDER_RUNTIME, NT_CLR_MODULE_UNLOAD, NT_ROLE_MODULE_UNLOAD, 0},
+    {NT_PROVIDER_RUNTIME, NT_CLR_R2R_ENTRY_POINT, NT_ROLE_ENTRY_POINT, 0},
+    {NT_PROVIDER_RUNDOWN, NT_DC_METHOD_START_VERBOSE, NT_ROLE_METHOD_START, NT_KEYWORD_JIT},
+    {NT_PROVIDER_RUNDOWN, NT_DC_METHOD_STOP_VERBOSE, NT_ROLE_METHOD_END, NT_KEYWORD_JIT},
+    {NT_PROVIDER_RUNDOWN, NT_DC_MODULE_STOP, NT_ROLE_MODULE_RUNDOWN, NT_KEYWORD_LOADER},
+    {NT_PROVIDER_RUNDOWN, NT_DC_MODULE_START, NT_ROLE_MODULE_RUNDOWN, NT_KEYWORD_LOADER},
+    {NT_PROVIDER_RUNDOWN, NT_DC_RUNTIME, NT_ROLE_RUNTIME_INFO, 0},
+    {NT_PROVIDER_EVENTPIPE, NT_EVENTPIPE_PROCESS_INFO, NT_ROLE_PROCESS_INFO, 0},
 };
 
 static const nt_field process_info_fields[] = {
@@ -58,7 +55,7 @@ nt_metadata *nt_role_metadata(nt_role role, uint8_t version) {
         metadata = nt_metadata_new(NT_NAME_RUNDOWN, event->id, "", (nt_fields){0});
     if (metadata) {
         metadata->keywords = event->keywords;
-        metadata->level = LEVEL_INFORMATIONAL;
+        metadata->level = NT_LEVEL_INFORMATIONAL;
         metadata->version = version;
     }
     return metadata;
@@ -150,46 +147,4 @@ void nt_exception_event_redact(nt_buf *out, nt_span payload) {
     nt_cursor_utf16(&cursor);
     nt_buf_put_u16(out, 0);
     nt_buf_put(out, cursor.at, nt_cursor_left(&cursor));
-}
-
-static nt_span next_word(const char **text) {
-    const char *start = *text + strspn(*text, " ");
-    bool quoted = *start == '"';
-
-    start += quoted;
-    size_t size = strcspn(start, quoted ? "\"" : " ");
-    *text = start + size + (start[size] != 0);
-    return (nt_span){(const uint8_t *)start, size};
-}
-
-static bool ends_with(nt_span word, const char *suffix) {
-    size_t size = strlen(suffix);
-    return word.size > size &&
-           strncasecmp((const char *)word.data + word.size - size, suffix, size) == 0;
-}
-
-static nt_span program_name(nt_span path) {
-    size_t start = path.size;
-
-    while (start && path.data[start - 1] != '/' && path.data[start - 1] != '\\')
-        start--;
-
-    nt_span name = {path.data + start, path.size - start};
-    if (ends_with(name, ".dll") || ends_with(name, ".exe"))
-        name.size -= sizeof(".dll") - 1;
-    return name;
-}
-
-nt_span nt_command_line_application(const char *command_line) {
-    nt_span program = program_name(next_word(&command_line));
-
-    if (!nt_span_is(program, "dotnet") && !nt_span_is(program, "corerun"))
-        return program;
-    while (*command_line) {
-        nt_span word = next_word(&command_line);
-
-        if (ends_with(word, ".dll") || ends_with(word, ".exe"))
-            return program_name(word);
-    }
-    return program;
 }

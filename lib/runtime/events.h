@@ -56,6 +56,3 @@ void nt_runtime_info_write(nt_buf *out, const char *version);
 
 /* Copies an exception event, leaving its message empty. */
 void nt_exception_event_redact(nt_buf *out, nt_span payload);
-
-/* The application that a command line runs: "Shop" for "/usr/bin/dotnet /srv/Shop.dll -v". */
-nt_span nt_command_line_application(const char *command_line);

@@ -1,4 +1,6 @@
 libnettrace_a_SOURCES += \
+	lib/runtime/command-line.c \
+	lib/runtime/command-line.h \
 	lib/runtime/events.c \
 	lib/runtime/events.h \
 	lib/runtime/method-table.c \

@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "lib/base/text.h"
+#include "lib/runtime/command-line.h"
 
 /* No address this far above an entry point is taken to be in its method. */
 #define INFERRED_SIZE_MAX (64 * NT_KIB)

@@ -64,7 +64,7 @@ static ssize_t find_spool(nt_follower *follower, const char *path, bool is_folde
 
 /* Without this, following a folder of dotnet-trace's files would wait for ever in silence. */
 static int refuse_other_traces(const char *folder, nt_error *error) {
-    NT_CLEANUP(nt_paths_deinit) nt_paths paths = {0};
+    NT_CLEANUP(nt_strings_deinit) nt_paths paths = {0};
     nt_spool_kind kind;
     nt_stem stem;
 

@@ -1,24 +1,16 @@
 /*
- * Trace files as users name them, and their bytes. A file may be plain or compressed with zstd,
- * whatever its name, and may be read more than once. Everything here blocks.
+ * The bytes of a trace file. It may be plain or compressed with zstd, whatever its name, and may be
+ * read more than once. Everything here blocks.
  */
 #pragma once
 
 #include <sys/types.h>
 
-#include "lib/base/array.h"
 #include "lib/base/error.h"
 #include "lib/nettrace/parser.h"
 
 /* How much to read at a time. */
 #define NT_INPUT_READ_SIZE (128 * NT_KIB)
-
-/* Owns its strings. A zeroed list is empty. */
-typedef NT_ARRAY(char *) nt_paths;
-
-/* Adds a file, "-" for standard input, or the traces in a folder, oldest first. */
-int nt_paths_add(nt_paths *paths, const char *path, nt_error *error);
-void nt_paths_deinit(nt_paths *paths);
 
 typedef struct nt_input {
     const char *path; /* borrowed */

@@ -10,6 +10,7 @@ libnettrace_a_SOURCES += \
 	lib/store/names.c \
 	lib/store/names.h \
 	lib/store/paths.c \
+	lib/store/paths.h \
 	lib/store/position.c \
 	lib/store/position.h \
 	lib/store/reader.c \
@@ -23,6 +24,6 @@ libnettrace_a_SOURCES += \
 	lib/store/summary.c \
 	lib/store/summary.h \
 	lib/store/survey.c \
+	lib/store/survey.h \
 	lib/store/tail.c \
-	lib/store/tail.h \
-	lib/store/survey.h
+	lib/store/tail.h

@@ -1,8 +1,9 @@
+#include "lib/store/paths.h"
+
 #include <dirent.h>
 #include <stdio.h>
 #include <sys/stat.h>
 
-#include "lib/store/input.h"
 #include "lib/store/names.h"
 
 static int add(nt_paths *paths, const char *folder, const char *name) {
@@ -11,11 +12,7 @@ static int add(nt_paths *paths, const char *folder, const char *name) {
     nt_buf_printf(&path, "%s%s%s", folder, *folder && folder[strlen(folder) - 1] != '/' ? "/" : "",
                   name);
 
-    char *text = nt_buf_steal_text(&path);
-    if (text && NT_ARRAY_PUSH(paths, text))
-        return 0;
-    free(text);
-    return -ENOMEM;
+    return nt_strings_take(paths, &path);
 }
 
 /* A trace may exist in two forms for a moment. Each counts once. */
@@ -77,11 +74,4 @@ int nt_paths_add(nt_paths *paths, const char *path, nt_error *error) {
     if (r >= 0 && paths->count == before)
         return nt_fail(error, -ENOENT, "%s holds no .nettrace files", path);
     return r;
-}
-
-void nt_paths_deinit(nt_paths *paths) {
-    for (size_t i = 0; i < paths->count; i++)
-        free(paths->items[i]);
-    free(paths->items);
-    *paths = (nt_paths){0};
 }

@@ -17,6 +17,7 @@
 #include "lib/merge/merger.h"
 #include "lib/merge/selection.h"
 #include "lib/store/input.h"
+#include "lib/store/paths.h"
 
 typedef struct nt_reader nt_reader;
 

@@ -8,8 +8,8 @@
 #pragma once
 
 #include "lib/merge/selection.h"
-#include "lib/store/input.h"
 #include "lib/store/names.h"
+#include "lib/store/paths.h"
 
 /* Files that were opened up to this long after the range are searched for late events. */
 #define NT_RELEVANCE_LATENESS (10 * NT_MINUTE)

@@ -3,13 +3,14 @@
 #include "conf/trigger.h"
 #include "lib/base/clock.h"
 #include "lib/base/text.h"
+#include "lib/nettrace/metadata.h"
 #include "tests/unit/test.h"
 
 #include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#define RUNTIME CONF_RUNTIME_PROVIDER
+#define RUNTIME NT_NAME_RUNTIME
 #define DEFAULT_PROVIDERS RUNTIME ":0x1C001:4"
 #define FIFTY_LETTERS "abcdefghijabcdefghijabcdefghijabcdefghijabcdefghij"
 #define LOADED NT_CLEANUP(free_config) conf *

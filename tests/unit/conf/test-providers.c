@@ -1,9 +1,10 @@
 #include "conf/providers.h"
+#include "lib/decode/layout.h"
 #include "tests/unit/test.h"
 
 #include <stdio.h>
 
-#define RUNTIME CONF_RUNTIME_PROVIDER
+#define RUNTIME NT_NAME_RUNTIME
 
 /* The set's text, or the message that refuses it. */
 static const char *reformat(const char *text) {
@@ -60,9 +61,9 @@ TEST(conf_providers, exceptions_split_off) {
     CHECK_INT(conf_providers_parse(&set, RUNTIME ":8001,A", NULL), 0);
     CHECK_INT(conf_providers_split_exceptions(&set, &exceptions), 0);
     CHECK_INT(set.items[0].keywords, 1);
-    CHECK_INT(exceptions.items[0].keywords, CONF_KEYWORD_EXCEPTION);
+    CHECK_INT(exceptions.items[0].keywords, NT_KEYWORD_EXCEPTION);
 
-    set.items[0].keywords = CONF_KEYWORD_EXCEPTION;
+    set.items[0].keywords = NT_KEYWORD_EXCEPTION;
     CHECK_INT(conf_providers_split_exceptions(&set, &exceptions), 0);
     CHECK_INT(set.count, 1);
     CHECK_TEXT(set.items[0].name, "A");

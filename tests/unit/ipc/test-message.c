@@ -99,7 +99,6 @@ TEST(ipc_message, refusals_have_names) {
     CHECK_CONTAINS(error.message, "FAIL (0x80004005)");
     CHECK_INT(ipc_decode_reply(BYTES(MAGIC "\x14\0\xff\xff\0\0"), &payload, NULL), -EBADMSG);
     CHECK_INT(ipc_message_size(BYTES(MAGIC "\x13\0\xff\0\0\0")), -EBADMSG);
-    CHECK_TEXT(ipc_error_name(0x80131384), "BAD_ENCODING");
 }
 
 TEST(ipc_message, process_info_is_read_whole_or_not_at_all) {

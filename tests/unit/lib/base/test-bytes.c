@@ -28,6 +28,15 @@ TEST(bytes, a_read_past_the_end_fails_for_good) {
     CHECK(cursor.failed);
 }
 
+TEST(bytes, a_cursor_is_cut_at_separators_and_then_at_its_end) {
+    nt_cursor cursor = nt_cursor_over("ab\n\nc", 5);
+
+    CHECK_BYTES(nt_cursor_until(&cursor, '\n'), BYTES("ab"));
+    CHECK_BYTES(nt_cursor_until(&cursor, '\n'), BYTES(""));
+    CHECK_BYTES(nt_cursor_until(&cursor, '\n'), BYTES("c"));
+    CHECK(!cursor.failed && !nt_cursor_left(&cursor));
+}
+
 TEST(text, utf16_round_trips_and_lone_surrogates_are_replaced) {
     NT_CLEANUP(nt_buf_deinit) nt_buf wide = {0};
     NT_CLEANUP(nt_buf_deinit) nt_buf narrow = {0};

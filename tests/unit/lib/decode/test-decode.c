@@ -145,11 +145,11 @@ TEST(decode, fetches_values_by_name) {
 
     CHECK(nt_values_text(fields, BYTES(SHAPE), "X", &text));
     CHECK_TEXT(nt_buf_text(&text), "hi");
-    CHECK_INT(nt_values_number(fields, BYTES(SHAPE), "Origin.Y", 99), 6);
+    CHECK_INT(nt_values_real(fields, BYTES(SHAPE), "Origin.Y", 99), 6);
     CHECK(nt_values_real(fields, BYTES(SHAPE), "Origin.X", 0) == -1);
-    CHECK_INT(nt_values_number(fields, BYTES(SHAPE), "Y", 99), 99);
-    CHECK_INT(nt_values_number(fields, BYTES(SHAPE), "X", 99), 99);
-    CHECK_INT(nt_values_number(fields, BYTES("\0\0\1\2h"), "Origin.Y", 99), 99);
+    CHECK_INT(nt_values_real(fields, BYTES(SHAPE), "Y", 99), 99);
+    CHECK_INT(nt_values_real(fields, BYTES(SHAPE), "X", 99), 99);
+    CHECK_INT(nt_values_real(fields, BYTES("\0\0\1\2h"), "Origin.Y", 99), 99);
     CHECK(!nt_values_text(fields, BYTES(SHAPE), "Missing", &text));
 }
 

@@ -143,7 +143,7 @@ static int merge_paths(const nt_paths *paths, nt_buf *merged) {
 
 int rig_try_merge(const nt_buf *files, size_t count, long allocations, nt_buf *merged) {
     NT_CLEANUP(scratch_remove) scratch folder = scratch_make();
-    NT_CLEANUP(nt_paths_deinit) nt_paths paths = {0};
+    NT_CLEANUP(nt_strings_deinit) nt_paths paths = {0};
     char name[32];
 
     for (size_t i = 0; i < count; i++) {

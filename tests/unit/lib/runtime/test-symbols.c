@@ -1,4 +1,5 @@
 #include "lib/base/text.h"
+#include "lib/runtime/command-line.h"
 #include "lib/runtime/symbols.h"
 #include "tests/unit/lib/runtime/code.h"
 #include "tests/unit/test.h"

@@ -38,7 +38,7 @@ static int count(void *context, const nt_record *record NT_UNUSED, nt_error *err
 }
 
 static int read_folder(const char *path, const nt_selection *selection) {
-    NT_CLEANUP(nt_paths_deinit) nt_paths paths = {0};
+    NT_CLEANUP(nt_strings_deinit) nt_paths paths = {0};
     nt_reader *reader = NULL;
     int records = 0;
     int r = nt_paths_add(&paths, path, NULL);
@@ -71,7 +71,7 @@ static void check_every_failure(int (*read)(const char *path, const nt_selection
     bool failed = true;
 
     write_trace(&folder);
-    CHECK_INT(nt_patterns_add(&selection.services, nt_span_of("shop")), 0);
+    CHECK_INT(nt_strings_add(&selection.services, nt_span_of("shop")), 0);
     for (long successes = 0; failed; successes++) {
         test_fail_allocation_after(successes);
 
