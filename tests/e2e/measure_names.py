@@ -10,7 +10,8 @@ import time
 from support.daemon import Daemon, start_daemon
 from support.dotnet import ALL_RUNTIMES
 from support.dotnet_trace import capture
-from support.names import RUNDOWN_ONLY, RUNTIME, Rundown, Score
+from support.names import RUNDOWN_ONLY, Rundown, Score
+from support.providers import RUNTIME
 from support.reader import open_reader
 from support.sandbox import Sandbox
 from support.workload import EVENTS, PROVIDER, start_service, start_workload

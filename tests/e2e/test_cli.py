@@ -9,8 +9,7 @@ import pytest
 from support.cli import nettrace, nettrace_json
 from support.environment import ROOT, program
 from support.process import run
-
-RUNTIME = "Microsoft-Windows-DotNETRuntime"
+from support.providers import RUNTIME
 
 
 @pytest.fixture

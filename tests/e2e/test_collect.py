@@ -11,11 +11,11 @@ from support.daemon import LOSSLESS
 from support.dotnet import runtimes
 from support.dotnet_trace import capture, dotnet_trace
 from support.reader import VERSIONS, open_reader
+from support.scripted import SECOND
 from support.wait import wait_for
 from support.workload import ACTIVITY_IDS, EVENTS, PROVIDER, SHAPES_PROVIDER
 
 KIB = 1024
-SECOND = 10**9
 
 
 def callers(event):
@@ -271,10 +271,9 @@ def test_a_stopped_process_delays_nobody_and_keeps_its_times(sandbox, workload, 
     frozen.freeze()
     recorder.thaw()
 
-    time.sleep(2)
+    time.sleep(2)  # Not a wait: this is how late its events will be.
     neighbour.run("mark", text="while the other is stopped")
     recorder.wait_written("while the other is stopped")
-    time.sleep(max(0, 3 - (time.time_ns() - ended) / SECOND))
     frozen.thaw()
     frozen.run("mark", text="running again")
     recorder.wait_written("running again")

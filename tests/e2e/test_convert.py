@@ -11,12 +11,13 @@ import pytest
 
 from support import exporting
 from support.cli import nettrace, nettrace_json
-from support.environment import CACHE, missing, program
+from support.consumers import babeltrace, ctf_events, flamegraph, pprof
+from support.environment import CACHE, missing
 from support.exporting import MESSAGE, MS, REQUESTS, THROWN, TICKS, UTC, WAITS
-from support.exporting import babeltrace, convert, printed
+from support.exporting import convert, printed
 from support.heph import read_heph
-from support.process import run
-from support.reader import open_reader
+from support.providers import RUNTIME, SAMPLER
+from support.reader import named, open_reader
 from support.sandbox import Sandbox
 from support.scripted import BOOT_ID, Script
 from support.trace_viewer import import_traces
@@ -24,8 +25,6 @@ from support.wait import DEADLINE
 from support.workload import ACTIVITY_IDS, EVENTS, PROVIDER, SHAPES_PROVIDER
 
 FORMATS = ("ctf", "heph", "chromium", "pprof", "folded", "speedscope", "nettrace-v5")
-RUNTIME = "Microsoft-Windows-DotNETRuntime"
-SAMPLER = "Microsoft-DotNETCore-SampleProfiler"
 BURN = "Workload.Threading.Burn(int64)"
 THROW = "Workload.Exceptions.Throw(class System.Exception)"
 WAIT_FOR_LOCK = "Workload.Threading.WaitForLock(class System.Object)"
@@ -63,10 +62,6 @@ def lossy(sandbox):
 @pytest.fixture
 def odd(sandbox):
     return exporting.odd(sandbox / "odd.nettrace")
-
-
-def named(events, name):
-    return [event for event in events if event["event"] == name]
 
 
 def pairs(events, first, last):
@@ -115,7 +110,7 @@ def test_babeltrace_reads_the_same_events_as_print(sandbox, traces, events, pids
     # Decoding through Python is slow, so the rundown and the samples are only counted.
     few = ("--provider", f"Test-*,{RUNTIME}", "--event", "[!G]*,GC/[!SR]*,GC/St*")
     expected = printed(*few, *traces)
-    found = exporting.ctf_events(convert(sandbox, "ctf", *few, *traces))
+    found = ctf_events(convert(sandbox, "ctf", *few, *traces))
 
     assert len(found) == len(expected) > 100
     for ours, theirs in zip(expected, found):
@@ -195,7 +190,7 @@ def test_ctf_lines_up_with_a_kernel_trace(sandbox, lossy):
 
 
 def test_ctf_takes_any_name_and_type(sandbox, odd):
-    found = exporting.ctf_events(convert(sandbox, "ctf", odd))
+    found = ctf_events(convert(sandbox, "ctf", odd))
     names = ("struct", "Bool_", "a_b", "a_b_2", "a_b_3", "__", "value", "9", "uint8_t", "_x")
 
     assert found[0]["name"] == 'P"\\\\u001b:Names'
@@ -371,7 +366,7 @@ def test_folded_stacks_weigh_what_the_events_say(sandbox, traces, events, pids):
 
 def test_flamegraph_draws_folded_stacks(sandbox, traces):
     path = convert(sandbox, "folded", *traces)
-    drawn = run(program("perl"), flamegraph_script(), "--minwidth=0", path)
+    drawn = flamegraph("--minwidth=0", path)
     titles = [t.text for t in ElementTree.fromstring(drawn.stdout).findall(".//{*}title")]
     stacks = folded(path)
 
@@ -383,16 +378,11 @@ def test_flamegraph_draws_folded_stacks(sandbox, traces):
     )
 
 
-def flamegraph_script():
-    script = "print grep(-e, map(qq($_/Devel/NYTProf/flamegraph.pl), @INC))"
-    return run(program("perl"), "-e", script).stdout or missing("libdevel-nytprof-perl")
-
-
 def test_pprof_holds_all_four_weights(sandbox, traces, events, pids):
     path = convert(sandbox, "pprof", *traces)
 
     def cumulative(frame, *options):
-        table = exporting.pprof(sandbox, "-top", "-nodefraction=0", *options, path)
+        table = pprof(sandbox, "-top", "-nodefraction=0", *options, path)
         (row,) = [line.split() for line in table.splitlines() if line.endswith(f"  {frame}")]
         return int(row[3].rstrip("nsB"))
 
@@ -410,7 +400,7 @@ def test_pprof_holds_all_four_weights(sandbox, traces, events, pids):
     )
     assert cumulative(WAIT_FOR_LOCK, "-sample_index=lock-waits") == len(planted_waits(events))
     assert cumulative(main, "-sample_index=exceptions", "-tagfocus=process=Orders") == THROWN
-    tags = exporting.pprof(sandbox, "-tags", "-sample_index=exceptions", path)
+    tags = pprof(sandbox, "-tags", "-sample_index=exceptions", path)
     assert all(str(value) in tags for value in (EXCEPTION, *pids, *pids.values()))
 
 

@@ -9,16 +9,13 @@ from support.cli import nettrace
 from support.daemon import LOSSLESS
 from support.environment import built
 from support.fake_runtime import FAKE_PROVIDER
+from support.proc import only_child
 from support.process import run
+from support.providers import RUNTIME
 from support.wait import wait_for
 from support.workload import EVENTS, PROVIDER
 
 KIB = 1024
-RUNTIME = "Microsoft-Windows-DotNETRuntime"
-
-
-def marks(reader, files):
-    return [(e["pid"], e["fields"]["text"]) for e in reader.events(*files, event="Mark")]
 
 
 def numbers(reader, files, provider):
@@ -35,7 +32,7 @@ def test_it_finds_running_processes_and_late_starters(workload, daemon, reader):
     early.run("mark", text="early")
     late.run("mark", text="late")
 
-    assert sorted(marks(reader, recorder.stop())) == sorted(
+    assert sorted(reader.marks(*recorder.stop())) == sorted(
         [(early.pid, "early"), (late.pid, "late")]
     )
 
@@ -54,7 +51,7 @@ def test_it_passes_over_stale_sockets_and_leaves_them_there(sandbox, workload, d
     recorder.wait_recording(live)
     live.run("mark", text="alive")
 
-    assert marks(reader, recorder.stop()) == [(live.pid, "alive")]
+    assert reader.marks(*recorder.stop()) == [(live.pid, "alive")]
     assert f"(pid {dead.pid})" not in recorder.log
     assert all(path.exists() for path in strays)
 
@@ -134,7 +131,7 @@ def test_it_notices_an_exit_and_keeps_the_last_events(workload, daemon, reader):
     app.finish()
     recorder.wait_log(rf"\(pid {app.pid}\): ended")
 
-    assert marks(reader, recorder.stop()) == [(app.pid, "last words")]
+    assert reader.marks(*recorder.stop()) == [(app.pid, "last words")]
 
 
 def test_a_process_killed_in_a_flood_leaves_a_valid_file(workload, daemon, reader):
@@ -153,7 +150,7 @@ def test_a_process_killed_in_a_flood_leaves_a_valid_file(workload, daemon, reade
     nettrace("verify", *files)
     kept = [event["fields"]["number"] for event in reader.events(*files, event="Flood")]
     assert kept == list(range(len(kept)))
-    assert marks(reader, files) == [(app.pid, "before the flood")]
+    assert reader.marks(*files) == [(app.pid, "before the flood")]
 
 
 @pytest.mark.parametrize(
@@ -177,7 +174,7 @@ def test_a_bad_stream_ends_only_its_own_session(
     nettrace("verify", *files)
     ticks = reader.events(*files, event="Flood")
     assert [event["fields"]["number"] for event in ticks] == list(range(sent))
-    assert marks(reader, files) == [(app.pid, "afterwards")]
+    assert reader.marks(*files) == [(app.pid, "afterwards")]
     # The daemon may try the process again, and get the series anew.
     assert numbers(reader, files, FAKE_PROVIDER)[:1000] == list(range(1000))
 
@@ -185,8 +182,7 @@ def test_a_bad_stream_ends_only_its_own_session(
 def test_the_connector_is_a_process_of_its_own_that_ends_with_it(fake_runtime, daemon):
     recorder = daemon()
     recorder.wait_recording(fake_runtime())
-    tasks = Path(f"/proc/{recorder.pid}/task")
-    (connector,) = (pid for path in tasks.glob("*/children") for pid in path.read_text().split())
+    connector = only_child(recorder.pid)
     recorder.stop()
     wait_for(lambda: not Path(f"/proc/{connector}/exe").exists(), "the connector to end")
 

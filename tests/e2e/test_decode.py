@@ -8,11 +8,10 @@ import pytest
 from support.cli import nettrace, printed
 from support.dotnet import runtimes
 from support.dotnet_trace import capture
+from support.providers import RUNTIME, SAMPLER
 from support.scripted import Script, utc, utf16
 from support.workload import ACTIVITY_IDS, EVENTS
 
-RUNTIME = "Microsoft-Windows-DotNETRuntime"
-SAMPLER = "Microsoft-DotNETCore-SampleProfiler"
 DIAGNOSTIC = "Microsoft-Diagnostics-DiagnosticSource"
 LOGGING = "Microsoft-Extensions-Logging"
 

@@ -5,12 +5,13 @@ import time
 import pytest
 from support import dotnet
 from support.cli import nettrace
+from support.control import as_user
 from support.dotnet import runtimes
-from support.host import CONTAINER, Host, after, quoted
+from support.host import Host
+from support.namespaces import after, container, quoted
 from support.workload import ACTIVITY_IDS, EVENTS, PROVIDER
 
 ID_LIMIT = 1 << 22
-NOBODY = ["setpriv", "--reuid=65534", "--regid=65534", "--clear-groups"]
 SHIFTED_CLOCKS = ["unshare", "--time", "--monotonic=86400", "--boottime=172800", "--fork"]
 CONTAINER_ID = "4f1d7c2ab9e0" + "5" * 52
 
@@ -63,7 +64,7 @@ def test_processes_are_found_wherever_their_sockets_are(sandbox, host, reader):
         ),
         "private /tmp": host.workload(*private, command=private_command),
         "everything at once": host.workload(
-            *other, *SHIFTED_CLOCKS, *CONTAINER, *NOBODY, command=other_command
+            *other, *SHIFTED_CLOCKS, *container(), *as_user(), command=other_command
         ),
     }
     pids = {text: host.wait_recording(recorder, app) for text, app in apps.items()}
@@ -124,7 +125,7 @@ def test_containers_that_are_both_pid_1_get_the_ids_of_the_host(host, each_reade
     recorder = host.daemon("--providers", f"{EVENTS},{ACTIVITY_IDS}")
     apps = {}
     for name in "Billing", "Orders":
-        app = host.workload(*CONTAINER, command=dotnet.command("Workload", None, name))
+        app = host.workload(*container(), command=dotnet.command("Workload", None, name))
         apps[host.wait_recording(recorder, app)] = name, app
         assert app.hello["pid"] == 1
     tids = {}
@@ -170,8 +171,8 @@ def test_a_reused_pid_is_another_process(host, reader):
 
 def test_processes_that_share_only_a_folder_are_recorded(host, workload, reader):
     recorder = host.daemon("--providers", f"{EVENTS},{ACTIVITY_IDS}", whole_host=False)
-    billing = workload(name="Billing", wrapper=CONTAINER)
-    orders = workload(name="Orders", wrapper=[*SHIFTED_CLOCKS, *CONTAINER])
+    billing = workload(name="Billing", wrapper=container())
+    orders = workload(name="Orders", wrapper=[*SHIFTED_CLOCKS, *container()])
     recorder.wait_log("recording", 2)
     began = time.time_ns()
     for app in billing, orders:

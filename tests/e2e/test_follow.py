@@ -60,11 +60,6 @@ def read(follower, count):
     return [follower.read_json()["fields"]["text"] for _ in range(count)]
 
 
-def stop(follower):
-    follower.signal(signal.SIGTERM)
-    assert follower.wait() == 0, follower.log
-
-
 @pytest.fixture
 def news(sandbox, spool):
     """What a run with the test's cursor prints."""
@@ -93,7 +88,7 @@ def test_files_are_followed_while_renamed_compressed_and_deleted(spool, follow):
     third.write("e")
     third.finish()
     assert read(follower, 2) == ["e", "f"]
-    stop(follower)
+    follower.terminate()
     assert follower.log == ""
 
 
@@ -109,7 +104,7 @@ def test_the_repair_of_a_torn_file_repeats_and_loses_nothing(spool, follow):
     file.finish()
     OpenFile(spool, 2, "b")
     assert read(follower, 1) == ["b"]
-    stop(follower)
+    follower.terminate()
     assert follower.log == ""
 
 
@@ -183,7 +178,7 @@ def test_a_stopped_or_killed_follower_resumes(sandbox, spool, follow):
     file = OpenFile(spool, 1, "a")
     follower = follow(spool, "--cursor-file", cursor)
     assert read(follower, 1) == ["a"]
-    stop(follower)
+    follower.terminate()
 
     file.write("b")
     follower = follow(spool, "--cursor-file", cursor)
@@ -242,12 +237,12 @@ def test_a_real_daemon_is_followed_across_rotations_and_restarts(sandbox, worklo
     app.run("series", first=200, count=100)
     receive(100)
 
-    stop(follower)
+    follower.terminate()
     app.run("series", first=300, count=100)
     recorder.stop()
     recorder = start_daemon()
     app.run("series", first=400, count=100)
     follower = start_follower()
     receive(200)
-    stop(follower)
+    follower.terminate()
     assert (numbers, follower.log) == (list(range(500)), "")

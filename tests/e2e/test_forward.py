@@ -6,11 +6,12 @@ import socket
 
 import pytest
 from support.cli import printed
+from support.namespaces import after, quoted, unshare
 from support.wait import DEADLINE, wait_for
 from support.workload import EVENTS, PROVIDER
 
 
-class Journal:
+class FakeJournal:
     """Reads the journal's native protocol. Only a daemon run under `wrapper` can see it."""
 
     def __init__(self, sandbox):
@@ -19,9 +20,10 @@ class Journal:
         self.socket.bind(str(folder / "socket"))
         self.socket.settimeout(DEADLINE)
         sandbox.defer(self.socket.close)
-        script = 'mount -t tmpfs none /run && mkdir /run/systemd && ln -s "$0" /run/systemd/journal'
-        unshare = ["unshare", "--mount", *([] if os.geteuid() == 0 else ["--map-root-user"])]
-        self.wrapper = [*unshare, "sh", "-c", script + ' && exec "$@"', folder]
+        link = quoted("ln", "-s", folder, "/run/systemd/journal")
+        script = f"mount -t tmpfs none /run; mkdir /run/systemd; {link}"
+        root = [] if os.geteuid() == 0 else ["--map-root-user"]
+        self.wrapper = [*unshare("--mount", *root), *after(script)]
 
     def entry(self):
         data, fields = self.socket.recv(1 << 20), {}
@@ -38,7 +40,7 @@ class Journal:
 
 @pytest.fixture
 def journal(sandbox):
-    return Journal(sandbox)
+    return FakeJournal(sandbox)
 
 
 @pytest.fixture

@@ -24,7 +24,7 @@ def clone(sandbox):
     """What a clone would hold if the work in progress were committed."""
     listed = run(program("git"), "-C", ROOT, "ls-files", "-z", status=None)
     if listed.returncode != 0:
-        missing("a git checkout")
+        missing("a git checkout", cure="this test copies the tracked files")
     folder = sandbox.folder("work/nettraced")
     for name in listed.stdout.split("\0"):
         if (ROOT / name).is_file():

@@ -7,16 +7,8 @@ import pytest
 from support.cli import nettrace, printed
 from support.dotnet import runtimes
 from support.dotnet_trace import capture
-from support.names import (
-    INFERRED,
-    METHOD_START,
-    RUNDOWN,
-    RUNDOWN_ONLY,
-    RUNTIME,
-    SAMPLER,
-    Rundown,
-    full_name,
-)
+from support.names import INFERRED, METHOD_START, RUNDOWN_ONLY, Rundown, full_name
+from support.providers import RUNDOWN, RUNTIME, SAMPLER
 from support.wait import wait_for
 from support.workload import EVENTS, PROVIDER
 

@@ -10,9 +10,9 @@ import pytest
 from support import dotnet
 from support.cli import nettrace
 from support.dotnet import runtimes
-from support.names import RUNTIME
+from support.providers import RUNTIME
 from support.wait import DEADLINE
-from support.workload import EVENTS, PROVIDER
+from support.workload import EVENTS
 
 ALL_WITH_PORTS = runtimes(5, 6, 7, 8, 9, 10)
 RESUME = b"DOTNET_IPC_V1\0" + struct.pack("<HBBH", 20, 4, 1, 0)
@@ -27,15 +27,10 @@ def port(sandbox):
 def listening(daemon, port):
     def start(*flags, **options):
         recorder = daemon("--diagnostic-port", port, "--providers", EVENTS, *flags, **options)
-        recorder.wait_log("ready")
+        recorder.wait_ready()
         return recorder
 
     return start
-
-
-def marks(reader, *files):
-    events = reader.events(*files, provider=PROVIDER, event="Mark")
-    return [(event["pid"], event["fields"]["text"]) for event in events]
 
 
 @pytest.mark.parametrize("runtime", ALL_WITH_PORTS)
@@ -66,7 +61,7 @@ def test_children_inherit_the_port_and_are_recorded(workload, listening, port, r
     child = app.run("spawn", commands="mark text=child")
     app.run("mark", text="parent")
     assert child["code"] == 0
-    assert marks(reader, *recorder.stop()) == [(child["pid"], "child"), (app.pid, "parent")]
+    assert reader.marks(*recorder.stop()) == [(child["pid"], "child"), (app.pid, "parent")]
 
 
 def test_the_port_alone_is_enough(sandbox, workload, listening, port, reader):
@@ -75,7 +70,7 @@ def test_the_port_alone_is_enough(sandbox, workload, listening, port, reader):
     app = workload(env=env)
     recorder.wait_recording(app)
     app.run("mark", text="by the port")
-    assert marks(reader, *recorder.stop()) == [(app.pid, "by the port")]
+    assert reader.marks(*recorder.stop()) == [(app.pid, "by the port")]
     app.run("wait-disabled")
 
 
@@ -142,7 +137,7 @@ def test_a_runtime_that_started_first_waits_and_outlives_a_restart(
     recorder = listening()
     recorder.wait_recording(app)
     app.run("mark", text="second")
-    assert marks(reader, *recorder.stop()) == [(app.pid, "first"), (app.pid, "second")]
+    assert reader.marks(*recorder.stop()) == [(app.pid, "first"), (app.pid, "second")]
 
 
 def test_record_traces_a_command_and_its_children_and_returns_its_status(sandbox, reader):
@@ -153,6 +148,6 @@ def test_record_traces_a_command_and_its_children_and_returns_its_status(sandbox
     flags = ["--providers", EVENTS, "-o", output]
     nettrace("record", *flags, "--", *command, status=7, env={"TMPDIR": sandbox.sockets})
 
-    found = marks(reader, output)
+    found = reader.marks(output)
     assert [text for _, text in found] == ["first", "", "last"]
     assert len({pid for pid, _ in found}) == 3

@@ -11,11 +11,11 @@ import pytest
 
 from support.cli import nettrace, nettrace_json, printed
 from support.environment import built
+from support.providers import RUNTIME
 from support.scripted import SECOND, Script, utc, utf16
 from support.terminal import Terminal
 from support.workload import EVENTS
 
-RUNTIME = "Microsoft-Windows-DotNETRuntime"
 MINUTE = 60 * SECOND
 START = utc("2020-06-01 03:00")
 BERLIN = {"TZ": "CET-1CEST,M3.5.0,M10.5.0/3"}

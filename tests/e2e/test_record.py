@@ -30,7 +30,7 @@ def record(sandbox, output):
 
 def marks(reader, path):
     nettrace("verify", path)
-    return sorted((e["fields"]["text"], e["pid"]) for e in reader.events(path, event="Mark"))
+    return sorted((text, pid) for pid, text in reader.marks(path))
 
 
 def test_it_shows_progress_on_a_terminal_until_interrupted(

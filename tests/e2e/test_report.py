@@ -8,12 +8,12 @@ from support.cli import nettrace, nettrace_json
 from support.daemon import start_daemon
 from support.dotnet import runtimes
 from support.dotnet_trace import capture
+from support.providers import RUNTIME
 from support.reports import calls, report_on
 from support.sandbox import Sandbox
 from support.wait import wait_for
 from support.workload import ACTIVITY_IDS, EVENTS, start_workload
 
-RUNTIME = "Microsoft-Windows-DotNETRuntime"
 VIEWS = (
     "overview gc exceptions contention threadpool jit top allocations counters activities processes"
 ).split()

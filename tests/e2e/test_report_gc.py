@@ -13,12 +13,10 @@ import pytest
 from support.cli import nettrace
 from support.dotnet import runtimes
 from support.dotnet_trace import capture
+from support.providers import RUNTIME, SAMPLER
 from support.reports import report_on
 from support.wait import wait_for
 from support.workload import EVENTS
-
-RUNTIME = "Microsoft-Windows-DotNETRuntime"
-SAMPLER = "Microsoft-DotNETCore-SampleProfiler"
 
 
 def assert_same_collections(ours, theirs):
@@ -107,7 +105,7 @@ def test_a_process_frozen_mid_collection_shows_that_pause(workload, daemon):
     recorder.wait_recording(app)
 
     def three_seconds_and_a_rotation():
-        time.sleep(3)
+        time.sleep(3)  # Not a wait: this is the length of the pause.
         recorder.signal(signal.SIGUSR1)
 
     before = app.run("gc")["collections"][0] - 1

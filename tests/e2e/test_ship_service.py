@@ -28,11 +28,6 @@ def wait_shipped(shipper, destination, stem, parts="both"):
     wait_for(lambda: shipper.receipts(destination).get(stem) == parts, f"{stem} to be shipped")
 
 
-def stop(process):
-    process.signal(signal.SIGTERM)
-    assert process.wait() == 0
-
-
 def test_it_follows_a_spool_that_appears_grows_and_shrinks(sandbox, spool, gate):
     shipper = Shipper(sandbox, spool.path, web=f"url = {gate.url}")
     process = shipper.start()
@@ -44,7 +39,7 @@ def test_it_follows_a_spool_that_appears_grows_and_shrinks(sandbox, spool, gate)
     assert unpacked(gate.objects()) == spool.contents
     spool.delete(first)
     wait_shipped(shipper, "web", spool.add())
-    stop(process)
+    process.terminate()
     assert first not in shipper.receipts("web")
     assert len(gate.requests) == shipper.figure("web", "shipped_files") == 6
     assert shipper.figure("web", "shipped_bytes") == sum(len(seen.body) for seen in gate.requests)
@@ -82,7 +77,7 @@ def test_dead_and_stalled_destinations_hold_up_no_other(sandbox, spool, gate):
     process = shipper.start()
     wait_shipped(shipper, "web", stem)
     wait_for(lambda: stalled.requests and shipper.figure("dead", "failures") > 20, "failures")
-    stop(process)
+    process.terminate()
     assert shipper.figure("stalled", "failures") == 0
     assert shipper.figure("dead", "backlog_files") == 2
     finished = (spool.path / f"{stem}.summary.jsonl").stat().st_mtime_ns
@@ -244,5 +239,5 @@ def test_a_command_that_hangs_is_ended_with_its_children(sandbox, spool):
     process = Shipper(sandbox, spool.path, slow=keys + "command_timeout = 300ms").start()
     process.wait_log("sh timed out after 0.3 s")
     wait_for(lambda: pids.exists() and pids.read_text(), "a child")
-    stop(process)
+    process.terminate()
     wait_for(lambda: not any(map(alive, pids.read_text().split())), "the children to end")

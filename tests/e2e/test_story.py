@@ -9,9 +9,9 @@ from pathlib import Path
 from support.cli import nettrace, nettrace_json
 from support.environment import built
 from support.process import run
+from support.scripted import SECOND
 from support.workload import EVENTS, PROVIDER
 
-SECOND = 1_000_000_000
 SLACK = SECOND // 100
 BOOT_ID = Path("/proc/sys/kernel/random/boot_id").read_text().strip()
 

@@ -8,15 +8,11 @@ import pytest
 
 from support.dotnet import runtimes
 from support.dotnet_trace import capture
-from support.reader import VERSIONS, open_reader
+from support.providers import RUNTIME
+from support.reader import VERSIONS, named, open_reader
 from support.workload import ACTIVITY_IDS, EVENTS
 
-RUNTIME = "Microsoft-Windows-DotNETRuntime"
 GC_JIT_CONTENTION_EXCEPTIONS_THREADS = f"{RUNTIME}:0x1C019:5"
-
-
-def named(events, name):
-    return [event for event in events if event["event"] == name]
 
 
 def has_frame(event, prefix):

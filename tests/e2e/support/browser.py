@@ -43,6 +43,7 @@ def open_browser(sandbox: Sandbox) -> Iterator[Any]:
     browser = webdriver.Remote(f"http://127.0.0.1:{port}", options=options)
     try:
         browser.set_page_load_timeout(DEADLINE)
+        browser.set_script_timeout(2 * DEADLINE)
         yield browser
     finally:
         browser.quit()

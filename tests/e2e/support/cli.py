@@ -21,4 +21,5 @@ def nettrace_json(*args: object, **options: Any) -> Any:
 def printed(*args: object, **options: Any) -> list[dict[str, Any]]:
     """The events that `nettrace print` shows."""
     output = nettrace("print", "--format", "json", *args, **options).stdout
-    return [json.loads(line) for line in output.splitlines()]
+    # splitlines() would also cut at U+2028 in an event's text.
+    return [json.loads(line) for line in output.split("\n")[:-1]]

@@ -42,10 +42,10 @@ class Connection:
         return self.receive()
 
 
-def as_user(uid: int = NOBODY, gid: int = NOBODY, groups: str = "") -> list[object]:
+def as_user(uid: object = NOBODY, gid: object = NOBODY, groups: str = "") -> list[object]:
     """What to put before a command to run it as someone else."""
     if os.geteuid() != 0:
-        missing("the right to become another user")
+        missing("the right to become another user", cure="root has it")
     others = f"--groups={groups}" if groups else "--clear-groups"
     return [program("setpriv"), f"--reuid={uid}", f"--regid={gid}", others]
 

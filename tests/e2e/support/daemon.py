@@ -87,10 +87,8 @@ class Daemon(Process):
         wait_for(lambda: bool(nettrace(*args, status=None).stdout), f"{event} to be written")
 
     def stop(self, number: int = signal.SIGTERM) -> list[Path]:
-        """Stops it as an operator would, and returns its files."""
-        self.signal(number)
-        status = self.wait()
-        assert status == 0, f"nettraced ended with {status}:\n{self.log}"
+        """Terminates it, and returns its files."""
+        self.terminate(number)
         return self.files()
 
     def close(self) -> None:

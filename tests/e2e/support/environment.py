@@ -15,9 +15,9 @@ CACHE = Path(os.environ.get("NETTRACED_CACHE") or Path.home() / ".cache/nettrace
 EVERYTHING = os.environ.get("NETTRACED_TEST_ALL") == "1"
 
 
-def missing(what: str) -> NoReturn:
+def missing(what: str, cure: str = "scripts/install-deps installs what tests need") -> NoReturn:
     """Skips the test for want of `what`. Under EVERYTHING, conftest.py fails every skip."""
-    raise pytest.skip.Exception(f"{what} is missing; scripts/install-deps installs what tests need")
+    raise pytest.skip.Exception(f"{what} is missing; {cure}")
 
 
 def built(name: str) -> Path:

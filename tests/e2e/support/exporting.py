@@ -1,25 +1,20 @@
-"""The traces that the tests of `nettrace convert` share, and the consumers of its formats."""
+"""The traces that the tests of `nettrace convert` share."""
 
 import calendar
-import json
 import struct
 import time
 from pathlib import Path
 from typing import Any
 
-from .cli import nettrace
+from . import cli
 from .dotnet_trace import capture
-from .environment import missing, program
-from .process import run
+from .providers import RUNTIME, SAMPLER
 from .sandbox import Sandbox
 from .scripted import ARRAY, BOOL8, BYTE, CHAR8, FIXED_ARRAY, INT32, OBJECT, STRING, VARINT
 from .scripted import Script, declare, utc, utf16
 from .workload import ACTIVITY_IDS, EVENTS, start_workload
 
-PROVIDERS = (
-    f"{EVENTS},{ACTIVITY_IDS},Microsoft-Windows-DotNETRuntime:0xC001:5,"
-    "Microsoft-DotNETCore-SampleProfiler:0:4"
-)
+PROVIDERS = f"{EVENTS},{ACTIVITY_IDS},{RUNTIME}:0xC001:5,{SAMPLER}:0:4"
 MESSAGE = 'a "quoted"; <b>\\\n\x1b[31m é'
 THROWN, REQUESTS, WAITS = 4, 3, 2
 
@@ -100,7 +95,7 @@ def odd(path: Path) -> Path:
 
 def convert(sandbox: Sandbox, format_name: str, *args: object) -> Path:
     output = sandbox / f"{len(list(sandbox.path.iterdir()))}.{format_name}"
-    nettrace("convert", "--format", format_name, *args, "-o", output)
+    cli.nettrace("convert", "--format", format_name, *args, "-o", output)
     return output
 
 
@@ -111,46 +106,4 @@ def nanoseconds(rfc3339: str) -> int:
 
 def printed(*args: object) -> list[dict[str, Any]]:
     """The events as `nettrace print` has them, with times in nanoseconds."""
-    lines = nettrace("print", "--format", "json", *args).stdout.split("\n")[:-1]
-    return [event | {"time": nanoseconds(event["time"])} for event in map(json.loads, lines)]
-
-
-def babeltrace(*args: object, **options: Any) -> tuple[list[str], str]:
-    """babeltrace2's lines and warnings."""
-    result = run(program("babeltrace2"), "--no-delta", *args, env={"TZ": "UTC"}, **options)
-    return result.stdout.split("\n")[:-1], result.stderr
-
-
-def ctf_events(path: Path) -> list[dict[str, Any]]:
-    """The events as babeltrace2's library decodes them. Arrays lose their length fields."""
-    try:
-        import bt2
-    except ImportError:
-        missing("python3-bt2")
-
-    def plain(field: Any) -> Any:
-        if isinstance(field, bt2._StructureFieldConst):
-            names = [name for name in field if not (name[0] == "_" and name.endswith("_length"))]
-            return {name: plain(field[name]) for name in names}
-        if isinstance(field, bt2._ArrayFieldConst):
-            return [plain(element) for element in field]
-        if isinstance(field, bt2._StringFieldConst):
-            return str(field)
-        return float(field) if isinstance(field, bt2._RealFieldConst) else int(field)
-
-    return [
-        plain(message.event.packet.context_field)
-        | plain(message.event.common_context_field)
-        | {
-            "time": message.default_clock_snapshot.ns_from_origin,
-            "name": message.event.name,
-            "fields": plain(message.event.payload_field),
-        }
-        for message in bt2.TraceCollectionMessageIterator(str(path))
-        if isinstance(message, bt2._EventMessageConst)
-    ]
-
-
-def pprof(sandbox: Sandbox, *args: object) -> str:
-    result = run(program("go"), "tool", "pprof", *args, env={"HOME": sandbox.path}, timeout=540)
-    return str(result.stdout)
+    return [event | {"time": nanoseconds(event["time"])} for event in cli.printed(*args)]

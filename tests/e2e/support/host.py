@@ -1,37 +1,22 @@
-"""A host of a test's own: a PID namespace in which a daemon sees only what the test starts."""
+"""A host of a test's own: a PID namespace in which a daemon sees only what the test starts.
+
+It has the real machine's files. A test that changes those needs machine.py.
+"""
 
 import contextlib
 import ctypes
 import os
-import shlex
 from pathlib import Path
 from typing import Any, Iterator, Optional
 
 from . import dotnet
 from .daemon import Daemon, start_daemon
-from .environment import missing
+from .namespaces import after, container, start_init
+from .proc import innermost
 from .process import Args, Env, Process, run
 from .sandbox import Sandbox
 from .wait import wait_for
 from .workload import Workload
-
-# A wrapper that makes its command pid 1 of a container.
-CONTAINER = ["unshare", "--pid", "--fork", "--mount-proc", "--kill-child"]
-
-
-def after(script: str) -> list[str]:
-    """A wrapper that runs a shell script, and then becomes its command."""
-    return ["sh", "-ec", f'{script}\nexec "$@"', "sh"]
-
-
-def quoted(*words: object) -> str:
-    return shlex.join(map(str, words))
-
-
-def innermost(pid: int) -> int:
-    """The process that a chain of wrappers has started."""
-    children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
-    return innermost(int(children[0])) if children else pid
 
 
 def _ids(task: Path) -> list[int]:
@@ -50,12 +35,8 @@ class Host:
     """Its processes are the test's own children, so their `pid` is not the one that pid() gives."""
 
     def __init__(self, sandbox: Sandbox) -> None:
-        if run(*CONTAINER, "true", status=None).returncode != 0:
-            missing("the right to make namespaces")
-        init = sandbox.start(*CONTAINER, *after("echo"), "cat")
-        init.read_line()
         self.sandbox = sandbox
-        self._init = innermost(init.pid)
+        self._init = start_init(sandbox, [*container(), *after("echo"), "cat"])
         self._wrapper = ["nsenter", "--target", self._init, "--mount"]
 
     @contextlib.contextmanager
@@ -81,7 +62,7 @@ class Host:
             daemon = start_daemon(
                 self.sandbox, *args, whole_host=whole_host, wrapper=self._wrapper, **options
             )
-        daemon.wait_log("ready")
+        daemon.wait_ready()
         return daemon
 
     def workload(self, *wrapper: object, command: Args = (), env: Env = None) -> Workload:

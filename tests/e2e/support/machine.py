@@ -5,13 +5,14 @@ whose changes are kept in memory. It sees neither /sys nor, therefore, the real 
 """
 
 import json
-import os
 import subprocess
 from pathlib import Path
 from typing import Any
 
 from . import dotnet
-from .environment import missing, program
+from .control import as_user
+from .environment import program
+from .namespaces import after, container, start_init
 from .process import Process, run
 from .sandbox import Sandbox
 from .wait import wait_for
@@ -27,16 +28,12 @@ APP_UID = 61234
 class Machine:
     def __init__(self, sandbox: Sandbox, *shared: Path) -> None:
         """`shared` are folders to show there too, read-only and at the same paths."""
-        unshare = [program("unshare"), *NAMESPACES, "--fork", "--kill-child"]
-        if os.geteuid() != 0 or run(*unshare, "true", status=None).returncode != 0:
-            missing("the right to make namespaces")
+        wrapper = container(*NAMESPACES)
         self.sandbox = sandbox
         script = Path(__file__).with_suffix(".sh")
         folders = [dotnet.host().parent, dotnet.project("Workload"), *shared]
-        first = sandbox.start(
-            *unshare, "bash", script, sandbox.folder("machine"), *folders, env={"PATH": PATH}
-        )
-        self._pid = int(first.read_line())
+        command = [*wrapper, "bash", script, sandbox.folder("machine"), *folders]
+        self._pid = start_init(sandbox, command, {"PATH": PATH})
         # Leak checks need ptrace, which neither the unit nor a change of user allows.
         sanitizer = "ASAN_OPTIONS=exitcode=99:detect_leaks=0"
         self.env = [f"PATH={PATH}", "LANG=C.UTF-8", "HOME=/tmp", sanitizer]
@@ -54,7 +51,7 @@ class Machine:
         command: list[object] = [program("nsenter"), f"--target={self._pid}", *NAMESPACES]
         command += ["env", "-i", *self.env]
         if user is not None:
-            command += ["setpriv", f"--reuid={user}", f"--regid={group or user}", "--clear-groups"]
+            command += as_user(user, group or user)
         return command
 
     def run(
@@ -70,10 +67,9 @@ class Machine:
 
     def workload(self, name: str = "Orders") -> Workload:
         """An ordinary user's application, with a private TMPDIR that only that user can enter."""
-        hide = f'mount -t tmpfs -o mode=700,uid={APP_UID} tmpfs /var/tmp && exec "$@"'
-        private = ["env", "TMPDIR=/var/tmp", "unshare", "--mount", "sh", "-c", hide, "-"]
-        user = ["setpriv", f"--reuid={APP_UID}", f"--regid={APP_UID}", "--clear-groups"]
-        wrapper = [*self.enter(), *private, *user]
+        hide = after(f"mount -t tmpfs -o mode=700,uid={APP_UID} tmpfs /var/tmp")
+        private = ["env", "TMPDIR=/var/tmp", "unshare", "--mount", *hide]
+        wrapper = [*self.enter(), *private, *as_user(APP_UID, APP_UID)]
         return start_workload(self.sandbox, name=name, wrapper=wrapper)
 
     def wait_attached(self, app: Workload) -> None:

@@ -2,11 +2,10 @@
 # Usage: machine.sh SCRATCH [SHARED-FOLDER...]
 #
 # The first process of a throwaway machine: see machine.py, which gives it namespaces of its own.
-# Builds a root in memory, prints its pid as seen from outside, and stays until stdin is closed.
+# Builds a root in memory, says that it is ready, and stays until stdin is closed.
 set -euo pipefail
 
 (($$ == 1)) || { echo "${0##*/}: not in a namespace of its own" >&2 && exit 2; }
-read -r outer_pid _ </proc/self/stat
 scratch=$1
 root=$scratch/root
 umask 022
@@ -55,6 +54,6 @@ mount --make-rshared /
 rm -rf /etc/nettraced /var/lib/nettraced{,-ship} /etc/machine-id
 systemd-id128 new >/etc/machine-id
 
-echo "$outer_pid"
+echo ready
 # While it waits, the shell also reaps orphans.
 read -r _ || true

@@ -5,11 +5,8 @@ import collections
 import dataclasses
 from pathlib import Path, PurePosixPath
 
+from .providers import RUNDOWN
 from .reader import Line, Reader
-
-RUNTIME = "Microsoft-Windows-DotNETRuntime"
-RUNDOWN = "Microsoft-Windows-DotNETRuntimeRundown"
-SAMPLER = "Microsoft-DotNETCore-SampleProfiler"
 
 # For dotnet-trace, when only its rundown is wanted.
 RUNDOWN_ONLY = ("--providers", "Test-Nothing")

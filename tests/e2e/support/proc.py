@@ -30,3 +30,9 @@ def only_child(pid: int) -> int:
     """Of a daemon that is ready, this is its connector."""
     (child,) = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
     return int(child)
+
+
+def innermost(pid: int) -> int:
+    """The process that a chain of wrappers has started."""
+    children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
+    return innermost(int(children[0])) if children else pid

@@ -8,6 +8,7 @@ import select
 import signal
 import subprocess
 from pathlib import Path
+from signal import SIGTERM
 from typing import Any, Mapping, Optional, Sequence
 
 from .wait import DEADLINE, wait_for
@@ -92,6 +93,12 @@ class Process:
     def signal(self, number: int) -> None:
         if self.running:
             os.kill(self.pid, number)
+
+    def terminate(self, number: int = SIGTERM) -> None:
+        """Stops it as an operator would. It must exit with 0."""
+        self.signal(number)
+        status = self.wait()
+        assert status == 0, f"{self.args} ended with {status}:\n{self.log}"
 
     def kill(self) -> None:
         self.signal(signal.SIGKILL)

@@ -61,6 +61,10 @@ class Reader:
     def events(self, *files: Path, **options: object) -> list[Line]:
         return list(self.each_event(*files, **options))
 
+    def marks(self, *files: Path) -> list[tuple[int, str]]:
+        """The pid and the text of each of the workloads' `mark` events."""
+        return [(each["pid"], each["fields"]["text"]) for each in self.events(*files, event="Mark")]
+
     def frames(self, file: Path, **options: object) -> Line:
         """{frames, named, addresses: [{pid, address, name, module, count}]}."""
         return self.run("frames", file, **options)[0]
@@ -68,6 +72,10 @@ class Reader:
     def stats(self, file: Path) -> dict[int, Line]:
         """By pid: {gc: {collections, pause_ms, max_pause_ms, each}, jit: {methods, names, ...}}."""
         return {process["pid"]: process for process in self.run("stats", file)[0]["processes"]}
+
+
+def named(events: list[Line], name: str) -> list[Line]:
+    return [event for event in events if event["event"] == name]
 
 
 @functools.cache

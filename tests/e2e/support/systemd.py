@@ -11,6 +11,7 @@ from typing import Any, Optional
 
 from .environment import ROOT, built, program
 from .machine import Machine
+from .namespaces import after
 from .wait import wait_for
 
 UNITS = ("nettraced.service", "nettraced.socket")
@@ -47,7 +48,7 @@ mount --bind /run/top-cgroup /proc/1/cgroup
 """
 
 # Whatever cgroup a program is really in, it must find itself at the top of the made-up ones.
-IN_TOP_CGROUP = ["sh", "-c", 'mount --bind /run/top-cgroup /proc/$$/cgroup && exec "$@"', "-"]
+IN_TOP_CGROUP = after("mount --bind /run/top-cgroup /proc/$$/cgroup")
 
 
 def install_build(machine: Machine) -> None:

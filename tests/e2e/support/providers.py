@@ -1,0 +1,5 @@
+"""The names of the runtime's own providers."""
+
+RUNTIME = "Microsoft-Windows-DotNETRuntime"
+RUNDOWN = "Microsoft-Windows-DotNETRuntimeRundown"
+SAMPLER = "Microsoft-DotNETCore-SampleProfiler"
