@@ -11,6 +11,6 @@ const cli_command cli_rotate = {
             "Have the daemon finish its open file, and return once everything up to now is in\n"
             "finished files on disk. No session is restarted.\n\n"
             "Example:\n"
-            "  nettrace rotate && nettrace report gc --since 5m\n",
+            "  nettrace rotate && nettrace report gc --since -5m\n",
     .run = run,
 };
