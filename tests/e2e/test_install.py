@@ -86,12 +86,12 @@ def test_the_package_is_clean_installs_records_and_purges(sandbox, clone):
 
 
 def test_make_install_records_and_uninstalls(sandbox, clone):
+    machine = Machine(sandbox, clone.parent)
     build = sandbox.folder("work/build")
     run(program("autoreconf"), "--install", cwd=clone, **SLOW)
     run(clone / "configure", "--quiet", "CFLAGS=-O0", cwd=build, **SLOW)
     run("make", "-j2", cwd=build, **SLOW)
 
-    machine = Machine(sandbox, clone.parent)
     machine.run("make", "-C", build, "install")
     machine.run("systemd-sysusers")
     machine.run("systemctl", "enable", "nettraced")

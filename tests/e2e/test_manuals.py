@@ -4,7 +4,7 @@ import os
 import re
 
 import pytest
-from support.cli import nettrace
+from support.cli import command_names, nettrace
 from support.environment import BUILD, ROOT, built, program
 from support.process import run
 
@@ -23,16 +23,12 @@ def complete(*words, path=BUILD):
     return set(result.stdout.splitlines()) - {""}
 
 
-def commands():
-    return re.findall(r"^  ([a-z]+) ", nettrace("--help").stdout, re.MULTILINE)
-
-
 def options_in(text):
     rows = re.findall(r"^  (-.*?)(?:  |$)", text, re.MULTILINE)
     return {"--help", *re.findall(r"--[a-z-]+", " ".join(rows))}
 
 
-def test_the_man_pages_are_in_step_with_help():
+def test_the_man_pages_are_in_step_with_help_and_the_docs():
     run(ROOT / "scripts/update-man", "--check", env={"NETTRACED_BUILD": BUILD})
 
 
@@ -44,8 +40,8 @@ def test_the_man_pages_format_without_warnings():
 
 
 def test_every_command_and_option_is_completed():
-    assert complete("nettrace", "") == set(commands())
-    for command in commands():
+    assert complete("nettrace", "") == set(command_names())
+    for command in command_names():
         expected = options_in(nettrace(command, "--help").stdout)
         assert complete("nettrace", command, "--") == expected, command
     assert complete("nettraced", "--") == options_in(run(built("nettraced"), "--help").stdout)

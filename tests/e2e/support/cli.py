@@ -1,6 +1,7 @@
 """The nettrace command."""
 
 import json
+import re
 import subprocess
 from typing import Any
 
@@ -16,6 +17,10 @@ def nettrace(*args: object, **options: Any) -> "subprocess.CompletedProcess[Any]
 def nettrace_json(*args: object, **options: Any) -> Any:
     """Runs it with --json, and returns what it printed."""
     return json.loads(nettrace(*args, "--json", **options).stdout)
+
+
+def command_names() -> list[str]:
+    return re.findall(r"^  ([a-z]+) ", nettrace("--help").stdout, re.MULTILINE)
 
 
 def printed(*args: object, **options: Any) -> list[dict[str, Any]]:
