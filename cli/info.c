@@ -108,6 +108,7 @@ static void put_json(nt_buf *out, const struct info *info) {
                   "{\"files\": %zu, \"bytes\": %" PRIu64 ", \"events\": %" PRIu64
                   ", \"lost\": %" PRIu64 ", \"late\": %" PRIu64,
                   info->files, info->bytes, census->events, census->lost, census->late);
+    nt_buf_printf(out, ", \"truncated\": %" PRIu64, census->truncated);
     put_json_time(out, "first", census, census->first);
     put_json_time(out, "last", census, census->last);
     put_json_lists(out, census);
@@ -144,6 +145,10 @@ static void put_summary(nt_buf *out, const struct info *info) {
     }
     nt_buf_printf(out, "Events:  %" PRIu64 ", %" PRIu64 " lost, %" PRIu64 " late\n", census->events,
                   census->lost, census->late);
+    if (census->truncated)
+        nt_buf_printf(out, "         More may be lost, uncounted: %" PRIu64 " %s truncated\n",
+                      census->truncated,
+                      nt_plural(census->truncated, "session was", "sessions were"));
 }
 
 static void put_tables(nt_buf *out, const struct info *info) {

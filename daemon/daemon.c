@@ -77,7 +77,7 @@ static void stop(struct daemon *daemon, int status) {
     if (daemon->phase > DAEMON_RUNNING)
         return;
     daemon->phase = DAEMON_DETACHING;
-    notifier_stopping();
+    notifier_stopping(daemon->config->limits);
     apps_stop(&daemon->apps);
     uv_timer_start(&daemon->tick, on_tick, 0, STOPPING_TICK_MS);
 }

@@ -82,6 +82,8 @@ libdaemon_a_SOURCES = \
 	daemon/process/apps.h \
 	daemon/process/attachment.c \
 	daemon/process/attachment.h \
+	daemon/process/budget.c \
+	daemon/process/budget.h \
 	daemon/process/plan.c \
 	daemon/process/refresh.c \
 	daemon/process/refresh.h \

@@ -5,10 +5,14 @@
 #include <systemd/sd-daemon.h>
 
 #include "daemon/base/now.h"
+#include "ipc/session.h"
 #include "lib/base/units.h"
 
 #define STATUS_MS 1000
 #define PULSES_PER_DEADLINE 3
+
+/* For the last events, and for the connector to end. */
+#define STOP_MARGIN (10 * NT_SECOND)
 
 static void send_status(struct notifier *notifier) {
     const struct apps *apps = notifier->apps;
@@ -63,6 +67,10 @@ void notifier_reloading(void) {
     sd_notifyf(0, "RELOADING=1\nMONOTONIC_USEC=%" PRId64, now() / NT_MICROSECOND);
 }
 
-void notifier_stopping(void) {
+/* The unit's own timeout knows nothing of the configuration. */
+void notifier_stopping(const conf_limits *limits) {
+    int64_t longest = IPC_STOP_STRETCH * limits->stop_timeout + limits->stall_timeout + STOP_MARGIN;
+
     sd_notify(0, "STOPPING=1");
+    sd_notifyf(0, "EXTEND_TIMEOUT_USEC=%" PRId64, longest / NT_MICROSECOND);
 }

@@ -22,4 +22,4 @@ void notifier_close(struct notifier *notifier);
 /* Also ends a reload. */
 void notifier_ready(struct notifier *notifier);
 void notifier_reloading(void);
-void notifier_stopping(void);
+void notifier_stopping(const conf_limits *limits);

@@ -34,7 +34,7 @@ struct ipc_channel {
     ipc_stream_fn *on_stream;
     channel_state state;
     bool streams;
-    bool peer_exited;
+    bool sealed;
     bool drained;
     uint64_t streamed;
     nt_buf reply;
@@ -167,8 +167,8 @@ static int watch(ipc_channel *channel, int fd) {
     channel->state = CHANNEL_REPLYING;
     if (!channel->owner)
         uv_unref((uv_handle_t *)&channel->poll);
-    if (channel->peer_exited)
-        ipc_channel_peer_exited(channel);
+    if (channel->sealed)
+        ipc_channel_seal(channel);
     return uv_poll_start(&channel->poll, UV_READABLE, on_readable);
 }
 
@@ -218,8 +218,12 @@ size_t ipc_channel_pending(const ipc_channel *channel) {
     return ioctl(channel->fd, FIONREAD, &size) < 0 ? 0 : (size_t)size;
 }
 
-void ipc_channel_peer_exited(ipc_channel *channel) {
-    channel->peer_exited = true;
+bool ipc_channel_awaits_us(const ipc_channel *channel) {
+    return channel && (channel->state == CHANNEL_SENDING || ipc_channel_pending(channel));
+}
+
+void ipc_channel_seal(ipc_channel *channel) {
+    channel->sealed = true;
     if (channel->fd >= 0)
         shutdown(channel->fd, SHUT_RD);
 }

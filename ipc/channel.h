@@ -26,8 +26,11 @@ bool ipc_channel_is_young(const ipc_channel *channel);
 bool ipc_channel_drained(const ipc_channel *channel);
 size_t ipc_channel_pending(const ipc_channel *channel);
 
+/* Takes NULL. Whether the transport still has its request, or bytes wait in its socket. */
+bool ipc_channel_awaits_us(const ipc_channel *channel);
+
 /* Makes the channel end after what has already arrived, whoever still holds the other end. */
-void ipc_channel_peer_exited(ipc_channel *channel);
+void ipc_channel_seal(ipc_channel *channel);
 
 /* Ends the callbacks. A young channel stays with the hub until it can be closed. */
 void ipc_channel_release(ipc_channel *channel);

@@ -175,7 +175,7 @@ ipc_client *ipc_client_new(ipc_hub *hub, ipc_transport transport) {
 void ipc_client_exited(ipc_client *client) {
     client->exited = true;
     if (client->channel)
-        ipc_channel_peer_exited(client->channel);
+        ipc_channel_seal(client->channel);
     ipc_sessions_peer_exited(client);
 }
 

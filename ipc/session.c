@@ -7,6 +7,10 @@
 #define QUIET_STOP_MS 10000
 #define STOP_RETRY_MS 250
 
+/* A stop's timeout is used up in beats, so a turn of the loop counts as one however long it takes.
+ */
+#define BEAT_MS 50
+
 /* A runtime's own limit. It bounds the sessions that a bad peer never lets us hang up on. */
 #define SESSIONS_MAX 64
 
@@ -24,11 +28,17 @@ struct ipc_session {
     ipc_job stop;
     nt_buf requests[IPC_COLLECT_NEWEST]; /* by version, until the runtime accepts one */
     uint64_t id;
-    uv_timer_t timer;  /* runs while stopping; closing it frees the session */
-    uint64_t deadline; /* in the loop's milliseconds */
     bool stopping;
-    bool stop_failed;
     bool freed;
+
+    /* While it is stopping. Times are the loop's milliseconds. */
+    uv_timer_t timer;  /* closing it frees the session */
+    uint64_t beat;     /* when the last one was */
+    uint64_t patience; /* how much longer we wait for the runtime */
+    uint64_t deadline; /* whoever is the slow side */
+    uint64_t retry_at; /* of a StopTracing that did not get through; else zero */
+    bool sealed;       /* time is up, and the stream ends after what is in the socket */
+    size_t unread;     /* time is up but we may not hang up: our user still gets this much */
 };
 
 static const struct {
@@ -89,7 +99,7 @@ static void report_end(ipc_session *session, ipc_end_reason reason, int status,
 }
 
 static void finish(ipc_session *session, ipc_end_reason reason, int status, const nt_error *error) {
-    bool exited = session->client->exited;
+    bool exited = session->client->exited && !session->sealed;
 
     detach(session);
     report_end(session, exited ? IPC_END_EXITED : reason, status, error);
@@ -100,11 +110,18 @@ static void on_stream(void *owner, int status, nt_span bytes) {
     nt_error error;
 
     if (bytes.size > 0) {
+        bool last = session->unread && session->unread <= bytes.size;
+
+        session->unread -= NT_MIN(session->unread, bytes.size);
         if (session->callbacks.data)
             session->callbacks.data(session->context, bytes);
+        if (last)
+            report_end(session, IPC_END_TIMEOUT, 0, NULL);
     } else if (status < 0 && status != -ECONNRESET) {
         nt_fail_errno(&error, status, "cannot read the session");
         finish(session, IPC_END_FAILED, status, &error);
+    } else if (session->sealed) {
+        finish(session, IPC_END_TIMEOUT, 0, NULL);
     } else {
         finish(session, session->stopping ? IPC_END_STOPPED : IPC_END_CLOSED, 0, NULL);
     }
@@ -112,16 +129,11 @@ static void on_stream(void *owner, int status, nt_span bytes) {
 
 static void on_timer(uv_timer_t *timer);
 
-static void wake_within(ipc_session *session, uint64_t limit) {
-    uint64_t now = uv_now(session->timer.loop);
-    uint64_t left = session->deadline > now ? session->deadline - now : 0;
-
-    uv_timer_start(&session->timer, on_timer, NT_MIN(left, limit), 0);
-}
-
-static void set_deadline(ipc_session *session, uint64_t milliseconds) {
-    session->deadline = uv_now(session->timer.loop) + milliseconds;
-    wake_within(session, UINT64_MAX);
+static void set_timeout(ipc_session *session, uint64_t milliseconds) {
+    session->beat = uv_now(session->timer.loop);
+    session->patience = milliseconds;
+    session->deadline = session->beat + milliseconds * IPC_STOP_STRETCH;
+    uv_timer_start(&session->timer, on_timer, NT_MIN(milliseconds, BEAT_MS), BEAT_MS);
 }
 
 static bool is_sent(const ipc_session *session) {
@@ -138,22 +150,41 @@ static bool may_hang_up(const ipc_session *session) {
     return session->channel && !ipc_channel_is_young(session->channel) && !stop_waits;
 }
 
+/* Whether the next move is ours: to read what has come, or to get a command to the runtime. */
+static bool is_our_move(const ipc_session *session) {
+    return ipc_channel_awaits_us(session->channel) ||
+           ipc_channel_awaits_us(session->client->channel);
+}
+
+/* Either way, `ended` comes only after the bytes that have reached the socket. */
+static void give_up(ipc_session *session) {
+    if (may_hang_up(session)) {
+        session->sealed = true;
+        uv_timer_stop(&session->timer);
+        ipc_channel_seal(session->channel);
+        return;
+    }
+    /* Only our user stops waiting. */
+    set_timeout(session, QUIET_STOP_MS);
+    session->unread = session->channel ? ipc_channel_pending(session->channel) : 0;
+    if (!session->unread)
+        report_end(session, IPC_END_TIMEOUT, 0, NULL);
+}
+
 static void on_timer(uv_timer_t *timer) {
     ipc_session *session = timer->data;
+    uint64_t now = uv_now(timer->loop);
+    uint64_t waited = is_our_move(session) ? 0 : NT_MIN(now - session->beat, BEAT_MS);
 
+    session->beat = now;
+    session->patience -= NT_MIN(session->patience, waited);
     if (!is_sent(session)) {
         finish(session, IPC_END_CANCELLED, 0, NULL);
-    } else if (uv_now(timer->loop) < session->deadline) {
-        if (session->stop_failed)
-            ipc_queue_prepend(session->client, &session->stop);
-        session->stop_failed = false;
-        wake_within(session, UINT64_MAX);
-    } else if (!may_hang_up(session)) {
-        /* Only our user stops waiting. */
-        set_deadline(session, QUIET_STOP_MS);
-        report_end(session, IPC_END_TIMEOUT, 0, NULL);
-    } else {
-        finish(session, IPC_END_TIMEOUT, 0, NULL);
+    } else if (!session->patience || now >= session->deadline) {
+        give_up(session);
+    } else if (session->retry_at && now >= session->retry_at) {
+        session->retry_at = 0;
+        ipc_queue_prepend(session->client, &session->stop);
     }
 }
 
@@ -166,9 +197,8 @@ static void stop_done(ipc_job *job, int status, NT_UNUSED nt_span payload,
                       NT_UNUSED const nt_error *error) {
     ipc_session *session = NT_CONTAINER_OF(job, ipc_session, stop);
 
-    session->stop_failed = status < 0 && status != -EREMOTEIO && !session->client->exited;
-    if (session->stop_failed)
-        wake_within(session, STOP_RETRY_MS);
+    if (status < 0 && status != -EREMOTEIO && !session->client->exited)
+        session->retry_at = uv_now(session->timer.loop) + STOP_RETRY_MS;
 }
 
 static int encode_collect(ipc_job *job, nt_buf *message) {
@@ -187,7 +217,7 @@ static void begin_streaming(ipc_session *session) {
     if (session->stopping)
         ipc_queue_prepend(client, &session->stop);
     if (session->stopping && !session->callbacks.ended)
-        set_deadline(session, QUIET_STOP_MS);
+        set_timeout(session, QUIET_STOP_MS);
     if (session->callbacks.started)
         session->callbacks.started(session->context, client->collect_version);
 }
@@ -253,9 +283,10 @@ int ipc_session_start(ipc_session **out, ipc_client *client, const ipc_config *c
 
 void ipc_session_stop(ipc_session *session, int64_t timeout) {
     uint64_t milliseconds = (uint64_t)(NT_MAX(timeout, 0) / NT_MILLISECOND);
+    uint64_t deadline = session->deadline;
     bool first = !session->stopping;
 
-    if (!session->client)
+    if (!session->client || session->sealed)
         return;
     session->stopping = true;
     if (!is_sent(session)) {
@@ -265,8 +296,10 @@ void ipc_session_stop(ipc_session *session, int64_t timeout) {
     /* Ahead of its deadline, so that even a timeout of zero lets the stop go out. */
     if (first && session->channel)
         ipc_queue_prepend(session->client, &session->stop);
-    if (first || uv_now(session->timer.loop) + milliseconds < session->deadline)
-        set_deadline(session, milliseconds);
+    if (first || milliseconds < session->patience)
+        set_timeout(session, milliseconds);
+    if (!first)
+        session->deadline = NT_MIN(session->deadline, deadline);
 }
 
 void ipc_session_free(ipc_session *session) {
@@ -284,14 +317,10 @@ bool ipc_session_drained(const ipc_session *session) {
     return !session->channel || ipc_channel_drained(session->channel);
 }
 
-size_t ipc_session_pending(const ipc_session *session) {
-    return session->channel ? ipc_channel_pending(session->channel) : 0;
-}
-
 void ipc_sessions_peer_exited(ipc_client *client) {
     NT_LIST_FOR_EACH (ipc_session, session, &client->sessions, link) {
         if (session->channel)
-            ipc_channel_peer_exited(session->channel);
+            ipc_channel_seal(session->channel);
     }
 }
 

@@ -7,12 +7,15 @@
 
 #include "ipc/client.h"
 
+/* A stop takes at most this many times its timeout, however far behind we are. */
+#define IPC_STOP_STRETCH 4
+
 typedef struct ipc_session ipc_session;
 
 typedef enum ipc_end_reason {
     IPC_END_STOPPED,   /* the stream ended after we asked it to */
     IPC_END_CANCELLED, /* it was stopped before the runtime heard of it */
-    IPC_END_TIMEOUT,   /* the stop's deadline passed, so the stream is cut anywhere */
+    IPC_END_TIMEOUT,   /* a stop took too long, so the stream is cut anywhere */
     IPC_END_CLOSED,    /* the process is dying, or another tool stopped the session */
     IPC_END_EXITED,    /* after ipc_client_exited() */
     IPC_END_FAILED,    /* it could not be started, or read */
@@ -44,10 +47,11 @@ int ipc_session_start(ipc_session **out, ipc_client *client, const ipc_config *c
                       const ipc_session_callbacks *callbacks, void *context, nt_error *error);
 
 /*
- * Asks the runtime to end the session, in whatever state it is. Data keeps coming until `ended`,
- * which comes within `timeout` nanoseconds; a second call can only bring that forward. If the
- * runtime has not begun the trace by then, or is busy with an earlier command, the session stays
- * open and is stopped quietly later.
+ * Asks the runtime to end the session, in whatever state it is. Data keeps coming until `ended`.
+ * The runtime gets `timeout` nanoseconds, not counting those in which it has to wait for us, and a
+ * second call can only shorten that. Then what has reached the socket is delivered, and no more.
+ * If the runtime has not begun the trace by then, or is busy with an earlier command, the session
+ * stays open and is stopped quietly later.
  */
 void ipc_session_stop(ipc_session *session, int64_t timeout);
 
@@ -59,9 +63,6 @@ void ipc_session_free(ipc_session *session);
  * that all has been delivered that was sent before the poll.
  */
 bool ipc_session_drained(const ipc_session *session);
-
-/* How many bytes wait in the socket now. Costs a system call. */
-size_t ipc_session_pending(const ipc_session *session);
 
 /* Such as "stopped". */
 const char *ipc_end_reason_name(ipc_end_reason reason);

@@ -54,7 +54,7 @@ int64_t apps_tick(struct apps *apps, int64_t polled);
 /* Applies a new configuration, changing only the sessions that it must. */
 void apps_configure(struct apps *apps, const conf *config);
 
-/* Stops all sessions. The list empties within the configured timeout. */
+/* Stops all sessions. The list empties within IPC_STOP_STRETCH times the configured timeout. */
 void apps_stop(struct apps *apps);
 
 static inline bool apps_empty(const struct apps *apps) {

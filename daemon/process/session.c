@@ -23,8 +23,7 @@
 /* An overlay's time counts from its start, unless that does not come. */
 #define OVERLAY_START_MAX (30 * NT_SECOND)
 
-/* A session may save up this much of its budget, for a burst or for a backlog after a stall. */
-#define BURST (4 * NT_SECOND)
+#define TOO_LATE "its last events did not come in time"
 
 /* Up to .NET 5 a session slows down with each thread that it has ever seen. This is about 4,000. */
 #define OLD_RUNTIME_MAJOR 5
@@ -80,10 +79,6 @@ static void stop(struct session *session, int64_t pause, const char *reason) {
     ipc_session_stop(session->ipc, apps_of(session)->config->limits->stop_timeout);
 }
 
-static int64_t burst_size(const struct session *session) {
-    return (int64_t)NT_MIN(session->plan.rate, (uint64_t)INT32_MAX) * (BURST / NT_SECOND);
-}
-
 static void on_started(void *context, unsigned version) {
     struct session *session = context;
 
@@ -107,36 +102,18 @@ static void on_started(void *context, unsigned version) {
     }
 }
 
-static void shed(struct session *session, int64_t time) {
+static void shed(struct session *session) {
     int64_t pause = set_back(session, PAUSE_AFTER_SHEDDING);
     char budget[NT_UNITS_TEXT_SIZE];
     char text[NT_UNITS_TEXT_SIZE];
 
-    session->shed_rate = (int64_t)((double)session->burst_bytes * (double)NT_SECOND /
-                                   (double)NT_MAX(time - session->burst_began, NT_MILLISECOND));
+    session->shed_rate = budget_burst_rate(&session->budget);
     session->shed_count++;
     apps_of(session)->sheds++;
     app_log(session->app, LOG_WARNING, "session '%s' is over its budget of %s/s, and is off for %s",
             session->plan.name, nt_format_size(session->plan.rate, budget),
             nt_format_duration(pause, text));
     stop(session, pause, "it was over its rate budget");
-}
-
-static void spend(struct session *session, size_t bytes) {
-    int64_t time = now();
-    double earned = (double)session->plan.rate * (double)(time - session->credited) / NT_SECOND;
-
-    session->credited = time;
-    session->credit += (int64_t)NT_MIN(earned, (double)burst_size(session));
-    if (session->credit >= burst_size(session)) {
-        session->credit = burst_size(session);
-        session->burst_began = time;
-        session->burst_bytes = 0;
-    }
-    session->credit -= (int64_t)bytes;
-    session->burst_bytes += bytes;
-    if (session->credit < 0)
-        shed(session, time);
 }
 
 /* A quiet stream has no sequence points, and no stream forgets metadata, so tables only grow. */
@@ -149,9 +126,20 @@ static bool has_outgrown(const struct session *session) {
     return nt_parser_memory(parser) > apps_of(session)->config->limits->source_memory / 2;
 }
 
+/* Only a stream's own sequence numbers can count its loss, so what follows them is unknown. */
+static void tell_truncated(const struct session *session, const char *reason) {
+    if (session_records(session))
+        recorder_tell(apps_of(session)->recorder, session->app->process,
+                      &(nt_story){.kind = NT_STORY_TRUNCATED,
+                                  .session = session->plan.name,
+                                  .since = nt_clock_to_utc(now_pair(), session->delivered),
+                                  .reason = reason});
+}
+
 void session_cut_off(struct session *session, const char *reason) {
     app_log(session->app, LOG_WARNING, "session '%s' ends, since %s", session->plan.name, reason);
     stream_close(session);
+    tell_truncated(session, reason);
     session->failed = session->cut_off = true;
     tell(session, (nt_story){.kind = NT_STORY_SESSION_STOP, .reason = reason});
     stop(session, set_back(session, PAUSE_AFTER_SHEDDING), reason);
@@ -175,8 +163,9 @@ static void on_data(void *context, nt_span bytes) {
     } else if (is_endless_rundown(session)) {
         session_cut_off(session, "its rundown does not end");
     }
-    if (session->state == SESSION_RUNNING && session->plan.rate)
-        spend(session, bytes.size);
+    if (session->state == SESSION_RUNNING && session->plan.rate &&
+        !budget_spend(&session->budget, session->plan.rate, bytes.size, now()))
+        shed(session);
     if (session->state == SESSION_RUNNING && has_outgrown(session)) {
         app_log(session->app, LOG_INFO,
                 "session '%s' is recycled, since its tables have grown large", session->plan.name);
@@ -211,12 +200,19 @@ static void note_failure(struct session *session, const char *message) {
     snprintf(session->reason, sizeof(session->reason), "%s", message);
 }
 
-static void tell_end(const struct session *session, const ipc_end *end) {
-    char reason[sizeof(session->reason) + 64];
+static void tell_end(const struct session *session, const ipc_end *end, bool whole) {
+    bool was_on = end->started && !session->cut_off;
+    bool truncated = was_on && end->reason == IPC_END_TIMEOUT && !whole;
+    char reason[sizeof(session->reason) + sizeof("; " TOO_LATE)];
 
-    snprintf(reason, sizeof(reason), "%s%s", session->reason,
-             end->reason == IPC_END_TIMEOUT ? "; its last events did not come in time" : "");
-    if (end->started && !session->cut_off)
+    snprintf(reason, sizeof(reason), "%s%s", session->reason, truncated ? "; " TOO_LATE : "");
+    if (truncated && session_records(session))
+        app_log(session->app, LOG_WARNING,
+                "session '%s' is truncated, since " TOO_LATE "; see [limits] stop_timeout",
+                session->plan.name);
+    if (truncated)
+        tell_truncated(session, TOO_LATE);
+    if (was_on)
         tell(session, (nt_story){.kind = NT_STORY_SESSION_STOP, .reason = reason});
     if (session->shed_rate && !session->retired)
         tell(session, (nt_story){.kind = NT_STORY_SHED,
@@ -231,7 +227,7 @@ static void on_ended(void *context, const ipc_end *end) {
     if (session->state != SESSION_STOPPING)
         note_failure(session, end->message);
     uncover(session);
-    tell_end(session, end);
+    tell_end(session, end, whole);
     release(session);
     session->start_at = now() + session->pause;
     /* However its turn ended, a cycle gets only one in each period. */
@@ -308,11 +304,8 @@ static int try_start(struct session *session, nt_error *error) {
 static void start(struct session *session) {
     nt_error error;
 
-    session->requested = session->empty_at = session->credited = now();
-    /* A storm may well go on, so a retry begins with one second's worth. */
-    session->credit = burst_size(session) / (session->shed_rate ? BURST / NT_SECOND : 1);
-    session->burst_began = session->requested;
-    session->burst_bytes = 0;
+    session->requested = session->empty_at = session->delivered = now();
+    budget_init(&session->budget, session->plan.rate, session->shed_rate != 0, session->requested);
     session->shed_rate = 0;
     session->cut_off = false;
     if (session->plan.kind == SESSION_CYCLE)

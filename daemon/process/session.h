@@ -6,6 +6,7 @@
 #pragma once
 
 #include "daemon/process/app.h"
+#include "daemon/process/budget.h"
 #include "ipc/session.h"
 #include "lib/merge/source.h"
 
@@ -69,15 +70,13 @@ struct session {
     nt_source *source; /* NULL once its stream has failed */
     int64_t requested;
     int64_t empty_at;             /* when its socket was last known to be empty */
+    int64_t delivered;            /* its stream has promised that nothing older is to come */
     nt_interval covered;          /* when the runtime surely had it on */
     bool cut_off;                 /* its bytes are dropped, and the story has said that it is off */
     bool filtered;                /* the runtime leaves out the events of exception handling */
     int64_t pause;                /* before the next start, once it has stopped */
     char reason[APP_REASON_SIZE]; /* why it is stopping */
-    int64_t credit;               /* bytes left of its budget */
-    int64_t credited;
-    int64_t burst_began; /* when that was last full */
-    uint64_t burst_bytes;
+    struct budget budget;
     int64_t shed_rate; /* what it sent, in bytes a second, if it was shed; else zero */
 };
 

@@ -89,6 +89,8 @@ static void count_since(struct session *session, nt_source_counts before) {
     const nt_source_counts *counts = nt_source_count(session->source);
     struct app *app = session->app;
 
+    session->delivered =
+        NT_MAX(session->delivered, NT_MIN(nt_source_watermark(session->source), now()));
     app->refresh.images_known &= counts->modules == before.modules;
     if (session_records(session)) {
         app->events += (counts->events - counts->duplicates) - (before.events - before.duplicates);

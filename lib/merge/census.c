@@ -1,5 +1,7 @@
 #include "lib/merge/census.h"
 
+#include "lib/merge/story.h"
+
 static int on_header(void *context, const nt_header *header, nt_error *error NT_UNUSED) {
     ((nt_census *)context)->rows.header = header;
     return 0;
@@ -36,6 +38,11 @@ static bool add_counter(nt_census *census, nt_metadata *metadata) {
     return true;
 }
 
+static inline bool tells_truncation(const nt_metadata *metadata) {
+    return metadata->known_provider == NT_PROVIDER_NETTRACED &&
+           metadata->event_id == NT_STORY_TRUNCATED;
+}
+
 static int on_event(void *context, const nt_event *event, nt_error *error) {
     nt_census *census = context;
     nt_metadata *metadata = event->metadata;
@@ -51,6 +58,7 @@ static int on_event(void *context, const nt_event *event, nt_error *error) {
     tally->events++;
     ++*census->counters.items[metadata->mark.id];
     census->late += time != event->time;
+    census->truncated += tells_truncation(metadata);
     census->stream_first = NT_MIN(census->stream_first, time);
     census->stream_last = NT_MAX(census->stream_last, time);
     return 0;
@@ -132,6 +140,7 @@ int nt_census_add(nt_census *census, const nt_record *record, int64_t utc) {
     tally->events++;
     census->events++;
     census->late += record->labels && record->labels->late;
+    census->truncated += tells_truncation(record->metadata);
     census->first = NT_MIN(census->first, utc);
     census->last = NT_MAX(census->last, utc);
     return 0;

@@ -19,6 +19,7 @@ typedef struct nt_census {
     uint64_t events;
     uint64_t lost;
     uint64_t late;
+    uint64_t truncated;  /* sessions, whose loss `lost` lacks */
     int64_t first, last; /* UTC; meaningless without events */
     nt_dict processes;   /* of nt_tally, in order of appearance */
     nt_dict providers;   /* of uint64_t, by name */

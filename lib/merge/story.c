@@ -88,6 +88,7 @@ static const struct {
     [NT_STORY_LATE] = {"Late", {COUNT, DELAY}},
     [NT_STORY_TRIGGER] = {"Trigger", {NAME, REASON, ACTION}},
     [NT_STORY_USAGE] = {"Usage", {CPU, RSS, THROTTLED, THROTTLED_PERIODS}},
+    [NT_STORY_TRUNCATED] = {"Truncated", {SESSION, SINCE, REASON}},
 };
 
 static bool is_text(enum field field) {

@@ -19,6 +19,7 @@ typedef enum nt_story_kind {
     NT_STORY_LATE,          /* count, delay */
     NT_STORY_TRIGGER,       /* name, reason, action */
     NT_STORY_USAGE,         /* cpu, rss, throttled, throttled_periods */
+    NT_STORY_TRUNCATED,     /* session, since, reason: its last events are missing, uncounted */
     NT_STORY_KINDS,
 } nt_story_kind;
 

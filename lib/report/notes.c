@@ -16,11 +16,11 @@ static bool shows_none(const nt_section *section) {
 }
 
 static bool is_idle(const nt_section *section) {
-    return shows_none(section) && !section->lost;
+    return shows_none(section) && !section->lost && !section->truncated;
 }
 
 static bool is_doubtful(const nt_section *section) {
-    return shows_none(section) && section->lost;
+    return shows_none(section) && (section->lost || section->truncated);
 }
 
 static bool is_partial(const nt_section *section) {
@@ -101,7 +101,11 @@ static void note_quality(nt_sheet *sheet) {
     NT_CLEANUP(nt_buf_deinit) nt_buf text = {0};
 
     nt_buf_printf(&text, "Lost events: %" PRIu64 "%s.", sheet->lost,
-                  sheet->lost ? " or more, so these figures may be too low" : "");
+                  sheet->lost || sheet->truncated ? " or more, so these figures may be too low"
+                                                  : "");
+    if (sheet->truncated)
+        nt_buf_printf(&text, " What %" PRIu64 " truncated %s lost is not counted.",
+                      sheet->truncated, nt_plural(sheet->truncated, "session", "sessions"));
     if (sheet->frames) {
         nt_buf_put_text(&text, " Unnamed frames: ");
         nt_wording_share(&text, (double)sheet->unnamed_frames / (double)sheet->frames);

@@ -68,6 +68,7 @@ static void put_process(nt_buf *out, const nt_section *section) {
     put_span(out, sheet, section->span);
     nt_json_number(out, "events", section->events);
     nt_json_number(out, "lost", section->lost);
+    nt_json_number(out, "truncated", section->truncated);
     put_member(out, sheet, "unnamed_share", NT_CELL_SHARE,
                nt_cell_share(section->unnamed_frames, section->frames));
     if (sheet->has_topic) {
@@ -87,6 +88,7 @@ void nt_render_sheet_json(nt_buf *out, const nt_sheet *sheet) {
     nt_json_text(out, "view", sheet->name);
     put_span(out, sheet, sheet->span);
     nt_json_number(out, "lost", sheet->lost);
+    nt_json_number(out, "truncated", sheet->truncated);
     put_member(out, sheet, "unnamed_share", NT_CELL_SHARE,
                nt_cell_share(sheet->unnamed_frames, sheet->frames));
     nt_json_open(out, "processes", '[');

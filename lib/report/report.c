@@ -171,6 +171,7 @@ static void describe(nt_section *section, const nt_subject *subject, const nt_vi
     section->span = subject->span;
     section->events = subject->events;
     section->lost = subject->tracks[NT_TRACK_LOSS].total.sum;
+    section->truncated = subject->truncated;
     if (view->things) {
         section->recorded = nt_subject_recorded(subject, view->topic);
         section->recorded_time = (int64_t)nt_subject_time(subject, view->topic);
@@ -180,6 +181,7 @@ static void describe(nt_section *section, const nt_subject *subject, const nt_vi
         section->unnamed_frames += subject->flames[i].unnamed_frames;
     }
     section->sheet->lost += section->lost;
+    section->sheet->truncated += section->truncated;
     section->sheet->frames += section->frames;
     section->sheet->unnamed_frames += section->unnamed_frames;
 }

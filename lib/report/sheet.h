@@ -73,7 +73,7 @@ typedef struct nt_section {
     nt_interval span;
     nt_recorded recorded;
     int64_t recorded_time;
-    uint64_t events, lost, frames, unnamed_frames;
+    uint64_t events, lost, truncated, frames, unnamed_frames;
     nt_rows_list rows[NT_FORMS_MAX];
     size_t omitted[NT_FORMS_MAX];
 } nt_section;
@@ -86,7 +86,7 @@ typedef struct nt_sheet {
     bool has_topic; /* so its sections' `recorded` means something */
     const nt_stacks *stacks;
     nt_interval span;
-    uint64_t lost, frames, unnamed_frames;
+    uint64_t lost, truncated, frames, unnamed_frames;
     nt_section host;
     nt_section *sections;
     size_t section_count;

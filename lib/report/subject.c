@@ -89,6 +89,7 @@ static int take_story(nt_subject *subject, const nt_record *record, const nt_sto
     if (r < 0 || repeated)
         return r;
     subject->has_heartbeat |= story->kind == NT_STORY_USAGE;
+    subject->truncated += story->kind == NT_STORY_TRUNCATED;
     subject->exited |= story->kind == NT_STORY_EXIT;
     r = nt_schedule_tell(&subject->schedule, story, time);
     for (size_t i = 0; r >= 0 && i < subject->setting->view_count; i++) {

@@ -58,6 +58,7 @@ struct nt_subject {
     nt_schedule schedule;
     nt_interval span; /* its first record and its last */
     uint64_t events;
+    uint64_t truncated; /* sessions */
     bool has_heartbeat; /* the daemon reports its usage regularly */
     bool exited;
     nt_series tracks[NT_TRACKS];

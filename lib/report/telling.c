@@ -67,6 +67,11 @@ static void tell_discarded(nt_buf *text, const nt_story *story) {
     put_part(text, ": ", story->reason);
 }
 
+static void tell_truncated(nt_buf *text, const nt_story *story) {
+    nt_buf_printf(text, "Session '%s' may have lost events from here, uncounted", story->session);
+    put_part(text, ": ", story->reason);
+}
+
 static void tell_trigger(nt_buf *text, const nt_story *story) {
     nt_buf_printf(text, "Trigger '%s' fired", story->name);
     put_part(text, ": ", story->reason);
@@ -85,6 +90,7 @@ static const struct {
     [NT_STORY_GAP] = {"gap", tell_gap, true},
     [NT_STORY_DISCARDED] = {"discarded", tell_discarded, true},
     [NT_STORY_TRIGGER] = {"trigger", tell_trigger, true},
+    [NT_STORY_TRUNCATED] = {"truncated", tell_truncated, true},
 };
 
 nt_telling nt_telling_of(const nt_story *story, int64_t time, nt_buf *text) {

@@ -59,6 +59,8 @@ def test_past_a_limit_that_source_alone_ends(fake_runtime, daemon, fault, news):
     assert_whole(files, neighbour)
     assert numbers(files, bad.pid, "Numbered")[:10] == list(range(10))
     assert not printed(*files, "--provider", "Nettraced", "--event", "Forged")
+    if "recycled" not in news and fault != "endless-rundown":
+        assert story(files, bad.pid, "Truncated")
 
 
 @pytest.mark.parametrize("fault", ["silent", "dripping-reply", "dripping", "endless"])

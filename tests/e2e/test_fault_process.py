@@ -5,7 +5,7 @@ import signal
 
 import pytest
 
-from support.cli import printed
+from support.cli import nettrace, nettrace_json, printed
 from support.control import marks, story
 from support.daemon import LOSSLESS
 from support.dotnet import runtimes
@@ -21,6 +21,7 @@ from support.faults import (
     stop_and_verify,
     written,
 )
+from support.reports import report_on
 from support.wait import wait_for
 from support.workload import EVENTS
 
@@ -77,8 +78,31 @@ def test_a_stop_does_not_wait_for_a_stopped_application(workload, daemon, runtim
 
     (off,) = story(files, app.pid, "SessionOff")
     assert "did not come in time" in off["Reason"]
+    (truncated,) = story(files, app.pid, "Truncated")
+    assert truncated["Session"] == off["Session"]
+    assert "More may be lost, uncounted: 1 session was" in nettrace("info", *files).stdout
+    assert report_on(app, "processes", *files)["truncated"] == 1
+    assert "What 1 truncated session lost" in nettrace("report", "gc", *files).stdout
     app.run("wait-disabled")
     assert_unharmed(app)
+
+
+def test_a_stop_under_overload_keeps_all_that_reached_a_socket(fake_runtime, daemon):
+    """Every socket is full when the stop begins, and reading them takes longer than it may."""
+    fakes = fake_runtime(processes=sized(20, 200), rate=0)
+    recorder = daemon("--providers", FAKE_PROVIDER, config=PROMPT.replace("100s", "100ms"))
+    recorder.wait_log("recording", count=len(fakes.pids))
+    files = stop_and_verify(recorder)
+    sent = fakes.wait_sent()
+
+    kept, missing = written(files, FAKE_PROVIDER), lost(files)
+    told = printed(*files, "--provider", "Nettraced", "--event", "Truncated")
+    truncated = {event["pid"] for event in told}
+    assert nettrace_json("info", *files)["truncated"] == len(truncated)
+    for pid in fakes.pids:
+        # A fake runtime does not count a block that was cut, whose whole events are kept.
+        surplus = kept.get(pid, 0) + missing.get(pid, 0) - sent[pid]
+        assert surplus == 0 or (surplus > 0 and pid in truncated)
 
 
 def test_a_crash_loop_is_recorded_life_by_life(workload, daemon):

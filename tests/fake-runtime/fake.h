@@ -134,7 +134,8 @@ typedef struct forged_metadata {
     const char *provider;
     uint32_t event_id;
     const char *name;
-    unsigned depth; /* of objects within objects */
+    unsigned depth;    /* of objects within objects */
+    const char *field; /* a 64-bit number in the innermost; may be NULL */
 } forged_metadata;
 
 typedef struct forged_event {

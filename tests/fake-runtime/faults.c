@@ -110,7 +110,7 @@ static void announce_huge_block(session *s) {
 }
 
 static void define(session *s, const char *provider, unsigned depth) {
-    forge_metadata(s, (forged_metadata){FORGED_ID, provider, 2, "Forged", depth});
+    forge_metadata(s, (forged_metadata){FORGED_ID, provider, 2, "Forged", .depth = depth});
 }
 
 static void send_one(session *s, const char *provider, unsigned depth, int64_t ahead) {
@@ -170,7 +170,7 @@ static void invent_metadata(session *s) {
 
     for (uint32_t id = FORGED_ID; goes_on(s); id++) {
         snprintf(name, sizeof(name), "Forged%u", id);
-        forge_metadata(s, (forged_metadata){id, SERIES_PROVIDER, id, name, 0});
+        forge_metadata(s, (forged_metadata){id, SERIES_PROVIDER, id, .name = name});
         forge_event(s, (forged_event){id, FORGED_THREAD, .earlier = id - FORGED_ID});
     }
 }
@@ -206,7 +206,8 @@ static void put_method(nt_buf *payload, uint32_t number) {
 static void invent_methods(session *s) {
     NT_CLEANUP(nt_buf_deinit) nt_buf payload = {0};
 
-    forge_metadata(s, (forged_metadata){FORGED_ID, RUNTIME_PROVIDER, METHOD_LOAD_VERBOSE, "", 0});
+    forge_metadata(s,
+                   (forged_metadata){FORGED_ID, RUNTIME_PROVIDER, METHOD_LOAD_VERBOSE, .name = ""});
     for (uint32_t i = 0; goes_on(s); i++) {
         nt_buf_clear(&payload);
         put_method(&payload, i);

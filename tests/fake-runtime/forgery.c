@@ -4,13 +4,18 @@
 
 #define LEVEL_INFORMATIONAL 4
 #define TYPE_OBJECT 1
+#define TYPE_INT64 11
 
-static void put_nested_fields(nt_buf *record, unsigned depth) {
+static void put_fields(nt_buf *record, unsigned depth, const char *field) {
     for (unsigned i = 0; i < depth; i++) {
         nt_buf_put_u32(record, 1);
         nt_buf_put_u32(record, TYPE_OBJECT);
     }
-    nt_buf_put_u32(record, 0);
+    nt_buf_put_u32(record, field ? 1 : 0);
+    if (field) {
+        nt_buf_put_u32(record, TYPE_INT64);
+        nt_text_to_utf16(record, nt_span_of(field));
+    }
     for (unsigned i = 0; i < depth; i++)
         nt_text_to_utf16(record, nt_span_of("inner"));
 }
@@ -27,7 +32,7 @@ void forge_metadata(session *s, forged_metadata metadata) {
     nt_buf_put_u64(&record, 0); /* keywords */
     nt_buf_put_u32(&record, 0); /* version */
     nt_buf_put_u32(&record, LEVEL_INFORMATIONAL);
-    put_nested_fields(&record, metadata.depth);
+    put_fields(&record, metadata.depth, metadata.field);
     s->out.failed |= record.failed;
 
     stream_put_range(s, now, now);

@@ -5,13 +5,10 @@
 #include <unistd.h>
 
 #include "lib/base/clock.h"
-#include "lib/base/text.h"
 #include "tests/fake-runtime/fake.h"
 
 #define METADATA_ID 1
 #define EVENT_ID 1
-#define LEVEL_INFORMATIONAL 4
-#define TYPE_INT64 11
 
 #define STACK_COUNT 2
 #define STACK_DEPTH 8
@@ -28,30 +25,6 @@ typedef struct series {
     uint32_t *sequences; /* the last one, by thread */
     int64_t time;        /* no event so far is later */
 } series;
-
-static void put_metadata(session *s) {
-    NT_CLEANUP(nt_buf_deinit) nt_buf record = {0};
-    int64_t now = fake_now();
-    size_t mark = stream_begin_block(s, nt_span_of("MetadataBlock"));
-
-    nt_buf_put_u32(&record, METADATA_ID);
-    nt_text_to_utf16(&record, nt_span_of(SERIES_PROVIDER));
-    nt_buf_put_u32(&record, EVENT_ID);
-    nt_text_to_utf16(&record, nt_span_of("Numbered"));
-    nt_buf_put_u64(&record, 0); /* keywords */
-    nt_buf_put_u32(&record, 0); /* version */
-    nt_buf_put_u32(&record, LEVEL_INFORMATIONAL);
-    nt_buf_put_u32(&record, 1); /* fields */
-    nt_buf_put_u32(&record, TYPE_INT64);
-    nt_text_to_utf16(&record, nt_span_of("number"));
-    s->out.failed |= record.failed;
-
-    stream_put_range(s, now, now);
-    nt_buf_put_u8(&s->out, EVENT_HAS_SIZE);
-    nt_buf_put_varuint(&s->out, (uint64_t)now);
-    nt_buf_put_string(&s->out, nt_buf_span(&record));
-    stream_end_block(s, mark);
-}
 
 static void put_stacks(session *s) {
     size_t mark = stream_begin_block(s, nt_span_of("StackBlock"));
@@ -123,19 +96,22 @@ void series_send(session *s) {
     int64_t start = fake_now();
     series run = {.session = s, .sequences = calloc(o->threads, sizeof(uint32_t)), .time = start};
     uint64_t due = 0;
+    uint64_t delivered = 0; /* in blocks that the socket took whole */
 
     if (!run.sequences)
         fake_die("out of memory");
-    put_metadata(s);
+    forge_metadata(s, (forged_metadata){METADATA_ID, SERIES_PROVIDER, EVENT_ID, "Numbered",
+                                        .field = "number"});
     put_stacks(s);
     while (session_flush(s) && run.sent < o->count) {
+        delivered = run.sent;
         if (run.sent < due)
             put_events(&run, NT_MIN(due - run.sent, BLOCK_EVENTS));
         else if (o->rate == 0 || session_sleep_until(s, fake_now() + BATCH_INTERVAL))
             due = events_due(o, fake_now() - start);
     }
     free(run.sequences);
-    session_report("sent", run.sent);
+    session_report("sent", s->broken ? delivered : run.sent);
     if (run.sent == o->count)
         faults_strike(s, FAULT_AFTER_SERIES);
 }

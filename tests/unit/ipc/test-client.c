@@ -30,7 +30,7 @@ static struct fixture {
     int status;
     unsigned major;
     unsigned version;
-    size_t bytes;
+    size_t bytes, bytes_at_end;
     int ends;
     ipc_end end;
     bool free_in_callback;
@@ -75,6 +75,7 @@ static void on_data(NT_UNUSED void *context, nt_span bytes) {
 
 static void on_ended(NT_UNUSED void *context, const ipc_end *end) {
     f.ends++;
+    f.bytes_at_end = f.bytes;
     f.end = *end;
     if (f.free_in_callback)
         free_both();
@@ -263,7 +264,6 @@ TEST(ipc_session, drains_while_stopping) {
     expect(IPC_STOP_TRACING);
     for (size_t i = 1; i <= 200; i++) {
         stream(peer, 4096);
-        CHECK_INT(ipc_session_pending(f.session), 4096);
         RUN_UNTIL(f.bytes == HEADER_SIZE + i * 4096);
         CHECK(ipc_session_drained(f.session));
     }
@@ -289,6 +289,51 @@ TEST(ipc_session, is_shut_down_at_the_deadline) {
     check_end(IPC_END_TIMEOUT, true);
     CHECK(hung_up(peer));
     tear_down();
+}
+
+TEST(ipc_session, what_has_reached_the_socket_is_delivered_after_the_deadline) {
+    for (int stop_waits = 0; stop_waits <= 1; stop_waits++) {
+        int peer = set_up_streaming();
+
+        if (stop_waits) {
+            ipc_client_resume(f.client, NULL, NULL);
+            expect(IPC_RESUME_RUNTIME);
+        }
+        stream(peer, 1000);
+        ipc_session_stop(f.session, 0);
+        check_end(IPC_END_TIMEOUT, true);
+        CHECK_INT(f.bytes_at_end, HEADER_SIZE + 1000);
+        CHECK_INT(hung_up(peer), !stop_waits);
+        tear_down();
+    }
+}
+
+/* Turns of the loop that each take the whole timeout, with the runtime waiting or not. */
+static uint64_t lag_until_it_ends(bool sends) {
+    const uint64_t timeout_ms = 150;
+    int peer = set_up_streaming();
+
+    uv_update_time(&f.loop);
+
+    uint64_t began = uv_now(&f.loop);
+    ipc_session_stop(f.session, (int64_t)timeout_ms * NT_MILLISECOND);
+    expect(IPC_STOP_TRACING);
+    while (!f.ends) {
+        if (sends)
+            send(peer, "", 1, MSG_NOSIGNAL);
+        uv_sleep((unsigned)timeout_ms);
+        uv_run(&f.loop, UV_RUN_NOWAIT);
+    }
+
+    uint64_t timeouts = (uv_now(&f.loop) - began) / timeout_ms;
+    check_end(IPC_END_TIMEOUT, true);
+    tear_down();
+    return timeouts;
+}
+
+TEST(ipc_session, our_own_lag_is_not_held_against_a_runtime_but_has_an_end) {
+    CHECK(lag_until_it_ends(true) >= IPC_STOP_STRETCH);
+    CHECK(lag_until_it_ends(false) >= IPC_STOP_STRETCH - 1);
 }
 
 TEST(ipc_session, is_kept_past_the_deadline_until_its_stop_has_had_a_turn) {
