@@ -7,6 +7,7 @@ nettraced_LDADD = $(DAEMON_LIBS)
 
 libdaemon_a_SOURCES = \
 	daemon/base/allowance.h \
+	daemon/base/heap.h \
 	daemon/base/host.c \
 	daemon/base/host.h \
 	daemon/base/journal.c \

@@ -3,6 +3,7 @@
 #include <sys/resource.h>
 #include <sys/stat.h>
 
+#include "daemon/base/heap.h"
 #include "daemon/base/log.h"
 #include "daemon/control/findings.h"
 #include "daemon/daemon.h"
@@ -20,6 +21,7 @@ static void prepare_process(void) {
     }
     /* One thread for the spool's chores, and one for what must not wait behind them. */
     setenv("UV_THREADPOOL_SIZE", "2", 0);
+    heap_init();
     umask(FILE_MASK);
     signal(SIGPIPE, SIG_IGN);
     signal(SIGXFSZ, SIG_IGN);

@@ -4,9 +4,11 @@
 #include <stdio.h>
 
 #include "conf/ship.h"
+#include "daemon/base/heap.h"
 #include "daemon/base/host.h"
 #include "daemon/base/log.h"
 #include "daemon/base/now.h"
+#include "daemon/base/work.h"
 #include "lib/base/text.h"
 #include "lib/base/units.h"
 
@@ -63,6 +65,8 @@ static void work(uv_work_t *request) {
 
     if (chores->status == 0)
         chores_run(chores);
+    /* The listing has just been freed, and so, after a file, have that file's tables. */
+    heap_trim();
 }
 
 static void conclude(struct snapshot *snapshot, const struct chores *chores) {
@@ -127,7 +131,7 @@ void keeper_poke(struct keeper *keeper) {
     keeper->busy = true;
     if (prepare(keeper) < 0)
         keeper->chores.status = nt_fail_memory(&keeper->chores.error);
-    uv_queue_work(keeper->loop, &keeper->work, work, after_work);
+    work_queue(keeper->loop, &keeper->work, work, after_work);
 }
 
 static void on_timer(uv_timer_t *timer) {

@@ -11,10 +11,14 @@
 #include <unistd.h>
 
 #include "lib/base/clock.h"
+#include "lib/base/dict.h"
 #include "lib/store/file.h"
 
 #define STAMP_LENGTH (sizeof("-20261225T031200Z") - 1)
 #define MACHINE_ID_LENGTH (NT_MACHINE_ID_SIZE - 1)
+
+#define KIND(kind) (1U << (kind))
+#define ALL_KINDS (KIND(NT_SPOOL_KINDS) - 1)
 
 /* A name made under a clock that is wildly wrong must still parse. */
 #define LATEST_TIME (NT_TIME_MAX - 366 * NT_DAY)
@@ -104,20 +108,26 @@ bool nt_stem_parse(const char *text, nt_stem *stem) {
     return strcmp(nt_stem_text(stem, again), text) == 0;
 }
 
-bool nt_spool_parse(const char *name, nt_stem *stem, nt_spool_kind *kind) {
+/* Returns the length of what comes before the suffix, or zero if that cannot be a stem. */
+static size_t split_name(const char *name, nt_spool_kind *kind) {
     size_t length = strlen(name);
-    char text[NT_SPOOL_NAME_SIZE];
 
-    for (nt_spool_kind each = 0; each < NT_SPOOL_KINDS && length < sizeof(text); each++) {
+    for (nt_spool_kind each = 0; each < NT_SPOOL_KINDS && length < NT_SPOOL_NAME_SIZE; each++) {
         size_t suffix = strlen(suffixes[each]);
 
         if (length > suffix && strcmp(name + length - suffix, suffixes[each]) == 0) {
-            snprintf(text, sizeof(text), "%.*s", (int)(length - suffix), name);
             *kind = each;
-            return nt_stem_parse(text, stem);
+            return length - suffix;
         }
     }
-    return false;
+    return 0;
+}
+
+bool nt_spool_parse(const char *name, nt_stem *stem, nt_spool_kind *kind) {
+    char text[NT_SPOOL_NAME_SIZE];
+
+    snprintf(text, sizeof(text), "%.*s", (int)split_name(name, kind), name);
+    return nt_stem_parse(text, stem);
 }
 
 /* Summaries have a prefix of their own, so that a bucket's lifecycle rule can keep them longer. */
@@ -156,15 +166,18 @@ void nt_machine_id_read(char out[NT_MACHINE_ID_SIZE]) {
  * A trace only moves forward through its forms, so looking in that order cannot miss it; and its
  * summary, which came first, is looked for after it.
  */
-int nt_spool_probe(int directory_fd, nt_spool_entry *entry) {
+static int probe_kinds(int directory_fd, const char *stem, unsigned kinds, nt_spool_entry *entry) {
+    char name[NT_SPOOL_NAME_SIZE];
     int count = 0;
 
+    memset(entry->files, 0, sizeof(entry->files));
     for (nt_spool_kind kind = 0; kind < NT_SPOOL_KINDS; kind++) {
-        char name[NT_SPOOL_NAME_SIZE];
         struct stat status;
 
-        entry->files[kind] = (nt_spool_file){0};
-        if (fstatat(directory_fd, nt_spool_name(&entry->stem, kind, name), &status, 0) < 0) {
+        if (!(kinds & KIND(kind)))
+            continue;
+        snprintf(name, sizeof(name), "%s%s", stem, suffixes[kind]);
+        if (fstatat(directory_fd, name, &status, 0) < 0) {
             if (errno != ENOENT && errno != ELOOP)
                 return -errno;
         } else if (S_ISREG(status.st_mode)) {
@@ -176,6 +189,12 @@ int nt_spool_probe(int directory_fd, nt_spool_entry *entry) {
         }
     }
     return count;
+}
+
+int nt_spool_probe(int directory_fd, nt_spool_entry *entry) {
+    char stem[NT_SPOOL_NAME_SIZE];
+
+    return probe_kinds(directory_fd, nt_stem_text(&entry->stem, stem), ALL_KINDS, entry);
 }
 
 int nt_spool_open_trace(int directory_fd, const nt_stem *stem, nt_spool_kind *kind) {
@@ -195,51 +214,69 @@ static int compare_entries(const void *a, const void *b) {
     return nt_stem_compare(&((const nt_spool_entry *)a)->stem, &((const nt_spool_entry *)b)->stem);
 }
 
-static int collect_stems(DIR *folder, nt_spool_listing *listing) {
+/* Fills `seen` with the bits of the kinds that each would-be stem was seen with. */
+static int read_names(DIR *folder, nt_dict *seen) {
     for (;;) {
-        nt_spool_entry entry = {0};
         nt_spool_kind kind;
 
         errno = 0;
         const struct dirent *file = readdir(folder);
         if (!file)
             return -errno;
-        if (nt_spool_parse(file->d_name, &entry.stem, &kind) && !NT_ARRAY_PUSH(listing, entry))
+
+        nt_span stem = {(const uint8_t *)file->d_name, split_name(file->d_name, &kind)};
+        if (!stem.size)
+            continue;
+
+        unsigned *kinds = nt_dict_insert(seen, stem, sizeof(*kinds));
+        if (!kinds)
             return -ENOMEM;
+        *kinds |= KIND(kind);
     }
 }
 
-/* Leaves one entry for each stem that still has a file. */
-static int probe_stems(int directory_fd, nt_spool_listing *listing) {
-    size_t kept = 0;
+/*
+ * Nearly all traces were finished long ago, so the forms that were not seen are looked for only if
+ * the trace is open or has moved on. Its summary may have come while the names were being read.
+ */
+static int probe_seen(int directory_fd, const char *stem, unsigned kinds, nt_spool_entry *entry) {
+    int found = probe_kinds(directory_fd, stem, kinds | KIND(NT_SPOOL_SUMMARY), entry);
 
-    if (listing->count)
-        qsort(listing->items, listing->count, sizeof(*listing->items), compare_entries);
-    for (size_t i = 0; i < listing->count; i++) {
-        nt_spool_entry entry = listing->items[i];
+    if (found < 0 || nt_spool_finished(entry))
+        return found;
+    return probe_kinds(directory_fd, stem, ALL_KINDS, entry);
+}
 
-        if (kept && compare_entries(&listing->items[kept - 1], &entry) == 0)
-            continue;
-        int found = nt_spool_probe(directory_fd, &entry);
+/* Adds an entry for each stem that still has a file. */
+static int add_entries(int directory_fd, const nt_dict *seen, nt_spool_listing *listing) {
+    if (!NT_ARRAY_RESERVE(listing, seen->count))
+        return -ENOMEM;
+    for (const unsigned *kinds = NULL; (kinds = nt_dict_next(seen, kinds));) {
+        const char *stem = (const char *)nt_dict_key(kinds).data;
+        nt_spool_entry *entry = &listing->items[listing->count];
+        int found =
+            nt_stem_parse(stem, &entry->stem) ? probe_seen(directory_fd, stem, *kinds, entry) : 0;
+
         if (found < 0)
             return found;
-        if (found)
-            listing->items[kept++] = entry;
+        listing->count += found > 0;
     }
-    listing->count = kept;
+    if (listing->count)
+        qsort(listing->items, listing->count, sizeof(*listing->items), compare_entries);
     return 0;
 }
 
 int nt_spool_list(const char *directory, nt_spool_listing *listing, nt_error *error) {
+    NT_CLEANUP(nt_dict_deinit) nt_dict seen = {0};
     DIR *folder = opendir(directory);
 
     listing->count = 0;
     if (!folder)
         return nt_fail_errno(error, -errno, "cannot list %s", directory);
 
-    int result = collect_stems(folder, listing);
+    int result = read_names(folder, &seen);
     if (result >= 0)
-        result = probe_stems(dirfd(folder), listing);
+        result = add_entries(dirfd(folder), &seen, listing);
     closedir(folder);
     if (result < 0) {
         listing->count = 0;
