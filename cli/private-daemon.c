@@ -11,6 +11,7 @@
 #include <unistd.h>
 
 #include "lib/store/file.h"
+#include "lib/store/names.h"
 #include "lib/store/paths.h"
 
 #define FOLDER_NAME "/nettrace-XXXXXX"
@@ -158,11 +159,17 @@ bool private_daemon_listen(private_daemon *daemon) {
 }
 
 int private_daemon_stop(private_daemon *daemon) {
+    NT_CLEANUP(nt_file_close) int traces_fd = -1;
+
     /* Nobody reads its reports from here on, and it must not wait for room to send them. */
     nt_file_close(&daemon->notify_fd);
     if (daemon->pid)
         kill(daemon->pid, SIGTERM);
     reap(daemon, 0);
+    /* Nothing but traces may be left, so that the folder can go when they have. */
+    traces_fd = open(daemon->traces, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    if (traces_fd >= 0)
+        unlinkat(traces_fd, NT_SPOOL_HOSTS_FILE, 0);
     return daemon->exit_status;
 }
 

@@ -100,6 +100,8 @@ libdaemon_a_SOURCES = \
 	daemon/spool/disk.h \
 	daemon/spool/folder.c \
 	daemon/spool/folder.h \
+	daemon/spool/hosts.c \
+	daemon/spool/hosts.h \
 	daemon/spool/keeper.c \
 	daemon/spool/keeper.h \
 	daemon/spool/ledger.c \

@@ -7,6 +7,7 @@
 
 #include "daemon/base/now.h"
 #include "daemon/spool/folder.h"
+#include "daemon/spool/hosts.h"
 #include "lib/store/compress.h"
 #include "lib/store/file.h"
 
@@ -16,6 +17,7 @@ struct round {
     struct chores *chores;
     int fd;
     nt_spool_listing listing;
+    struct hosts hosts;
     NT_ARRAY(struct holding) holdings;
     nt_receipts *receipts; /* for each destination */
     uint64_t open_bytes;
@@ -36,7 +38,7 @@ static bool remove_file(struct round *round, const nt_stem *stem, nt_spool_kind 
 }
 
 static bool is_ours(const struct round *round, const nt_spool_entry *entry) {
-    return strcmp(entry->stem.host, round->chores->host.host) == 0;
+    return hosts_include(&round->hosts, entry->stem.host);
 }
 
 static nt_spool_kind form_of(const nt_spool_entry *entry) {
@@ -94,6 +96,8 @@ static void remove_if_orphaned(struct round *round, nt_spool_entry *entry) {
 }
 
 static int gather(struct round *round) {
+    if (!NT_ARRAY_RESERVE(&round->holdings, round->listing.count))
+        return -ENOMEM;
     for (size_t i = 0; i < round->listing.count; i++) {
         nt_spool_entry *entry = &round->listing.items[i];
 
@@ -107,14 +111,12 @@ static int gather(struct round *round) {
         }
 
         const nt_spool_file *pin = &entry->files[NT_SPOOL_PIN];
-        struct holding holding = {
+        round->holdings.items[round->holdings.count++] = (struct holding){
             .entry = entry,
             .bytes = nt_spool_bytes(entry),
             .finished = entry->files[form_of(entry)].modified,
             .pinned_at = pin->exists ? NT_MAX(pin->modified, 1) : 0,
         };
-        if (!NT_ARRAY_PUSH(&round->holdings, holding))
-            return -ENOMEM;
     }
     return 0;
 }
@@ -122,7 +124,7 @@ static int gather(struct round *round) {
 /* A pin's time is that of the snapshot that last wanted it, which orders their release. */
 static void pin(struct round *round, struct holding *holding, const struct pin_window *window) {
     NT_CLEANUP(nt_buf_deinit) nt_buf text = {0};
-    nt_spool_entry *entry = (nt_spool_entry *)holding->entry;
+    nt_spool_entry *entry = holding->entry;
     char name[NT_SPOOL_NAME_SIZE];
     int r = 0;
 
@@ -145,7 +147,6 @@ static void pin_windows(struct round *round) {
         for (size_t w = 0; w < round->chores->windows.count; w++)
             if (retention_overlaps(holding, round->chores->windows.items[w].utc))
                 pin(round, holding, &round->chores->windows.items[w]);
-        holding->owed = is_owed(round, holding->entry);
     }
 }
 
@@ -156,7 +157,7 @@ static uint64_t free_bytes(const struct round *round) {
 }
 
 static void carry_out(struct round *round, struct holding *holding) {
-    nt_spool_entry *entry = (nt_spool_entry *)holding->entry;
+    nt_spool_entry *entry = holding->entry;
     struct chores *chores = round->chores;
 
     if (holding->unpin && remove_file(round, &entry->stem, NT_SPOOL_PIN)) {
@@ -206,9 +207,12 @@ static void take_stock(struct round *round) {
         const nt_spool_entry *entry = &round->listing.items[i];
         bool pinned = entry->files[NT_SPOOL_PIN].exists;
 
-        if (!is_ours(round, entry) ||
-            !(nt_spool_finished(entry) || entry->files[NT_SPOOL_PART].exists))
+        if (!nt_spool_finished(entry) && !entry->files[NT_SPOOL_PART].exists)
             continue;
+        if (!is_ours(round, entry)) {
+            stock->foreign_files++;
+            continue;
+        }
         if (stock->files++ == 0)
             stock->oldest = entry->stem.opened;
         stock->bytes += nt_spool_bytes(entry);
@@ -226,16 +230,23 @@ static void take_stock(struct round *round) {
 static int run(struct round *round) {
     struct chores *chores = round->chores;
 
+    note(round, hosts_load(&round->hosts, round->fd, chores->host.host), "read",
+         NT_SPOOL_HOSTS_FILE);
     if (chores->compress)
         compress_traces(round);
     load_receipts(round);
     if (gather(round) < 0)
         return -ENOMEM;
     pin_windows(round);
+    /* After pinning, which can make a trace owed. */
+    for (size_t i = 0; i < round->holdings.count; i++)
+        round->holdings.items[i].owed = is_owed(round, round->holdings.items[i].entry);
     retention_decide(&chores->rules, round->holdings.items, round->holdings.count,
                      round->open_bytes, free_bytes(round), now_utc());
     for (size_t i = 0; i < round->holdings.count; i++)
         carry_out(round, &round->holdings.items[i]);
+    note(round, hosts_save(&round->hosts, round->fd, &round->listing), "write",
+         NT_SPOOL_HOSTS_FILE);
     take_stock(round);
     for (size_t i = 0; i < chores->windows.count; i++)
         if (report_window(round, &chores->windows.items[i]) < 0)
@@ -262,6 +273,7 @@ void chores_run(struct chores *chores) {
         nt_receipts_deinit(&round.receipts[i]);
     free(round.receipts);
     free(round.holdings.items);
+    hosts_deinit(&round.hosts);
     nt_spool_listing_deinit(&round.listing);
     nt_file_close(&round.fd);
 }

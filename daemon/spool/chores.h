@@ -1,7 +1,7 @@
 /*
  * One round of looking after the spool's finished files: pinning, compressing and deleting them,
  * and taking stock. It blocks, and shares nothing with the loop: it is given copies of all that it
- * needs. Only files that bear this host's name are touched.
+ * needs. Only files that a daemon wrote in this folder are touched: see hosts.h.
  */
 #pragma once
 
@@ -31,6 +31,7 @@ struct pin_window {
 struct stock {
     uint64_t files, bytes; /* of traces, the open one included, with the files beside them */
     uint64_t pinned_files, pinned_bytes;
+    uint64_t foreign_files; /* traces of other hosts, which count for nothing else */
     uint64_t free_bytes;
     int64_t oldest; /* UTC, at which the oldest trace was opened; zero if there is none */
     NT_ARRAY(struct destination) destinations;

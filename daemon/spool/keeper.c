@@ -95,6 +95,12 @@ static void log_round(struct keeper *keeper, const struct chores *chores) {
         log_warning("retention deleted %" PRIu64 " %s that had not been shipped",
                     chores->deleted_unshipped,
                     nt_plural(chores->deleted_unshipped, "file", "files"));
+    if (chores->stock.foreign_files && !keeper->told_of_foreign)
+        log_info("%s holds %" PRIu64 " %s of other hosts, which retention leaves alone unless "
+                 "their names are in " NT_SPOOL_HOSTS_FILE " there",
+                 chores->directory, chores->stock.foreign_files,
+                 nt_plural(chores->stock.foreign_files, "trace", "traces"));
+    keeper->told_of_foreign |= chores->stock.foreign_files > 0;
     if (chores->unpinned)
         log_info("%" PRIu64 " %s no longer pinned, to stay within [output] snapshot_size",
                  chores->unpinned, nt_plural(chores->unpinned, "file is", "files are"));

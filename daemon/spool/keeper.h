@@ -17,7 +17,7 @@ struct keeper {
     uv_timer_t timer;
     uv_work_t work;
     struct chores chores; /* belongs to the thread while `busy` */
-    bool busy, again, failing;
+    bool busy, again, failing, told_of_foreign;
     nt_list snapshots;
     uint64_t last_id;
     void (*on_idle)(void *context);

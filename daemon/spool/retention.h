@@ -17,7 +17,7 @@ struct retention_rules {
 
 /* One finished trace of ours, with the files beside it. */
 struct holding {
-    const nt_spool_entry *entry;
+    nt_spool_entry *entry;
     uint64_t bytes;
     int64_t finished;  /* UTC */
     int64_t pinned_at; /* UTC; zero if it is not pinned */

@@ -20,6 +20,9 @@
 #define NT_SPOOL_NAME_SIZE 128
 #define NT_SPOOL_KEY_SIZE 288
 
+/* Lists the host names under which daemons have written to the folder. */
+#define NT_SPOOL_HOSTS_FILE ".hosts"
+
 /* The three forms of a trace come first, in the order of its life. */
 typedef enum nt_spool_kind {
     NT_SPOOL_PART,       /* .nettrace.part: still being written */

@@ -20,9 +20,9 @@ def plant(folder, sequence, size=100 * KIB, age=0, host="web", suffix=".nettrace
     return path
 
 
-def after_a_round(daemon, *flags):
+def after_a_round(daemon, *flags, host="web"):
     """A daemon looks after its folder once more before it exits."""
-    recorder = daemon(*HOST, "--set", "output.min_free=off", *flags)
+    recorder = daemon("--set", f"output.host_name={host}", "--set", "output.min_free=off", *flags)
     recorder.wait_log("ready")
     recorder.stop()
     return recorder
@@ -35,10 +35,43 @@ def test_the_oldest_go_first_and_nothing_else_is_touched(sandbox, daemon):
     others = [plant(out, 1, host="other"), out / "notes.txt", out / "manual-1.nettrace"]
     for path in others[1:]:
         path.write_bytes(b"x" * 2000 * KIB)
-    after_a_round(daemon, "--keep-size", "1M", "--max-size", "256K")
+    recorder = after_a_round(daemon, "--keep-size", "1M", "--max-size", "256K")
     assert [path.exists() for path in ours] == [False] * 10 + [True] * 10
     assert not summary.exists()
     assert all(path.exists() for path in others)
+    assert recorder.log.count("holds 1 trace of other hosts") == 1
+
+
+def test_traces_of_earlier_host_names_go_too_and_then_the_names(sandbox, daemon):
+    out = sandbox.folder("out")
+    files = []
+    for sequence, host in enumerate(["first", "second", "third"], 1):
+        files.append(plant(out, sequence, age=7200, host=host))
+        after_a_round(daemon, host=host)
+    assert (out / ".hosts").read_text() == "first\nsecond\nthird\n"
+    files += [plant(out, 4, host="second"), plant(out, 5, age=7200, host="copied")]
+
+    after_a_round(daemon, "--set", "output.keep_time=1h")
+    assert [path.exists() for path in files] == [False, False, False, True, True]
+    after_a_round(daemon, host="last")
+    assert (out / ".hosts").read_text() == "second\nweb\nlast\n"
+
+
+def test_the_traces_of_another_host_can_be_handed_over(sandbox, daemon):
+    out = sandbox.folder("out")
+    copied = plant(out, 1, age=7200, host="other")
+    (out / ".hosts").write_text("web\n\nother")
+    after_a_round(daemon, "--set", "output.keep_time=1h")
+    assert not copied.exists()
+
+
+def test_host_names_that_cannot_be_read_do_not_stop_retention(sandbox, daemon):
+    out = sandbox.folder("out")
+    files = [plant(out, 1, age=7200, host="other"), plant(out, 2, age=7200)]
+    (out / ".hosts").mkdir()
+    recorder = after_a_round(daemon, "--set", "output.keep_time=1h")
+    assert [path.exists() for path in files] == [True, False]
+    assert f"cannot read {out}/.hosts" in recorder.log
 
 
 def test_old_files_go_unless_pinned_and_numbering_goes_on(sandbox, daemon, workload):
