@@ -46,14 +46,20 @@ static void on_disk_overdue(uv_timer_t *timer) {
     _exit(EXIT_FAILURE);
 }
 
+static void advance(struct daemon *daemon, int64_t watermark) {
+    recorder_advance(&daemon->recorder, watermark);
+    triggers_act(&daemon->watch.triggers, &daemon->apps, &daemon->keeper);
+}
+
 static void on_tick(uv_timer_t *timer) {
     struct daemon *daemon = NT_CONTAINER_OF(timer, struct daemon, tick);
 
-    recorder_advance(&daemon->recorder, apps_tick(&daemon->apps, daemon->polled));
-    triggers_act(&daemon->watch.triggers, &daemon->apps, &daemon->keeper);
+    advance(daemon, apps_tick(&daemon->apps, daemon->polled));
     if (!apps_empty(&daemon->apps))
         return;
     if (daemon->phase == DAEMON_DETACHING) {
+        /* The exits that this tick told of lie past its watermark, and may fire triggers too. */
+        advance(daemon, now());
         daemon->phase = DAEMON_FINISHING;
         uv_timer_start(timer, on_disk_overdue,
                        (uint64_t)(daemon->config->limits->stall_timeout / NT_MILLISECOND), 0);

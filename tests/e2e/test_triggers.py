@@ -3,6 +3,7 @@
 import signal
 
 import pytest
+from support import proc
 from support.cli import nettrace_json, printed
 from support.wait import wait_for
 from support.workload import EVENTS, PROVIDER
@@ -93,3 +94,21 @@ def test_each_kind_fires_and_others_do_not(sandbox, workload, daemon, case):
     recorder.stop()
     assert [fields["Name"] for fields in firings(recorder)] == ["wanted"]
     assert printed(*pinned(recorder), "--provider", "Nettraced", "--event", "Trigger")
+
+
+def test_an_exit_just_before_the_daemon_stops_is_acted_on(sandbox, workload, daemon):
+    recorder = configured(sandbox, daemon, "[trigger crash]\non = exit\nafter = 1h\n")
+    app = workload()
+    recorder.wait_recording(app)
+    connector = proc.only_child(recorder.pid)
+    assert proc.watches(connector, app.pid)
+    # So it hears of the exit and of its own stop in one turn of its loop.
+    recorder.freeze()
+    app.kill()
+    wait_for(lambda: not proc.watches(connector, app.pid), "the connector to tell of the exit")
+    recorder.signal(signal.SIGTERM)
+    recorder.thaw()
+    assert recorder.wait() == 0
+
+    assert [(each["Name"], each["Action"]) for each in firings(recorder)] == [("crash", "snapshot")]
+    assert pinned(recorder) == recorder.files()

@@ -26,6 +26,15 @@ def sockets(pid: int) -> int:
     return count
 
 
+def watches(pid: int, other: int) -> bool:
+    """Whether it holds the other's folder in /proc open, as a connector does until the exit."""
+    for path in Path(f"/proc/{pid}/fd").iterdir():
+        with contextlib.suppress(FileNotFoundError):
+            if os.readlink(path).split()[0] == f"/proc/{other}":
+                return True
+    return False
+
+
 def only_child(pid: int) -> int:
     """Of a daemon that is ready, this is its connector."""
     (child,) = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
