@@ -70,6 +70,7 @@ void folder_close(struct folder *folder) {
     nt_file_close(&folder->file_fd);
     nt_file_close(&folder->fd);
     free(folder->leftovers.items);
+    free(folder->unsummarized.items);
     free(folder->path);
     folder->path = NULL;
 }
@@ -95,6 +96,20 @@ static void put_off(struct folder *folder, struct leftover leftover) {
     (void)NT_ARRAY_PUSH(&folder->leftovers, leftover);
 }
 
+/* Without memory to note it, the trace stays without. */
+static void note_finished(struct folder *folder, const struct leftover *leftover) {
+    if (leftover->summarize)
+        (void)NT_ARRAY_PUSH(&folder->unsummarized, leftover->stem);
+}
+
+static int recover(struct folder *folder, const struct leftover *leftover, nt_error *error) {
+    int r = recovery_finish(folder->path, folder->fd, leftover, error);
+
+    if (r == 0)
+        note_finished(folder, leftover);
+    return r;
+}
+
 static void take_over(struct folder *folder, const nt_spool_entry *entry, bool summaries) {
     struct leftover leftover = {.stem = entry->stem, .summarize = summaries};
     char name[NT_SPOOL_NAME_SIZE];
@@ -107,7 +122,7 @@ static void take_over(struct folder *folder, const nt_spool_entry *entry, bool s
         unlinkat(folder->fd, draft, 0);
     }
     if (entry->files[NT_SPOOL_PART].exists && !nt_spool_finished(entry) &&
-        recovery_finish(folder->path, folder->fd, &leftover, &error) < 0) {
+        recover(folder, &leftover, &error) < 0) {
         log_warning("%s/%s was left unfinished, and stays so for now: %s", folder->path,
                     nt_spool_name(&entry->stem, NT_SPOOL_PART, name), error.message);
         put_off(folder, leftover);
@@ -120,7 +135,7 @@ void folder_mend(struct folder *folder) {
 
     while (folder->leftovers.count) {
         struct leftover first = items[0];
-        int r = recovery_finish(folder->path, folder->fd, &first, &error);
+        int r = recover(folder, &first, &error);
 
         /* One that can never be finished must not hold up the others. */
         memmove(items, items + 1, --folder->leftovers.count * sizeof(*items));
@@ -129,6 +144,13 @@ void folder_mend(struct folder *folder) {
             return;
         }
     }
+}
+
+void folder_summarize(struct folder *folder) {
+    nt_stem *items = folder->unsummarized.items;
+
+    while (folder->unsummarized.count && recovery_summarize(folder->path, folder->fd, items) == 0)
+        memmove(items, items + 1, --folder->unsummarized.count * sizeof(*items));
 }
 
 int folder_prepare(struct folder *folder, bool summaries, nt_error *error) {
@@ -179,8 +201,9 @@ static int create_part(struct folder *folder, nt_error *error) {
     return fd;
 }
 
-int folder_begin_file(struct folder *folder, const nt_stem *stem, nt_error *error) {
+int folder_begin_file(struct folder *folder, const nt_stem *stem, bool summary, nt_error *error) {
     folder->stem = *stem;
+    folder->summary_due = summary;
     folder->size = 0;
 
     int fd = create_part(folder, error);
@@ -251,6 +274,7 @@ int folder_write_summary(struct folder *folder, nt_span lines, nt_error *error) 
     int r =
         nt_file_replace(folder->fd, nt_spool_name(&folder->stem, NT_SPOOL_SUMMARY, name), lines);
 
+    folder->summary_due = r < 0;
     return r < 0 ? nt_fail_errno(error, r, "cannot write %s/%s", folder->path, name) : 0;
 }
 
@@ -281,6 +305,9 @@ static int publish(struct folder *folder, bool ended, nt_error *error) {
 }
 
 int folder_finish_file(struct folder *folder, bool ended, nt_error *error) {
+    struct leftover leftover = {
+        .stem = folder->stem, .size = folder->size, .own = true, .summarize = folder->summary_due};
+
     if (folder->file_fd < 0)
         return 0;
 
@@ -288,7 +315,9 @@ int folder_finish_file(struct folder *folder, bool ended, nt_error *error) {
     if (r == 0)
         r = publish(folder, ended, error);
     if (r < 0)
-        put_off(folder, (struct leftover){.stem = folder->stem, .size = folder->size, .own = true});
+        put_off(folder, leftover);
+    else if (folder->size)
+        note_finished(folder, &leftover);
     nt_file_close(&folder->file_fd);
     return r;
 }

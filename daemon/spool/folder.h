@@ -19,10 +19,12 @@ struct folder {
     uint64_t last_sequence;              /* of the files that were there at the start */
     int64_t last_written;                /* UTC, of their last event; zero if there were none */
     NT_ARRAY(struct leftover) leftovers; /* .part files that the disk would not let us finish */
+    NT_ARRAY(nt_stem) unsummarized;      /* finished traces that may still lack their summary */
 
     int file_fd; /* -1 if no file is open */
     nt_stem stem;
-    uint64_t size; /* always at the end of a block */
+    uint64_t size;    /* always at the end of a block */
+    bool summary_due; /* it is to have one, and has none yet */
 };
 
 /* Makes the folder if need be. Needs folder_close() even after a failure. */
@@ -32,12 +34,12 @@ void folder_close(struct folder *folder);
 /* With the rights that the daemon keeps: checks that it can write, and recovers .part files. */
 int folder_prepare(struct folder *folder, bool summaries, nt_error *error);
 
-int folder_begin_file(struct folder *folder, const nt_stem *stem, nt_error *error);
+int folder_begin_file(struct folder *folder, const nt_stem *stem, bool summary, nt_error *error);
 
 /* `blocks` are whole. On failure none of them is kept, and the file is finished without them. */
 int folder_append(struct folder *folder, nt_span blocks, nt_error *error);
 
-/* Puts the summary beside the open file. Do it before finishing that: shippers rely on it. */
+/* Puts the summary beside the open file. Do it before finishing that: see lib/store/names.h. */
 int folder_write_summary(struct folder *folder, nt_span lines, nt_error *error);
 
 /* Syncs the file, gives it its finished name and syncs that. Adds the end marker unless `ended`. */
@@ -45,6 +47,9 @@ int folder_finish_file(struct folder *folder, bool ended, nt_error *error);
 
 /* Tries again to finish the leftovers, oldest first, until one fails. */
 void folder_mend(struct folder *folder);
+
+/* The same for missing summaries. It reads whole traces, so call it once the disk works. */
+void folder_summarize(struct folder *folder);
 
 /* Keeps the numbering going, in the folder `fd`, when no file is left to show it. */
 int folder_keep_sequence(int fd, uint64_t sequence);

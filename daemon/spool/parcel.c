@@ -10,7 +10,7 @@ int parcel_write(struct disk_job *job, struct folder *folder) {
     if (parcel->first) {
         folder_finish_file(folder, false, NULL);
         folder_mend(folder);
-        r = folder_begin_file(folder, &parcel->stem, &job->error);
+        r = folder_begin_file(folder, &parcel->stem, parcel->summarized, &job->error);
     }
     if (r == 0 && parcel->blocks.size)
         r = folder_append(folder, nt_buf_span(&parcel->blocks), &job->error);
@@ -24,5 +24,7 @@ int parcel_write(struct disk_job *job, struct folder *folder) {
         r = folder_finish_file(folder, parcel->ended, &job->error);
     if (r == 0 && parcel->last)
         folder_mend(folder);
+    if (r == 0 && (parcel->first || parcel->last))
+        folder_summarize(folder);
     return r;
 }

@@ -9,8 +9,9 @@ struct parcel {
     struct spool *spool;
     nt_stem stem;
     bool first, last;
-    bool ended;   /* the blocks include the end marker */
-    bool written; /* the blocks are in the file, even if finishing it failed */
+    bool summarized; /* the file is to have a summary */
+    bool ended;      /* the blocks include the end marker */
+    bool written;    /* the blocks are in the file, even if finishing it failed */
     nt_buf blocks;
     size_t size; /* theirs */
     nt_buf summary;

@@ -48,23 +48,40 @@ static int mend(int folder_fd, const char *part, const struct leftover *leftover
     return r;
 }
 
-/* A trace without a summary is better than none, so a failure here is only logged. */
-static void summarize(const char *path, int folder_fd, const nt_stem *stem) {
+/* The form that the trace has by now, and its path. False if it is gone. */
+static bool locate(const char *path, int folder_fd, nt_spool_entry *entry, nt_spool_kind *kind,
+                   char full[PATH_MAX]) {
+    char name[NT_SPOOL_NAME_SIZE];
+
+    nt_spool_probe(folder_fd, entry);
+    for (*kind = NT_SPOOL_PART; *kind <= NT_SPOOL_COMPRESSED; ++*kind) {
+        if (entry->files[*kind].exists) {
+            snprintf(full, PATH_MAX, "%s/%s", path, nt_spool_name(&entry->stem, *kind, name));
+            return true;
+        }
+    }
+    return false;
+}
+
+int recovery_summarize(const char *path, int folder_fd, const nt_stem *stem) {
     NT_CLEANUP(nt_buf_deinit) nt_buf lines = {0};
+    nt_spool_entry entry = {.stem = *stem};
     char name[NT_SPOOL_NAME_SIZE];
     char full[PATH_MAX];
+    nt_spool_kind kind;
     nt_error error = {0};
 
-    if (faccessat(folder_fd, nt_spool_name(stem, NT_SPOOL_SUMMARY, name), F_OK, 0) == 0)
-        return;
-    snprintf(full, sizeof(full), "%s/%s", path, nt_spool_name(stem, NT_SPOOL_PART, name));
+    if (!locate(path, folder_fd, &entry, &kind, full) || entry.files[NT_SPOOL_SUMMARY].exists)
+        return 0;
     nt_spool_name(stem, NT_SPOOL_SUMMARY, name);
 
     int r = resummary_make(full, stem, &lines, &error);
-    if (r >= 0 && lines.size && (r = nt_file_replace(folder_fd, name, nt_buf_span(&lines))) < 0)
-        nt_fail_errno(&error, r, "cannot write it");
-    if (r < 0)
+    if (r < 0 && r != -ENOMEM && r != -ENOENT) {
         log_warning("%s/%s is left out: %s", path, name, error.message);
+        return 0;
+    }
+    return r >= 0 && lines.size ? nt_file_replace(folder_fd, name, nt_buf_span(&lines))
+                                : NT_MIN(r, 0);
 }
 
 int recovery_finish(const char *path, int folder_fd, const struct leftover *leftover,
@@ -82,9 +99,9 @@ int recovery_finish(const char *path, int folder_fd, const struct leftover *left
     if (!repair.events)
         return unlinkat(folder_fd, part, 0) < 0 ? nt_fail_errno(error, -errno, "cannot remove it")
                                                 : 0;
-    /* Before the rename: shippers rely on a finished trace having all that it will have. */
+    /* Before the rename if the disk allows, but a trace without a summary is better than none. */
     if (leftover->summarize)
-        summarize(path, folder_fd, &leftover->stem);
+        recovery_summarize(path, folder_fd, &leftover->stem);
     if (renameat(folder_fd, part, folder_fd, name) < 0 || fsync(folder_fd) < 0)
         return nt_fail_errno(error, -errno, "cannot rename it");
     log_info("recovered %s with %" PRIu64 " %s, which %s left unfinished", name, repair.events,
@@ -97,18 +114,13 @@ int recovery_finish(const char *path, int folder_fd, const struct leftover *left
 int64_t recovery_last_event(const char *path, int folder_fd, nt_spool_entry *entry) {
     NT_CLEANUP(nt_survey_deinit) nt_survey survey = {0};
     NT_CLEANUP(nt_input_deinit) nt_input input;
-    char name[NT_SPOOL_NAME_SIZE];
     char full[PATH_MAX] = "";
-    nt_spool_kind kind = NT_SPOOL_PART;
+    nt_spool_kind kind;
     nt_error error;
 
     nt_input_init(&input, full);
-    nt_spool_probe(folder_fd, entry);
-    while (kind <= NT_SPOOL_COMPRESSED && !entry->files[kind].exists)
-        kind++;
-    if (kind > NT_SPOOL_COMPRESSED)
+    if (!locate(path, folder_fd, entry, &kind, full))
         return 0;
-    snprintf(full, sizeof(full), "%s/%s", path, nt_spool_name(&entry->stem, kind, name));
     if (nt_survey_take(&survey, &input, (nt_progress){0}, &error) < 0 || !survey.certain)
         return entry->files[kind].modified;
     return nt_clock_to_utc(survey.header.clock, survey.last);

@@ -20,5 +20,11 @@ struct leftover {
 int recovery_finish(const char *path, int folder_fd, const struct leftover *leftover,
                     nt_error *error);
 
+/*
+ * Works out the summary of a trace that has none. It fails only for what may pass, such as a full
+ * disk: a trace that cannot be read is logged, and stays without.
+ */
+int recovery_summarize(const char *path, int folder_fd, const nt_stem *stem);
+
 /* The UTC time of the last event in the entry's trace, or zero if it has none. */
 int64_t recovery_last_event(const char *path, int folder_fd, nt_spool_entry *entry);

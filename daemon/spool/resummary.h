@@ -1,6 +1,6 @@
 /*
- * Works out the summary of a recovered file from the file itself, since the figures that the spool
- * kept for it are gone. It blocks, like the rest of recovery.
+ * Works out the summary of a file that was recovered or cut short from the file itself, since the
+ * figures that the spool kept for it are gone. It blocks, like the rest of recovery.
  */
 #pragma once
 

@@ -109,6 +109,7 @@ static struct parcel *pack(struct spool *spool) {
         return NULL;
     }
     parcel->first = !spool->created;
+    parcel->summarized = spool->config->output->summaries;
     parcel->blocks = *blocks;
     parcel->job.size = sizeof(*parcel) + blocks->capacity;
     *blocks = (nt_buf){0};
@@ -313,7 +314,7 @@ static void summarize(struct spool *spool, nt_buf *out) {
         labels[i] =
             (nt_summary_label){configured->list.items[i].name, configured->list.items[i].value};
     if (!labels || nt_summarizer_write(&spool->summarizer, &source, out) < 0) {
-        log_error("out of memory for a summary, so a file has none");
+        log_error("out of memory for a summary, which is left for later");
         nt_buf_deinit(out);
     }
     free(labels);

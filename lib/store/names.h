@@ -4,8 +4,9 @@
  * number. The suffix says what each is.
  *
  * The daemon changes the folder while others read it. It writes the summary before it gives a trace
- * its finished name, makes X.nettrace.zst before it removes X.nettrace, may pin a trace long after
- * it was finished, and deletes at any time. A listing is therefore only a hint: expect -ENOENT.
+ * its finished name, unless the disk has no room for it then; makes X.nettrace.zst before it
+ * removes X.nettrace; may pin a trace long after it was finished; and deletes at any time. A
+ * listing is therefore only a hint: expect -ENOENT.
  */
 #pragma once
 

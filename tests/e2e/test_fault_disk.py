@@ -1,12 +1,13 @@
 """The disk is full, read-only, failing, stalled or gone. Recording goes on, and tells the truth."""
 
+import json
 import re
 import shutil
 import signal
 
 import pytest
 
-from support.cli import nettrace
+from support.cli import nettrace, nettrace_json
 from support.control import marks, story
 from support.fake_runtime import FAKE_PROVIDER
 from support.faults import (
@@ -32,6 +33,17 @@ def discarded(recorder):
     return recorder.ask("status")["lost"]["discarded"]
 
 
+def record(disk, app, *flags, config=PROMPT):
+    recorder = disk.daemon("--providers", EVENTS, *flags, config=config)
+    recorder.wait_recording(app)
+    return recorder
+
+
+def write_one_mark(recorder, app):
+    app.run("mark", text="before")
+    recorder.wait_written("before")
+
+
 def overwhelm(recorder, app):
     app.run("series", count=SERIES, text="x" * 30)
     wait_for(lambda: discarded(recorder), "events to be discarded")
@@ -49,8 +61,7 @@ def overwhelm(recorder, app):
 def test_an_outage_is_counted_and_recording_resumes(sandbox, workload, reader, fault, cause):
     disk = SmallDisk(sandbox) if fault == "full" else ShimmedDisk(sandbox)
     app = workload()
-    recorder = disk.daemon("--providers", EVENTS, config=f"{PROMPT}write_queue = 512K")
-    recorder.wait_recording(app)
+    recorder = record(disk, app, config=f"{PROMPT}write_queue = 512K")
     sent = mark_until_written(recorder, app, "before")
 
     disk.fail(fault)
@@ -81,6 +92,30 @@ def test_an_outage_is_counted_and_recording_resumes(sandbox, workload, reader, f
     life = ["Attach", "SessionOn", "SessionOff", "Exit", "Detach"]
     assert {each["event"] for each in story(files, brief.pid, *life)} == set(life)
     assert len(story(files, brief.pid, "Exit")) == 1
+    assert all(path.with_suffix(".summary.jsonl").exists() for path in files)
+
+
+@pytest.mark.parametrize("fault", ["full", "failing"])
+@pytest.mark.parametrize("summaries", ["yes", "no"])
+def test_a_file_that_was_cut_short_is_summarised(sandbox, workload, fault, summaries):
+    disk = SmallDisk(sandbox) if fault == "full" else ShimmedDisk(sandbox)
+    flags = ("--profile", "default", "--set", f"output.summaries={summaries}")
+    app = workload()
+    recorder = record(disk, app, *flags)
+    app.run("throw", count=5)
+    write_one_mark(recorder, app)
+    disk.fail(fault)
+    overwhelm(recorder, app)
+    disk.mend()
+    mark_until_written(recorder, app, "after")
+    first, *_ = stop_and_verify(recorder)
+
+    summary = first.with_suffix(".summary.jsonl")
+    assert summary.exists() == (summaries == "yes")
+    if summary.exists():
+        lines = [json.loads(line) for line in summary.read_text().splitlines()]
+        (thrown,) = nettrace_json("report", "exceptions", first)["processes"][0]["exceptions"]
+        assert sum(line["exceptions"] or 0 for line in lines) == thrown["count"] == 5
 
 
 def test_a_report_does_not_take_an_outage_for_calm(sandbox, workload):
@@ -126,10 +161,8 @@ def test_a_flood_into_a_stalled_disk_costs_its_neighbour_nothing(sandbox, worklo
 def test_a_stop_does_not_wait_for_a_stalled_disk_for_ever(sandbox, workload, daemon):
     disk = ShimmedDisk(sandbox)
     app = workload()
-    recorder = disk.daemon("--providers", EVENTS, config=PROMPT)
-    recorder.wait_recording(app)
-    app.run("mark", text="before")
-    recorder.wait_written("before")
+    recorder = record(disk, app)
+    write_one_mark(recorder, app)
     disk.fail("stalled")
     lose_patience(recorder)
     recorder.signal(signal.SIGTERM)
@@ -146,8 +179,7 @@ def test_a_stop_during_an_outage_says_what_no_file_could(sandbox, workload):
     disk = ShimmedDisk(sandbox)
     app = workload()
     disk.fail("failing")
-    recorder = disk.daemon("--providers", EVENTS, config=PROMPT)
-    recorder.wait_recording(app)
+    recorder = record(disk, app)
     overwhelm(recorder, app)
     recorder.signal(signal.SIGTERM)
 
@@ -159,10 +191,8 @@ def test_a_stop_during_an_outage_says_what_no_file_could(sandbox, workload):
 def test_a_file_whose_sync_failed_is_finished_when_the_disk_mends(sandbox, workload):
     disk = ShimmedDisk(sandbox)
     app = workload()
-    recorder = disk.daemon("--providers", EVENTS, config=PROMPT)
-    recorder.wait_recording(app)
-    app.run("mark", text="before")
-    recorder.wait_written("before")
+    recorder = record(disk, app)
+    write_one_mark(recorder, app)
     disk.fail("failing-sync")
     assert "Input/output" in recorder.tell("rotate", status=1).stderr
     assert recorder.files() == []
