@@ -12,8 +12,15 @@
 #include "lib/base/text.h"
 #include "lib/base/units.h"
 
-/* For what changes without us: age, free space, and the shipper's progress. */
-#define ROUND_MS 10000
+/*
+ * Between rounds, for what changes without us: age, free space, and the shipper's progress. A round
+ * looks at every file, so a large spool waits longer, and its rounds take the same share of the
+ * time.
+ */
+#define PAUSE_MS_PER_FILE 5
+#define PAUSE_MS_MIN 10000
+#define PAUSE_MS_MAX 60000
+
 #define SNAPSHOTS_MAX 64
 
 struct snapshot {
@@ -106,6 +113,16 @@ static void log_round(struct keeper *keeper, const struct chores *chores) {
                  chores->unpinned, nt_plural(chores->unpinned, "file is", "files are"));
 }
 
+static void on_timer(uv_timer_t *timer) {
+    keeper_poke(NT_CONTAINER_OF(timer, struct keeper, timer));
+}
+
+static uint64_t pause_ms(const struct stock *stock) {
+    uint64_t files = stock->files + stock->foreign_files;
+
+    return NT_MIN(NT_MAX(files * PAUSE_MS_PER_FILE, PAUSE_MS_MIN), PAUSE_MS_MAX);
+}
+
 static void after_work(uv_work_t *request, int status NT_UNUSED) {
     struct keeper *keeper = NT_CONTAINER_OF(request, struct keeper, work);
     struct chores *chores = &keeper->chores;
@@ -128,6 +145,8 @@ static void after_work(uv_work_t *request, int status NT_UNUSED) {
         keeper_poke(keeper);
     else if (keeper->on_idle)
         keeper->on_idle(keeper->idle_context);
+    else
+        uv_timer_start(&keeper->timer, on_timer, pause_ms(&keeper->stock), 0);
 }
 
 void keeper_poke(struct keeper *keeper) {
@@ -138,10 +157,6 @@ void keeper_poke(struct keeper *keeper) {
     if (prepare(keeper) < 0)
         keeper->chores.status = nt_fail_memory(&keeper->chores.error);
     work_queue(keeper->loop, &keeper->work, work, after_work);
-}
-
-static void on_timer(uv_timer_t *timer) {
-    keeper_poke(NT_CONTAINER_OF(timer, struct keeper, timer));
 }
 
 static void on_file(void *context) {
@@ -198,7 +213,7 @@ void keeper_init(struct keeper *keeper, uv_loop_t *loop, struct recorder *record
     recorder->spool.on_file = on_file;
     recorder->spool.file_context = keeper;
     uv_timer_init(loop, &keeper->timer);
-    uv_timer_start(&keeper->timer, on_timer, 0, ROUND_MS);
+    uv_timer_start(&keeper->timer, on_timer, 0, 0);
 }
 
 void keeper_deinit(struct keeper *keeper) {

@@ -27,6 +27,11 @@ def built(name: str) -> Path:
     return path
 
 
+def sanitized(name: str) -> bool:
+    """Whether the built program has AddressSanitizer, and so its allocator."""
+    return b"__asan_init" in built(name).read_bytes()
+
+
 def program(name: str) -> Path:
     """Someone else's program: from a conda-forge folder in the cache, or from the distribution."""
     folders = [

@@ -14,6 +14,11 @@ def rss_kib(pid: int) -> int:
     return int(status(pid)["VmRSS"].split()[0])
 
 
+def anonymous_kib(pid: int) -> int:
+    """The part of the RSS that no file backs: heap and stacks."""
+    return int(status(pid)["RssAnon"].split()[0])
+
+
 def descriptors(pid: int) -> int:
     return len(os.listdir(f"/proc/{pid}/fd"))
 
