@@ -27,6 +27,10 @@ libdaemon_a_SOURCES = \
 	daemon/connector/connector.h \
 	daemon/connector/delivery.c \
 	daemon/connector/delivery.h \
+	daemon/connector/errand.c \
+	daemon/connector/errand.h \
+	daemon/connector/inquiry.c \
+	daemon/connector/inquiry.h \
 	daemon/connector/link.c \
 	daemon/connector/link.h \
 	daemon/connector/locate.c \

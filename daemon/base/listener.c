@@ -7,6 +7,14 @@
 
 #include "lib/store/file.h"
 
+#ifndef SO_PASSRIGHTS
+#define SO_PASSRIGHTS 83 /* Linux 6.16 */
+#endif
+
+void listener_refuse_descriptors(int fd) {
+    setsockopt(fd, SOL_SOCKET, SO_PASSRIGHTS, &(int){0}, sizeof(int));
+}
+
 static bool is_stale(const struct sockaddr_un *address) {
     NT_CLEANUP(nt_file_close)
     int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
@@ -39,6 +47,8 @@ int listener_open(const char *path, mode_t mode, nt_error *error) {
 
     int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     int r = fd < 0 ? -errno : bind_with_mode(fd, &address, mode);
+    if (r == 0)
+        listener_refuse_descriptors(fd);
     if (r == 0 && listen(fd, SOMAXCONN) < 0)
         r = -errno;
     if (r == 0)

@@ -10,3 +10,9 @@
  * answers is -EADDRINUSE, and anything else at that path is left alone.
  */
 int listener_open(const char *path, mode_t mode, nt_error *error);
+
+/*
+ * Dropping a descriptor that a peer has sent can block, as for a socket that lingers. This keeps
+ * peers from sending any, where the kernel can. A listener's connections have it already.
+ */
+void listener_refuse_descriptors(int fd);

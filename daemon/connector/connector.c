@@ -1,9 +1,11 @@
 #include "daemon/connector/connector.h"
 
 #include <sys/resource.h>
+#include <unistd.h>
 
 #include "daemon/base/log.h"
 #include "daemon/connector/delivery.h"
+#include "daemon/connector/inquiry.h"
 #include "daemon/connector/port.h"
 #include "daemon/connector/scan.h"
 #include "daemon/connector/surveyor.h"
@@ -14,8 +16,12 @@
 #define DESCRIPTORS_PER_TARGET 6
 #define DESCRIPTORS_SPARE 96
 
+/* The daemon is ready after this, even if some process holds up the first search. */
+#define FIRST_SEARCH_MS 3000
+
 static void shut_down(struct connector *connector, int status) {
     connector->status = status;
+    uv_close((uv_handle_t *)&connector->first_search, NULL);
     NT_LIST_FOR_EACH (struct target, target, &connector->targets, link)
         target_free(target);
     port_free(connector->port);
@@ -25,6 +31,23 @@ static void shut_down(struct connector *connector, int status) {
     connector->folders = NULL;
     connector->host = NULL;
     wire_close(&connector->wire);
+    if (!errands_close(&connector->errands))
+        _exit(status);
+}
+
+static void say_ready(uv_timer_t *timer) {
+    uv_timer_stop(timer);
+    connector_say(NT_CONTAINER_OF(timer, struct connector, first_search), MESSAGE_READY, 0,
+                  (nt_span){0});
+}
+
+void connector_begin_search(struct connector *connector) {
+    connector->searches++;
+}
+
+void connector_end_search(struct connector *connector) {
+    if (--connector->searches == 0 && uv_is_active((uv_handle_t *)&connector->first_search))
+        say_ready(&connector->first_search);
 }
 
 static void start(struct connector *connector) {
@@ -35,6 +58,8 @@ static void start(struct connector *connector) {
     if (connector->started)
         return;
     connector->started = true;
+    uv_timer_start(&connector->first_search, say_ready, FIRST_SEARCH_MS, 0);
+    connector_begin_search(connector);
     if (discovery->diagnostic_port)
         r = port_new(&connector->port, connector, discovery->diagnostic_port, &error);
     if (r == 0 && discovery->socket_dir.count)
@@ -46,7 +71,7 @@ static void start(struct connector *connector) {
         shut_down(connector, EXIT_FAILURE);
         return;
     }
-    connector_say(connector, MESSAGE_READY, 0, (nt_span){0});
+    connector_end_search(connector);
 }
 
 static void send_command(struct connector *connector, struct target *target,
@@ -74,11 +99,11 @@ static void on_message(struct wire *wire, const struct message *message, int fd)
     else if (message->type == MESSAGE_SEND)
         send_command(connector, target, message);
     else if (message->type == MESSAGE_ASK_THREADS && target)
-        target_report_threads(target);
+        inquiry_threads(target);
     else if (message->type == MESSAGE_ASK_IMAGES && target)
-        target_report_images(target);
+        inquiry_images(target);
     else if (message->type == MESSAGE_ASK_USAGE && target)
-        target_report_usage(target);
+        inquiry_usage(target);
     else if (message->type == MESSAGE_SURVEY && message_body(message, &pid, sizeof(pid)))
         surveyor_begin(connector, message->request, pid);
 }
@@ -113,8 +138,14 @@ int connector_run(int fd, const conf_discovery *discovery, uint64_t only_pid) {
     connector->only_pid = only_pid;
     connector->targets_max = affordable_targets();
     nt_list_init(&connector->targets);
-    if (wire_init(&connector->wire, &connector->loop, fd, on_message, on_broken) < 0)
+    uv_timer_init(&connector->loop, &connector->first_search);
+    r = wire_init(&connector->wire, &connector->loop, fd, on_message, on_broken);
+    if (r == 0)
+        r = errands_open(&connector->errands, &connector->loop);
+    if (r < 0) {
+        log_error("cannot start the connector: %s", strerror(-r));
         shut_down(connector, EXIT_FAILURE);
+    }
     uv_run(&connector->loop, UV_RUN_DEFAULT);
     uv_loop_close(&connector->loop);
 

@@ -20,6 +20,10 @@
 
 struct command {
     nt_list link;
+    struct target *target;
+    struct errand errand;
+    bool dialling; /* the errand is under way */
+    int result;    /* of the errand: a descriptor or a negative errno */
     uint64_t request;
     int64_t added;
     bool resumes;
@@ -28,6 +32,7 @@ struct command {
 };
 
 static void pump(struct target *target);
+static void pump_later(struct target *target);
 
 void delivery_answer(struct connector *connector, uint64_t request, int fd_or_error) {
     int32_t code = fd_or_error;
@@ -60,33 +65,74 @@ static bool is_resume(nt_span command) {
     return ipc_encode_resume(&resume) == 0 && nt_span_equal(command, nt_buf_span(&resume));
 }
 
-static int connect_to_socket(const struct target *target) {
-    int fd = target_connect(target->socket_fd);
-    struct ucred peer;
-
-    if (fd >= 0 && (target_peer(fd, &peer) < 0 || (uint64_t)peer.pid != target->pid)) {
-        close(fd);
-        return -EPERM;
-    }
-    return fd;
+static int write_command(int fd, const struct command *command) {
+    return fd < 0 ? fd : write_whole(fd, (nt_span){command->bytes, command->size});
 }
 
-/* -EAGAIN means later. A runtime is resumed only by the port that suspended it. */
-static int deliver(struct target *target, const struct command *command) {
-    bool by_port = target->uses_port && (command->resumes || target->socket_fd < 0);
-    int fd = by_port ? port_take_connection(target) : connect_to_socket(target);
+/* -EAGAIN means later, here and below. */
+static int deliver_by_port(struct target *target, const struct command *command) {
+    int fd = write_command(port_take_connection(target), command);
 
-    if (fd >= 0)
-        fd = write_whole(fd, (nt_span){command->bytes, command->size});
-    if (fd >= 0 && by_port && command->resumes)
+    if (fd >= 0 && command->resumes)
         target->resume_by = 0;
-    if (fd == -EAGAIN && by_port && !target->pid && now() - command->added > PORT_ABSENCE_MAX)
+    if (fd == -EAGAIN && !target->pid && now() - command->added > PORT_ABSENCE_MAX)
         return -ECONNREFUSED;
-    return fd == -EPIPE && by_port ? -EAGAIN : fd;
+    return fd == -EPIPE ? -EAGAIN : fd;
+}
+
+/* Returns whether the target is still there. */
+static bool settle(struct target *target, struct command *command, int fd_or_error) {
+    complete(target, command, fd_or_error);
+    /* Without a pidfd, a socket that no longer answers is the only sign of an exit. */
+    if (fd_or_error != -ECONNREFUSED || target->pid)
+        return true;
+    target_end(target);
+    return false;
+}
+
+static void dial(struct errand *errand) {
+    struct command *command = NT_CONTAINER_OF(errand, struct command, errand);
+    const struct target *target = command->target;
+
+    command->result = write_command(target_connect_to(target->socket_fd, target->pid), command);
+}
+
+static void on_dialled(struct errand *errand) {
+    struct command *command = NT_CONTAINER_OF(errand, struct command, errand);
+    struct target *target = command->target;
+
+    command->dialling = false;
+    if (errand->cancelled)
+        complete(target, command, command->result < 0 ? -ESRCH : command->result);
+    else if (command->result == -EAGAIN)
+        pump_later(target);
+    else if (settle(target, command, command->result))
+        pump(target);
+    target_release(target);
+}
+
+static int deliver_by_socket(struct target *target, struct command *command) {
+    if (!command->dialling) {
+        command->errand = (struct errand){.run = dial, .done = on_dialled};
+        command->result = -EAGAIN;
+        command->dialling = target_add_errand(target, &command->errand) == 0;
+    }
+    return -EAGAIN;
+}
+
+/* A runtime is resumed only by the port that suspended it. */
+static int deliver(struct target *target, struct command *command) {
+    if (target->uses_port && !command->dialling && (command->resumes || target->socket_fd < 0))
+        return deliver_by_port(target, command);
+    return deliver_by_socket(target, command);
 }
 
 static void on_timer(uv_timer_t *timer) {
     pump(timer->data);
+}
+
+static void pump_later(struct target *target) {
+    uv_timer_start(&target->timer, on_timer, RETRY_MS, 0);
 }
 
 static void pump(struct target *target) {
@@ -97,15 +143,11 @@ static void pump(struct target *target) {
 
         if (r == -EAGAIN)
             break;
-        complete(target, command, r);
-        /* Without a pidfd, a socket that no longer answers is the only sign of an exit. */
-        if (r == -ECONNREFUSED && !target->pid) {
-            target_end(target);
+        if (!settle(target, command, r))
             return;
-        }
     }
     if (target->resume_by || !nt_list_empty(&target->commands))
-        uv_timer_start(&target->timer, on_timer, RETRY_MS, 0);
+        pump_later(target);
 }
 
 void delivery_add(struct target *target, uint64_t request, nt_span bytes) {
@@ -119,8 +161,11 @@ void delivery_add(struct target *target, uint64_t request, nt_span bytes) {
         delivery_answer(target->connector, request, -ENOBUFS);
         return;
     }
-    *command = (struct command){
-        .request = request, .added = now(), .resumes = is_resume(bytes), .size = bytes.size};
+    *command = (struct command){.target = target,
+                                .request = request,
+                                .added = now(),
+                                .resumes = is_resume(bytes),
+                                .size = bytes.size};
     memcpy(command->bytes, bytes.data, bytes.size);
     nt_list_append(&target->commands, &command->link);
     if (target->resume_by)
@@ -134,14 +179,16 @@ void delivery_port_ready(struct target *target) {
         target->uses_port = true;
         target->came = now();
         target->resume_by = target->came + RESUME_DEADLINE;
-        connector_say(target->connector, MESSAGE_WAITING, target->number, (nt_span){0});
+        if (target->announced)
+            connector_say(target->connector, MESSAGE_WAITING, target->number, (nt_span){0});
     }
     pump(target);
 }
 
 void delivery_abandon(struct target *target) {
     NT_LIST_FOR_EACH (struct command, command, &target->commands, link)
-        complete(target, command, -ESRCH);
+        if (!command->dialling)
+            complete(target, command, -ESRCH);
     if (target->resume_by)
         port_resume(target);
 

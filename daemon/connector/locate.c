@@ -4,12 +4,18 @@
 #include <limits.h>
 #include <linux/openat2.h>
 #include <stdio.h>
-#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
 #include "ipc/socket-name.h"
 #include "lib/store/file.h"
+
+bool locate_is_socket(int directory_fd, const char *name, struct statx *status) {
+    int flags = AT_EMPTY_PATH | AT_SYMLINK_NOFOLLOW | AT_NO_AUTOMOUNT | AT_STATX_DONT_SYNC;
+
+    return statx(directory_fd, name, flags, STATX_BASIC_STATS, status) == 0 &&
+           S_ISSOCK(status->stx_mode);
+}
 
 static int open_in_root(int root_fd, const char *path) {
     struct open_how how = {
@@ -17,12 +23,12 @@ static int open_in_root(int root_fd, const char *path) {
         .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS,
     };
     int fd = (int)syscall(SYS_openat2, root_fd, path, &how, sizeof(how));
-    struct stat status;
+    struct statx status;
 
     if (fd < 0)
         return errno == EACCES || errno == EMFILE || errno == EAGAIN || errno == ENOSYS ? -errno
                                                                                         : -ENOENT;
-    if (fstat(fd, &status) == 0 && S_ISSOCK(status.st_mode))
+    if (locate_is_socket(fd, "", &status))
         return fd;
     close(fd);
     return -ENOENT;

@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <limits.h>
+#include <pwd.h>
 #include <stdio.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
@@ -92,6 +93,7 @@ static int read_status_file(int directory_fd, const char *name, struct proc_stat
     if (!proc_find_number(text, "Tgid:", &status->tgid) ||
         !proc_find_number(text, "Pid:", &status->local_id))
         return -ESRCH;
+    proc_find_number(text, "Uid:", &status->uid);
     proc_find_number(text, "Threads:", &status->threads);
 
     const char *ids = find_line(text, "NSpid:");
@@ -201,6 +203,14 @@ int proc_read_images(int proc_fd, nt_buf *out) {
     while (rest && out->size < PROTOCOL_IMAGES_SIZE_MAX)
         take_mapping(strsep(&rest, "\n"), out);
     return r < 0 ? r : nt_buf_status(out);
+}
+
+char *proc_user_name(uint64_t uid) {
+    struct passwd entry, *found = NULL;
+    char room[16 * NT_KIB];
+
+    getpwuid_r((uid_t)uid, &entry, room, sizeof(room), &found);
+    return found ? strdup(found->pw_name) : NULL;
 }
 
 int64_t proc_ticks_to_time(uint64_t ticks) {

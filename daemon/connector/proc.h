@@ -1,7 +1,7 @@
 /*
  * Reading /proc. A process is named by a descriptor of its folder there, which never comes to mean
- * another process. Any of this can block, which is why it happens in the connector. What a process
- * controls (its name, arguments and environment) is bounded and not trusted.
+ * another process. A process can make `stat`, `environ`, `cmdline` and `maps` block for ever. What
+ * it controls (its name, arguments and environment) is bounded and not trusted.
  */
 #pragma once
 
@@ -13,6 +13,7 @@ struct proc_status {
     uint64_t local_id; /* of this task, in its innermost PID namespace */
     bool namespaced;   /* that namespace is not ours */
     uint64_t threads;
+    uint64_t uid; /* the real one */
 };
 
 struct proc_stat {
@@ -50,6 +51,9 @@ char *proc_read_command_line(int proc_fd);
 
 /* Lists where the code of assemblies is mapped, for nt_symbols_set_images(). */
 int proc_read_images(int proc_fd, nt_buf *out);
+
+/* To free(). NULL if unknown. It may ask the network. */
+char *proc_user_name(uint64_t uid);
 
 int64_t proc_ticks_to_time(uint64_t ticks);
 

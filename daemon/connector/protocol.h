@@ -99,9 +99,10 @@ enum finding_cause {
     FINDING_IMPOSTOR,
     FINDING_REMOVED,
     FINDING_NO_SOCKET,
-    FINDING_ELSEWHERE, /* than in the folders that are searched */
-    FINDING_OTHER_PID, /* than the only one that is looked for */
-    FINDING_OLD_KERNEL,
+    FINDING_ELSEWHERE,  /* than in the folders that are searched */
+    FINDING_OTHER_PID,  /* than the only one that is looked for */
+    FINDING_OLD_KERNEL, /* or a filter on system calls */
+    FINDING_STUCK,
     FINDING_NOT_DOTNET,
     FINDING_THREAD, /* its process's id */
     FINDING_NO_PROCESS,

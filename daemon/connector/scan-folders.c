@@ -1,9 +1,11 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <sys/stat.h>
+#include <sys/sysmacros.h>
 #include <unistd.h>
 
 #include "daemon/base/log.h"
+#include "daemon/connector/locate.h"
 #include "daemon/connector/scan.h"
 #include "daemon/connector/target.h"
 #include "ipc/socket-name.h"
@@ -61,7 +63,8 @@ static void hurry(struct scan_folders *scan, uint64_t delay_ms) {
 
 static void try_socket(struct folder *folder, const char *file, int fd, const ipc_socket_name *name,
                        struct socket_state *state) {
-    int r = target_offer_socket(folder->scan->connector, fd, 0, name->pid, name->key);
+    int r =
+        target_offer_socket(folder->scan->connector, fd, target_knock(fd, 0), name->pid, name->key);
 
     if (r == -ECONNREFUSED && ++state->refusals < REFUSALS_MAX)
         hurry(folder->scan, (uint64_t)SETTLE_MS << (2 * state->refusals));
@@ -76,22 +79,21 @@ static void try_socket(struct folder *folder, const char *file, int fd, const ip
 static void consider(struct folder *folder, int folder_fd, const char *file) {
     struct scan_folders *scan = folder->scan;
     ipc_socket_name name;
-    struct stat status;
+    struct statx status;
 
     /* A symbolic link is not followed: it could point at any socket on the host. */
-    if (!ipc_socket_name_parse(file, &name) ||
-        fstatat(folder_fd, file, &status, AT_SYMLINK_NOFOLLOW) < 0 || !S_ISSOCK(status.st_mode))
+    if (!ipc_socket_name_parse(file, &name) || !locate_is_socket(folder_fd, file, &status))
         return;
 
-    struct socket_key key = {status.st_dev, status.st_ino, status.st_mtim.tv_sec,
-                             status.st_mtim.tv_nsec};
+    struct socket_key key = {makedev(status.stx_dev_major, status.stx_dev_minor), status.stx_ino,
+                             status.stx_mtime.tv_sec, status.stx_mtime.tv_nsec};
     struct socket_state *state = nt_dict_insert(&scan->sockets, BODY_OF(key), sizeof(*state));
     if (!state)
         return;
     state->round = scan->round;
 
     int fd = state->settled ? -1 : openat(folder_fd, file, O_PATH | O_NOFOLLOW | O_CLOEXEC);
-    if (fd >= 0 && fstat(fd, &status) == 0 && S_ISSOCK(status.st_mode))
+    if (fd >= 0 && locate_is_socket(fd, "", &status))
         try_socket(folder, file, fd, &name, state);
     else
         nt_file_close(&fd);
@@ -134,7 +136,7 @@ static bool scan_folder(struct folder *folder) {
 }
 
 static void forget_vanished(struct scan_folders *scan) {
-    struct stat status;
+    struct statx status;
 
     for (struct socket_state *state = nt_dict_next(&scan->sockets, NULL), *next; state;
          state = next) {
@@ -144,7 +146,7 @@ static void forget_vanished(struct scan_folders *scan) {
     }
     /* A process that we cannot see gives no other sign of its exit. */
     NT_LIST_FOR_EACH (struct target, target, &scan->connector->targets, link)
-        if (!target->pid && fstat(target->socket_fd, &status) == 0 && status.st_nlink == 0)
+        if (!target->pid && locate_is_socket(target->socket_fd, "", &status) && !status.stx_nlink)
             target_end(target);
 }
 

@@ -37,22 +37,25 @@ struct scan_host {
     uint64_t last_id;
     unsigned looks;
     nt_map suspects; /* pids, with the number of looks left */
+    nt_map examined; /* pids whose errand is under way */
     nt_map warned;   /* pids; emptied by each walk that finds it large */
     bool warned_blind;
+};
+
+struct examination {
+    struct errand errand;
+    struct scan_host *scan;
+    uint64_t looks; /* left, this one included */
+    uint64_t local_id;
+    int socket_fd, connection; /* or a negative errno */
 };
 
 static bool is_known(const struct scan_host *scan, uint64_t pid) {
     const struct target *target = nt_map_get(&scan->connector->targets_by_pid, pid);
 
-    return pid == (uint64_t)getppid() || (target && target->socket_fd >= 0) ||
+    return pid == (uint64_t)getppid() || pid == (uint64_t)getpid() ||
+           (target && target->socket_fd >= 0) ||
            (scan->connector->only_pid && pid != scan->connector->only_pid);
-}
-
-static void suspect(struct scan_host *scan, uint64_t pid) {
-    nt_map_entry *entry = is_known(scan, pid) ? NULL : nt_map_insert(&scan->suspects, pid);
-
-    if (entry)
-        entry->number = NT_MAX(entry->number, 1 + SECOND_LOOKS);
 }
 
 static void warn(struct scan_host *scan, uint64_t pid, int error, bool has_socket) {
@@ -71,35 +74,109 @@ static void warn(struct scan_host *scan, uint64_t pid, int error, bool has_socke
     }
 }
 
-static int examine(struct scan_host *scan, uint64_t pid) {
-    NT_CLEANUP(nt_file_close) int proc_fd = proc_open(pid);
-    struct proc_status status;
+static void look_again(struct scan_host *scan, uint64_t pid, uint64_t looks) {
+    nt_map_entry *entry = looks ? nt_map_insert(&scan->suspects, pid) : NULL;
 
-    if (proc_fd < 0 || proc_read_status(proc_fd, &status) < 0 || status.tgid != pid)
-        return proc_fd == -EMFILE ? proc_fd : -ESRCH;
+    if (entry)
+        entry->number = NT_MAX(entry->number, looks);
+}
 
-    int socket_fd = locate_socket(proc_fd, &status);
-    int r = socket_fd < 0
-                ? socket_fd
-                : target_offer_socket(scan->connector, socket_fd, pid, status.local_id, 0);
+static void suspect(struct scan_host *scan, uint64_t pid) {
+    if (!is_known(scan, pid))
+        look_again(scan, pid, 1 + SECOND_LOOKS);
+}
+
+static int open_process(uint64_t pid, struct proc_status *status) {
+    int proc_fd = proc_open(pid);
+
+    if (proc_fd >= 0 && (proc_read_status(proc_fd, status) < 0 || status->tgid != pid))
+        nt_file_close(&proc_fd);
+    return proc_fd >= 0 || proc_fd == -EMFILE ? proc_fd : -ESRCH;
+}
+
+static void find_socket(struct errand *errand) {
+    struct examination *examination = NT_CONTAINER_OF(errand, struct examination, errand);
+    struct proc_status status = {0};
+    NT_CLEANUP(nt_file_close) int proc_fd = open_process(errand->pid, &status);
+
+    /* Another user's process must not be waited for in this user's queue. */
+    if (proc_fd < 0 || status.uid != errand->uid) {
+        examination->socket_fd = proc_fd < 0 ? proc_fd : -EAGAIN;
+        return;
+    }
+    examination->local_id = status.local_id;
+    examination->socket_fd = locate_socket(proc_fd, &status);
+    if (examination->socket_fd >= 0)
+        examination->connection = target_knock(examination->socket_fd, errand->pid);
+}
+
+static void conclude(const struct examination *examination, struct scan_host *scan) {
+    uint64_t pid = examination->errand.pid;
+    int r = examination->socket_fd;
+
+    if (r >= 0)
+        r = target_offer_socket(scan->connector, r, examination->connection, examination->local_id,
+                                0);
     if (r < 0)
-        warn(scan, pid, r, socket_fd >= 0);
-    return r;
+        warn(scan, pid, r, examination->socket_fd >= 0);
+    if (scan_is_passing(r))
+        look_again(scan, pid, RETRY_LOOKS);
+    else if (r == -ENOENT || r == -ECONNREFUSED)
+        look_again(scan, pid, examination->looks - 1);
+    nt_map_remove(&scan->examined, pid);
+    connector_end_search(scan->connector);
+}
+
+static void on_examined(struct errand *errand) {
+    struct examination *examination = NT_CONTAINER_OF(errand, struct examination, errand);
+
+    if (errand->cancelled) {
+        nt_file_close(&examination->socket_fd);
+        nt_file_close(&examination->connection);
+    } else {
+        conclude(examination, examination->scan);
+    }
+    free(examination);
+}
+
+static int examine(struct scan_host *scan, uint64_t pid, uint64_t looks) {
+    struct proc_status status = {0};
+    NT_CLEANUP(nt_file_close) int proc_fd = open_process(pid, &status);
+
+    if (proc_fd < 0 || nt_map_find(&scan->examined, pid))
+        return proc_fd < 0 ? proc_fd : -EAGAIN;
+
+    struct examination *examination = malloc(sizeof(*examination));
+    if (!examination)
+        return -ENOMEM;
+    *examination = (struct examination){
+        .errand = {.run = find_socket, .done = on_examined, .uid = (uid_t)status.uid, .pid = pid},
+        .scan = scan,
+        .looks = looks,
+        .socket_fd = -1,
+        .connection = -1,
+    };
+
+    int r = nt_map_insert(&scan->examined, pid)
+                ? errands_add(&scan->connector->errands, &examination->errand)
+                : -ENOMEM;
+    if (r < 0) {
+        nt_map_remove(&scan->examined, pid);
+        free(examination);
+        return r;
+    }
+    connector_begin_search(scan->connector);
+    return 0;
 }
 
 static void examine_suspects(struct scan_host *scan) {
     nt_map suspects = scan->suspects;
 
     scan->suspects = (nt_map){0};
-    for (nt_map_entry *entry = NULL; (entry = nt_map_next(&suspects, entry));) {
-        int r = is_known(scan, entry->key) ? 0 : examine(scan, entry->key);
-        uint64_t left = scan_is_passing(r) ? RETRY_LOOKS : entry->number - 1;
-        bool again = left && (r == -ENOENT || r == -ECONNREFUSED || scan_is_passing(r));
-        nt_map_entry *kept = again ? nt_map_insert(&scan->suspects, entry->key) : NULL;
-
-        if (kept)
-            kept->number = left;
-    }
+    for (nt_map_entry *entry = NULL; (entry = nt_map_next(&suspects, entry));)
+        if (!is_known(scan, entry->key) &&
+            scan_is_passing(examine(scan, entry->key, entry->number)))
+            look_again(scan, entry->key, entry->number);
     nt_map_deinit(&suspects);
 }
 
@@ -184,6 +261,7 @@ void scan_host_free(struct scan_host *scan) {
         return;
     nt_file_close(&scan->loadavg_fd);
     nt_map_deinit(&scan->suspects);
+    nt_map_deinit(&scan->examined);
     nt_map_deinit(&scan->warned);
     uv_close((uv_handle_t *)&scan->timer, on_closed);
 }

@@ -1,6 +1,6 @@
 /*
- * The two ways to look for runtimes' sockets. Each searches once before it returns, and then keeps
- * watch. Both free functions take NULL, and need the loop to run afterwards.
+ * The two ways to look for runtimes' sockets. Each begins a search before it returns, and then
+ * keeps watch. Both free functions take NULL, and must be followed by errands_close() and the loop.
  */
 #pragma once
 

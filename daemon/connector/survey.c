@@ -3,7 +3,6 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <inttypes.h>
-#include <pwd.h>
 #include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -41,19 +40,25 @@ static void add(struct survey *survey, const struct finding *finding) {
         survey->incomplete = true;
 }
 
+static void identify_user(int proc_fd, struct finding *finding) {
+    struct proc_status status;
+
+    if (proc_read_status(proc_fd, &status) < 0)
+        return;
+    finding->uid = status.uid;
+
+    char *user = proc_user_name(status.uid);
+    set_text(finding->user, sizeof(finding->user), nt_span_of(user ? user : ""));
+    free(user);
+}
+
 static void identify(int proc_fd, struct finding *finding) {
-    NT_CLEANUP(nt_buf_deinit) nt_buf status = {0};
     char *command_line = proc_read_command_line(proc_fd);
-    struct passwd entry, *found = NULL;
-    char room[4 * NT_KIB];
 
     set_text(finding->name, sizeof(finding->name),
              nt_command_line_application(command_line ? command_line : ""));
     free(command_line);
-    if (proc_read(proc_fd, "status", &status) == 0)
-        proc_find_number(nt_buf_text(&status), "Uid:", &finding->uid);
-    if (getpwuid_r((uid_t)finding->uid, &entry, room, sizeof(room), &found) == 0 && found)
-        set_text(finding->user, sizeof(finding->user), nt_span_of(found->pw_name));
+    identify_user(proc_fd, finding);
 }
 
 /* Anyone may read these names, and a single-file application has no library to go by. */
@@ -152,15 +157,15 @@ static bool each_socket(struct survey *survey, const char *folder, socket_fn *vi
     bool done = false;
 
     for (const struct dirent *entry; entries && !done && (entry = readdir(entries));) {
-        struct stat status;
+        struct statx status;
 
         if (strncmp(entry->d_name, IPC_SOCKET_PREFIX, strlen(IPC_SOCKET_PREFIX)) != 0)
             continue;
 
         NT_CLEANUP(nt_file_close)
         int fd = openat(dirfd(entries), entry->d_name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
-        if (fd >= 0 && fstat(fd, &status) == 0 && S_ISSOCK(status.st_mode) &&
-            !nt_map_find(&survey->known_inodes, status.st_ino))
+        if (fd >= 0 && locate_is_socket(fd, "", &status) &&
+            !nt_map_find(&survey->known_inodes, status.stx_ino))
             done = visit(survey, folder, entry->d_name, fd, context);
     }
     if (entries)
@@ -208,12 +213,35 @@ static enum finding_cause diagnose(struct survey *survey, int proc_fd,
     return peer_pid == finding->pid ? cause : FINDING_IMPOSTOR;
 }
 
+/* Whatever has held up the connector's errands would hold up this one. */
+static bool passes_over(struct survey *survey, uint64_t pid, bool named) {
+    NT_CLEANUP(nt_file_close) int proc_fd = survey->stuck_pids.count ? proc_open(pid) : -1;
+    struct finding finding = {.pid = pid, .uid = FINDING_NO_UID, .cause = FINDING_STUCK};
+    struct proc_status status;
+
+    if (proc_fd < 0 || proc_read_status(proc_fd, &status) < 0)
+        return false;
+
+    bool stuck = nt_map_find(&survey->stuck_pids, status.tgid);
+    if (!stuck && !nt_map_find(&survey->stuck_uids, status.uid))
+        return false;
+    if (stuck || named || has_runtime_thread(proc_fd)) {
+        identify_user(proc_fd, &finding);
+        add(survey, &finding);
+    }
+    return true;
+}
+
 /* Unless it was `named`, only a .NET process makes a finding. Returns whether it exists. */
 static bool examine(struct survey *survey, uint64_t pid, bool named) {
     NT_CLEANUP(nt_file_close) int proc_fd = proc_open(pid);
     struct finding finding = {.pid = pid, .uid = FINDING_NO_UID, .cause = FINDING_NO_PROCESS};
     struct proc_status status;
     struct proc_stat stat;
+
+    if (passes_over(survey, pid, named))
+        return true;
+
     bool exists = proc_fd >= 0 && proc_read_status(proc_fd, &status) == 0 &&
                   proc_read_stat(proc_fd, &stat) == 0 && (stat.state != 'Z' || status.threads > 1);
 
@@ -260,7 +288,8 @@ static bool examine_socket(struct survey *survey, const char *folder, const char
     struct finding finding = {.uid = FINDING_NO_UID};
     ipc_socket_name name;
 
-    if (!ipc_socket_name_parse(file, &name) || (survey->pid && name.pid != survey->pid))
+    if (!ipc_socket_name_parse(file, &name) || (survey->pid && name.pid != survey->pid) ||
+        passes_over(survey, name.pid, true))
         return false;
 
     NT_CLEANUP(nt_file_close) int proc_fd = open_owner(&name);
@@ -307,5 +336,7 @@ void survey_run(struct survey *survey) {
 void survey_deinit(struct survey *survey) {
     nt_map_deinit(&survey->known_pids);
     nt_map_deinit(&survey->known_inodes);
+    nt_map_deinit(&survey->stuck_pids);
+    nt_map_deinit(&survey->stuck_uids);
     free(survey->findings.items);
 }

@@ -19,6 +19,7 @@ struct survey {
     bool passive;             /* it connects to no socket, and so finds none stale */
     nt_map known_pids;        /* these two are passed over */
     nt_map known_inodes;
+    nt_map stuck_pids, stuck_uids; /* see errands_list_stuck() */
 
     NT_ARRAY(struct finding) findings;
     bool incomplete;

@@ -1,8 +1,6 @@
 #include "daemon/connector/surveyor.h"
 
-#include <sys/stat.h>
-
-#include "daemon/base/work.h"
+#include "daemon/connector/locate.h"
 #include "daemon/connector/survey.h"
 #include "daemon/connector/target.h"
 
@@ -10,7 +8,7 @@
 #define SURVEYS_MAX 64
 
 struct surveyor {
-    uv_work_t work;
+    struct errand errand;
     struct connector *connector;
     uint64_t request;
     struct survey survey;
@@ -22,12 +20,12 @@ static void answer(struct connector *connector, enum message_type type, uint64_t
               -1);
 }
 
-static void run(uv_work_t *work) {
-    survey_run(&NT_CONTAINER_OF(work, struct surveyor, work)->survey);
+static void run(struct errand *errand) {
+    survey_run(&NT_CONTAINER_OF(errand, struct surveyor, errand)->survey);
 }
 
-static void on_done(uv_work_t *work, int status NT_UNUSED) {
-    struct surveyor *surveyor = NT_CONTAINER_OF(work, struct surveyor, work);
+static void on_done(struct errand *errand) {
+    struct surveyor *surveyor = NT_CONTAINER_OF(errand, struct surveyor, errand);
     struct survey *survey = &surveyor->survey;
     uint8_t complete = !survey->incomplete;
 
@@ -42,12 +40,14 @@ static void on_done(uv_work_t *work, int status NT_UNUSED) {
 
 /* One that is missed for lack of memory is only looked at needlessly. */
 static void note_targets(struct survey *survey, const struct connector *connector) {
-    struct stat status;
+    struct statx status;
 
     NT_LIST_FOR_EACH (struct target, target, &connector->targets, link) {
+        if (!target->announced)
+            continue;
         nt_map_insert(&survey->known_pids, target->pid);
-        if (target->socket_fd >= 0 && fstat(target->socket_fd, &status) == 0)
-            nt_map_insert(&survey->known_inodes, status.st_ino);
+        if (target->socket_fd >= 0 && locate_is_socket(target->socket_fd, "", &status))
+            nt_map_insert(&survey->known_inodes, status.stx_ino);
     }
 }
 
@@ -60,6 +60,7 @@ void surveyor_begin(struct connector *connector, uint64_t request, uint64_t pid)
         return;
     }
     *surveyor = (struct surveyor){
+        .errand = {.run = run, .done = on_done, .uid = ERRAND_NO_UID},
         .connector = connector,
         .request = request,
         .survey = {.folders = &connector->discovery->socket_dir,
@@ -67,6 +68,11 @@ void surveyor_begin(struct connector *connector, uint64_t request, uint64_t pid)
                    .pid = pid},
     };
     note_targets(&surveyor->survey, connector);
+    errands_list_stuck(&connector->errands, &surveyor->survey.stuck_pids,
+                       &surveyor->survey.stuck_uids);
     connector->surveys++;
-    work_queue(&connector->loop, &surveyor->work, run, on_done);
+    if (errands_add(&connector->errands, &surveyor->errand) < 0) {
+        surveyor->survey.incomplete = true;
+        on_done(&surveyor->errand);
+    }
 }

@@ -3,5 +3,5 @@
 
 #include "daemon/connector/connector.h"
 
-/* Always answers with MESSAGE_SURVEYED. The loop runs until it has. */
+/* Always answers with MESSAGE_SURVEYED. */
 void surveyor_begin(struct connector *connector, uint64_t request, uint64_t pid);

@@ -34,14 +34,16 @@ struct target {
     nt_list commands;
     uv_timer_t timer;
 
-    unsigned open_handles;
+    bool announced;
+    unsigned inquiries; /* under way: a bit for each type of answer */
+    unsigned holds;     /* by handles and errands */
 };
 
 /* Who is behind a connection. */
 int target_peer(int fd, struct ucred *peer);
 
 /*
- * Finds or makes the target behind `connection`, and announces a new one. A process whose id in
+ * Finds or makes the target behind `connection`, and has a new one announced. A process whose id in
  * its own namespace is not `claimed_pid` is refused with -EPERM. `key` is its claimed start time,
  * used only where we cannot see the process.
  */
@@ -49,18 +51,28 @@ int target_admit(struct connector *connector, int connection, uint64_t claimed_p
                  struct target **out);
 
 /*
- * Looks behind a socket file, given as an O_PATH descriptor, which it takes over, and admits what
- * is there. If `pid` is not zero, it must be that process. -ECONNREFUSED means a stale socket.
+ * A new connection to a socket file, given as an O_PATH descriptor. Nothing blocks on it, but
+ * making it waits for that file's file system. -ECONNREFUSED means a stale socket, and -EPERM that
+ * another process than `pid` is behind it.
  */
-int target_offer_socket(struct connector *connector, int socket_fd, uint64_t pid,
+int target_connect(int socket_fd);
+int target_connect_to(int socket_fd, uint64_t pid);
+
+/* A connection that is good only for telling who is there. `pid` is zero for anyone. */
+int target_knock(int socket_fd, uint64_t pid);
+
+/* Admits what a knock has found, or returns its error. Takes over both descriptors. */
+int target_offer_socket(struct connector *connector, int socket_fd, int connection,
                         uint64_t claimed_pid, uint64_t key);
 
-/* A new connection to a socket file, on which nothing blocks. */
-int target_connect(int socket_fd);
+bool target_has_exited(const struct target *target);
 
-void target_report_threads(struct target *target);
-void target_report_images(struct target *target);
-void target_report_usage(struct target *target);
+/*
+ * As errands_add(). The errand is cancelled when the target ends, and may use its `proc_fd`,
+ * `socket_fd` and `cgroup` until `done` calls target_release().
+ */
+int target_add_errand(struct target *target, struct errand *errand);
+void target_release(struct target *target);
 
 /* Tells the main process that it is gone, and frees it. */
 void target_end(struct target *target);

@@ -41,8 +41,14 @@ static const struct {
                            "whole host, and restart the daemon."},
     [FINDING_OTHER_PID] = {"out_of_scope", "the daemon looks only at another process", NULL,
                            "Start the daemon without --pid."},
-    [FINDING_OLD_KERNEL] = {"old_kernel", "finding its socket takes Linux 5.6 or later", NULL,
-                            "Name the folder of its socket with socket_dir."},
+    [FINDING_OLD_KERNEL] = {"old_kernel",
+                            "finding its socket takes openat2(), which is missing or forbidden",
+                            NULL,
+                            "That takes Linux 5.6 or later, and a unit without RestrictSUIDSGID= "
+                            "or DynamicUser=. Else name the folder of its socket with socket_dir."},
+    [FINDING_STUCK] = {"stuck", "looking at it, or at several processes of its user, hangs", NULL,
+                       "Its TMPDIR or its memory is probably on a FUSE or network file system that "
+                       "does not answer. Mend or unmount that, and the daemon carries on."},
     [FINDING_NOT_DOTNET] = {"not_dotnet", "it does not run a .NET runtime", NULL,
                             "If it is a script or a wrapper, ask about its child; 'nettrace ps' "
                             "lists the candidates."},

@@ -3,17 +3,21 @@
 import os
 import shutil
 import stat
+import sys
 from pathlib import Path
 
 import pytest
 
 from support import proc
 from support.cli import nettrace_json, printed
-from support.control import as_user, session_states, story
-from support.environment import built
+from support.control import as_user, marks, session_states, story
+from support.environment import built, missing
 from support.fake_runtime import FAKE_PROVIDER
 from support.faults import PROMPT, lost, numbers, stop_and_verify, written
+from support.host import Host
+from support.namespaces import after, quoted
 from support.wait import wait_for
+from support.workload import EVENTS
 
 NAMES_SESSION = "Microsoft-Windows-DotNETRuntime:10"
 SHORT_STOP = "[limits]\nrate = off\nhold_back = 200ms\nstop_timeout = 500ms\n"
@@ -145,6 +149,56 @@ def test_a_socket_that_is_not_what_it_seems_gets_no_bytes(sandbox, fake_runtime,
     recorder.stop()
     assert hidden.commands() == []
     assert ("another process than" in recorder.log) == (trick == "name of another")
+
+
+def start_on_dead_file_system(host, count, *wrapper):
+    """Processes with a thread, whose TMPDIR is on a FUSE mount that its server never answers."""
+    if not Path("/dev/fuse").exists():
+        missing("/dev/fuse")
+    folder = host.sandbox.folder("dead")
+    options = "fd=3,rootmode=40000,user_id=0,group_id=0,allow_other"
+    mount = quoted("mount", "-inc", "-t", "fuse", "-o", options, "dead", folder)
+    server = host.start(*after(f"exec 3<>/dev/fuse\n{mount}\necho"), "cat")
+    server.read_line()
+    script = "import threading; threading.Thread(target=input, args=['\\n']).start()"
+    command = [*wrapper, sys.executable, "-uc", script]
+    processes = [host.start(*command, env={"TMPDIR": folder}) for _ in range(count)]
+    for process in processes:
+        process.read_line()
+    return server, [host.pid(process) for process in processes]
+
+
+def test_a_process_that_stalls_the_connector_costs_only_itself(sandbox):
+    host = Host(sandbox)
+    _, (stuck,) = start_on_dead_file_system(host, 1)
+    recorder = host.daemon("--providers", EVENTS, config=PROMPT)
+    recorder.wait_log(f"looking at pid {stuck} hangs")
+    app = host.workload()
+    pid = host.wait_recording(recorder, app)
+    app.run("mark", text="beside it")
+
+    listing = recorder.ask("ps")
+    assert listing["complete"]
+    causes = {each["pid"]: each.get("cause") for each in listing["processes"]}
+    assert causes == {stuck: "stuck", pid: None}
+    assert marks(stop_and_verify(recorder), pid) == ["beside it"]
+
+
+def test_many_that_stall_the_connector_cost_only_their_user_while_it_lasts(sandbox):
+    sandbox.path.chmod(0o755)
+    sandbox.sockets.chmod(0o1777)
+    host = Host(sandbox)
+    server, _ = start_on_dead_file_system(host, 10, *as_user())
+    recorder = host.daemon("--providers", EVENTS, config=PROMPT)
+    recorder.wait_log("hangs", count=8)
+    sibling = host.start(*as_user(), shutil.copy(built("fake-runtime"), sandbox.path))
+    host.wait_recording(recorder, host.workload())
+    (entry,) = recorder.ask("doctor", host.pid(sibling))["processes"]
+    assert entry["cause"] == "stuck"
+
+    server.kill()
+    recorder.wait_log(rf"recording .* \(pid {host.pid(sibling)}\)")
+    stop_and_verify(recorder)
 
 
 def test_one_user_cannot_take_every_session(fake_runtime, daemon):

@@ -1,6 +1,7 @@
 #include <err.h>
 #include <getopt.h>
 #include <poll.h>
+#include <pthread.h>
 #include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -212,6 +213,21 @@ static void serve_until_stdin_ends(const options *o, int listener) {
     }
 }
 
+static void *idle(void *argument) {
+    while (pause() < 0)
+        continue;
+    return argument;
+}
+
+/* Every runtime starts threads once its socket is there, and a search of the host goes by that. */
+static void start_idle_thread(void) {
+    pthread_t thread;
+
+    if (pthread_create(&thread, NULL, idle, NULL) != 0)
+        fake_die("cannot start a thread");
+    pthread_detach(thread);
+}
+
 static void fork_processes(uint64_t count) {
     for (pid_t child = 1; count > 1 && child > 0; count--)
         if ((child = fork()) < 0)
@@ -237,6 +253,7 @@ int main(int argc, char **argv) {
     fork_processes(o.processes);
 
     listener = open_socket(&address);
+    start_idle_thread();
     printf("{\"pid\": %d, \"runtime\": \"%d.0.0-fake\"}\n", getpid(), (int)o.runtime);
     serve_until_stdin_ends(&o, listener);
 
