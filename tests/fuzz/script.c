@@ -8,6 +8,7 @@
 #include "lib/nettrace/writer.h"
 #include "tests/fuzz/fuzz.h"
 
+#define SEPARATOR 0xfe
 #define EVENTS_MAX 256
 #define THREADS 8
 #define ELEMENTS_MAX 4
@@ -24,7 +25,7 @@
 #define RUNDOWN(event)                                                                             \
     { .provider = NT_NAME_RUNDOWN, .id = NT_DC_##event }
 
-/* The bits of the byte that follows an event's kind. */
+/* The bits of an event's flags. */
 enum {
     THREAD_MASK = THREADS - 1,
     HAS_STACK = 0x08,
@@ -118,6 +119,7 @@ static const char *const words[] = {
 struct script {
     nt_cursor in;
     bool story;
+    nt_span service;
     nt_writer writer;
     nt_writer_event event;
     nt_buf scratch;
@@ -230,9 +232,10 @@ static nt_metadata *make_metadata(struct script *script, const struct kind *kind
     return script->story ? nt_story_metadata(kind->id) : invent_metadata(&script->in);
 }
 
-/* The first event of a kind is followed by its version. */
+/* The first event of a kind decides its version. */
 static const struct type *take_type(struct script *script) {
     size_t index = nt_cursor_u8(&script->in) % NT_COUNT(script->types);
+    uint8_t version = nt_cursor_u8(&script->in) % VERSION_LIMIT;
     struct type *type = &script->types[index];
     bool listed = index < NT_COUNT(kinds);
 
@@ -241,7 +244,7 @@ static const struct type *take_type(struct script *script) {
     nt_metadata_unref(type->metadata);
     type->metadata = listed ? make_metadata(script, &kinds[index]) : invent_metadata(&script->in);
     REQUIRE(type->metadata);
-    type->metadata->version = nt_cursor_u8(&script->in) % VERSION_LIMIT;
+    type->metadata->version = version;
     nt_buf_clear(&script->scratch);
     nt_metadata_write_v6(&script->scratch, type->metadata, type->metadata->event_id);
     type->id = nt_writer_add_metadata(&script->writer, nt_buf_span(&script->scratch));
@@ -268,7 +271,7 @@ static uint32_t add_thread(struct script *script, unsigned index) {
     if (pid != 44) {
         put_pair(info, NT_ROW_BOOT_ID, nt_span_of("b007"));
         put_pair(info, NT_ROW_START_TIME, nt_span_of("1"));
-        put_pair(info, NT_ROW_SERVICE, take_text(&script->in));
+        put_pair(info, NT_ROW_SERVICE, script->service);
     }
     return nt_writer_add_thread(&script->writer, nt_buf_span(info));
 }
@@ -299,6 +302,8 @@ static uint32_t add_labels(struct script *script, unsigned flags) {
                : 0;
 }
 
+/* Its kind, version, flags and delay, what the flags call for, and its fields. The rest is zeros.
+ */
 static void add_event(struct script *script) {
     const struct type *type = take_type(script);
     unsigned flags = nt_cursor_u8(&script->in);
@@ -322,15 +327,27 @@ static void add_event(struct script *script) {
     nt_writer_add_event(&script->writer, event, nt_buf_text(payload));
 }
 
-void script_write(nt_span bytes, bool story, nt_buf *out) {
-    struct script script = {.in = nt_cursor_over(bytes.data, bytes.size), .story = story};
-    nt_header header = {.pointer_size = sizeof(uint64_t), .clock.utc = take_time(&script.in)};
-    size_t count = 0;
+/* Parts are separated rather than counted, so that a change to one leaves the others as they are.
+ */
+static nt_cursor take_part(nt_cursor *all) {
+    const uint8_t *end = memchr(all->at, SEPARATOR, nt_cursor_left(all));
+    nt_cursor part = nt_cursor_child(all, (size_t)((end ? end : all->end) - all->at));
 
+    nt_cursor_take(all, end != NULL);
+    return part;
+}
+
+void script_write(nt_span bytes, bool story, nt_buf *out) {
+    nt_cursor all = nt_cursor_over(bytes.data, bytes.size);
+    struct script script = {.in = take_part(&all), .story = story};
+    nt_header header = {.pointer_size = sizeof(uint64_t), .clock.utc = take_time(&script.in)};
+
+    script.service = take_text(&script.in);
     nt_writer_begin(&script.writer, &header);
-    do
+    for (size_t i = 0; i == 0 || (i < EVENTS_MAX && nt_cursor_left(&all)); i++) {
+        script.in = take_part(&all);
         add_event(&script);
-    while (++count < EVENTS_MAX && nt_cursor_left(&script.in));
+    }
     nt_writer_end(&script.writer);
     REQUIRE(nt_writer_status(&script.writer) == 0);
     nt_buf_put_span(out, nt_buf_span(&script.writer.out));
