@@ -40,6 +40,12 @@ static void announce(struct watch *watch, struct occurrence occurrence) {
     }
 }
 
+/* A process states its own durations, so their sum can be anything. */
+static void add_time(int64_t *total, int64_t duration) {
+    if (__builtin_add_overflow(*total, duration, total))
+        *total = INT64_MAX;
+}
+
 static void count_pause(struct service_totals *totals, int64_t duration) {
     size_t bucket = 0;
 
@@ -47,7 +53,7 @@ static void count_pause(struct service_totals *totals, int64_t duration) {
         bucket++;
     totals->pause_buckets[bucket]++;
     totals->pauses++;
-    totals->paused += duration;
+    add_time(&totals->paused, duration);
 }
 
 static int notice(void *context, const nt_happening *happening) {
@@ -57,7 +63,7 @@ static int notice(void *context, const nt_happening *happening) {
 
     if (happening->kind == NT_LOCK_WAIT) {
         totals->lock_waits++;
-        totals->lock_waited += happening->duration;
+        add_time(&totals->lock_waited, happening->duration);
         return 0;
     }
     if (happening->kind == NT_GC_PAUSE) {

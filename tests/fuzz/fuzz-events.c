@@ -97,7 +97,7 @@ static void summarize(const nt_paths *paths) {
     nt_reader_free(reader);
 }
 
-/* As a session's stream, whose times the daemon believes only within bounds. */
+/* As a session's stream, but with any times, so that a few events do what millions could. */
 static void watch(nt_span trace) {
     NT_CLEANUP(nt_buf_deinit) nt_buf metrics = {0};
     struct stage *stage = stage_new();
@@ -108,12 +108,12 @@ static void watch(nt_span trace) {
     REQUIRE(process && source);
     process->live = true;
     REQUIRE(nt_merger_tell(merger, process, 0, &(nt_story){.kind = NT_STORY_ATTACH}) == 0);
-    nt_source_expect(source, (nt_interval){0, 365 * NT_DAY});
     nt_source_feed(source, trace.data, trace.size, NULL);
     nt_source_free(source);
     stage_tick(stage);
     prometheus_write(&stage->daemon, &metrics);
     fuzz_require_printable(nt_buf_span(&metrics), true);
+    REQUIRE(!strstr(nt_buf_text(&metrics), "\"} -"));
     nt_process_unref(process);
     stage_free(stage);
 }
