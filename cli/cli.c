@@ -45,21 +45,29 @@ int cli_usage(const char *command, const char *format, ...) {
     return CLI_USAGE;
 }
 
-int cli_option(int argc, char **argv, const char *short_options, const struct option *options) {
+int cli_option_of(const char *command, int argc, char **argv, const char *short_options,
+                  const struct option *options) {
     bool in_order = *short_options == '+';
+    int first = NT_MAX(optind, 1);
     char quiet[64];
 
     /* A colon after any plus makes getopt tell a missing value from an unknown option. */
     snprintf(quiet, sizeof(quiet), "%s:%s", in_order ? "+" : "", short_options + in_order);
-
     int option = getopt_long(argc, argv, quiet, options, NULL);
+
+    /* Within a group of letters, optind has not moved on yet. */
+    const char *word = optind > first ? argv[optind - 1] : "";
     if (option == ':')
-        cli_usage(argv[0], "%s needs a value", argv[optind - 1]);
-    else if (option == '?' && optopt > ' ' && optopt < 0x7f && argv[optind - 1][1] != '-')
-        cli_usage(argv[0], "unknown option -%c", optopt);
+        cli_usage(command, "%s needs a value", word);
+    else if (option == '?' && nt_span_starts_with(nt_span_of(word), "--"))
+        cli_usage(command, "unknown option %s", word);
     else if (option == '?')
-        cli_usage(argv[0], "unknown option %s", argv[optind - 1]);
+        cli_usage(command, "unknown option -%c", optopt);
     return option == ':' ? '?' : option;
+}
+
+int cli_option(int argc, char **argv, const char *short_options, const struct option *options) {
+    return cli_option_of(argv[0], argc, argv, short_options, options);
 }
 
 int cli_print(nt_buf *out, int status) {

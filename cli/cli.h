@@ -53,6 +53,10 @@ int cli_usage(const char *command, const char *format, ...) NT_PRINTF(2, 3);
 /* getopt_long() that explains a bad option itself, and then returns '?'. */
 int cli_option(int argc, char **argv, const char *short_options, const struct option *options);
 
+/* The same where argv[0] is not the command. NULL stands for nettrace itself. */
+int cli_option_of(const char *command, int argc, char **argv, const char *short_options,
+                  const struct option *options);
+
 /* Writes `out` to stdout and clears it. Returns `status`, or CLI_FAILED if that did not work. */
 int cli_print(nt_buf *out, int status);
 

@@ -73,14 +73,13 @@ int main(int argc, char **argv) {
     };
     cli_globals globals = {0};
 
-    for (int option; (option = getopt_long(argc, argv, "+:hV", options, NULL)) != -1;) {
+    for (int option; (option = cli_option_of(NULL, argc, argv, "+hV", options)) != -1;) {
         if (option == 'h')
             return print_help();
         if (option == 'V')
             return puts("nettrace " PACKAGE_VERSION) < 0 ? CLI_FAILED : CLI_DONE;
         if (option != 'c')
-            return cli_usage(NULL, option == ':' ? "%s needs a value" : "unknown option %s",
-                             argv[optind - 1]);
+            return CLI_USAGE;
         globals.control = optarg;
     }
     if (optind == argc)

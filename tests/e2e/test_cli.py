@@ -121,6 +121,11 @@ def test_output_that_cannot_be_written_gives_1(traces):
         (["inf"], "info"),
         (["--bogus"], "--bogus"),
         (["info", "--bogus"], "--bogus"),
+        (["-xy"], "unknown option -x\n"),
+        (["print", "--json", "-xy"], "unknown option -x\n"),
+        (["print", "", "-ax"], "unknown option -x\n"),
+        (["info", "--json=yes"], "unknown option --json=yes\n"),
+        (["merge", "some.nettrace", "-o"], "-o needs a value"),
         (["merge", "some.nettrace"], "-o"),
     ],
 )
