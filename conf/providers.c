@@ -120,7 +120,9 @@ static int parse_level(const char *text, uint32_t *level, nt_error *error) {
                        "level '%.40s' is none of 0 to 5, LogAlways, Critical, Error, Warning, "
                        "Informational and Verbose",
                        text);
-    *level = (uint32_t)r;
+
+    /* LogAlways means every level, but not to .NET 6, and it would lose to any other in a union. */
+    *level = r == NT_LEVEL_LOG_ALWAYS ? NT_LEVEL_VERBOSE : (uint32_t)r;
     return 0;
 }
 

@@ -288,3 +288,12 @@ def test_a_stopped_process_delays_nobody_and_keeps_its_times(sandbox, workload, 
     times = [e["time"] for e in reader.events(sandbox / "sorted.nettrace", event="Numbered")]
     assert len(times) == 20_000
     assert began - SECOND // 2 < min(times) and max(times) < ended + SECOND // 2
+
+
+@pytest.mark.parametrize("runtime", runtimes(6, 10))
+def test_level_0_records_every_level(workload, daemon, reader, runtime):
+    app = workload(runtime)
+    recorder = daemon("--providers", f"{PROVIDER}:*:0,{PROVIDER}:*:Critical")
+    recorder.wait_recording(app)
+    app.run("series", count=10)
+    assert len(reader.events(*recorder.stop(), provider=PROVIDER)) == 10

@@ -26,12 +26,13 @@ static const char *reformat(const char *text) {
 TEST(conf_providers, read_as_dotnet_trace_does) {
     CHECK_TEXT(reformat("A"), "A:0x0:4");
     CHECK_TEXT(reformat(" A : 10 , B::verbose,"), "A:0x10:4,B:0x0:5");
-    CHECK_TEXT(reformat("A:*:LogAlways"), "A:0xFFFFFFFFFFFFFFFF:0");
+    CHECK_TEXT(reformat("A:*:LogAlways"), "A:0xFFFFFFFFFFFFFFFF:5");
     CHECK_TEXT(reformat("A:0Xff:5:k = v; u=x:y;"), "A:0xFF:5:k=v;u=x:y");
     CHECK_TEXT(reformat("A:::k=\"a,b;c=d\\ne\",B"), "A:0x0:4:k=\"a,b;c=d\\ne\",B:0x0:4");
 }
 
 TEST(conf_providers, repeats_form_a_union) {
+    CHECK_TEXT(reformat("A:1:0,A:2:4"), "A:0x3:5");
     CHECK_TEXT(reformat("A:1:5:x=1;xy=2,B,a:2:3:x=3"), "A:0x3:5:xy=2;x=3,B:0x0:4");
 }
 
