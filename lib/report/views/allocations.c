@@ -62,10 +62,10 @@ static void tabulate_types(const nt_profile *profile, nt_section *section) {
 static void tabulate(const nt_subject *subject, const void *state NT_UNUSED, nt_section *section) {
     const nt_profile *profile = &subject->flames[NT_FLAME_ALLOCATIONS];
     uint64_t milliseconds = nt_subject_time(subject, NT_TOPIC_ALLOCATIONS) / NT_MILLISECOND;
+    double rate = (double)profile->weight * 1000 / (double)NT_MAX(milliseconds, 1);
 
-    NT_ROW(
-        section, SUMMARY, nt_cell_number(profile->count), nt_cell_number(profile->weight),
-        nt_cell_if(milliseconds, nt_cell_number(profile->weight / NT_MAX(milliseconds, 1) * 1000)));
+    NT_ROW(section, SUMMARY, nt_cell_number(profile->count), nt_cell_number(profile->weight),
+           nt_cell_if(milliseconds, nt_cell_number((uint64_t)NT_MIN(rate, (double)INT64_MAX))));
     tabulate_types(profile, section);
     for (const nt_profile_entry *entry = NULL; (entry = nt_profile_next(profile, entry));)
         NT_ROW(section, BY_STACK, nt_cell_number(entry->weight),

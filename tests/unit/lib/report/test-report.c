@@ -88,6 +88,22 @@ TEST(report, tells_none_from_not_recorded_and_from_shed) {
     end();
 }
 
+TEST(report, gives_a_slow_allocation_rate_to_the_byte) {
+    begin();
+    scene_story(&s, 0,
+                (nt_story){.kind = NT_STORY_SESSION_START,
+                           .session = "ticks",
+                           .providers = NT_NAME_RUNTIME ":0x1:5"});
+    nt_buf_put_u32(&s.payload, 100000); /* AllocationAmount */
+    nt_buf_put_u32(&s.payload, 0);      /* AllocationKind */
+    nt_buf_put_u16(&s.payload, 0);      /* ClrInstanceID */
+    scene_event(&s, 1 * SECONDS, 1, NT_NAME_RUNTIME, NT_CLR_GC_ALLOCATION_TICK, "");
+    usage(400 * SECONDS, 0, 0);
+    finish();
+    CHECK_CONTAINS(JSON(allocations), "\"bytes\": 100000, \"bytes_per_second\": 250,");
+    end();
+}
+
 TEST(report, counts_no_time_while_the_recorder_was_dead) {
     begin();
     usage(10 * SECONDS, 0, 0);
