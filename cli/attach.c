@@ -61,14 +61,9 @@ static int run(const cli_globals *globals, int argc, char **argv) {
         {"force", no_argument, NULL, OPTION_FORCE},
         {0},
     };
-    NT_CLEANUP(cli_remote_deinit) cli_remote remote = cli_remote_make(globals, argv[0]);
+    const cli_remote_syntax syntax = {options, take_option, CLI_REMOTE_ONE_PROCESS};
 
-    for (int option; (option = cli_remote_option(&remote, argc, argv, options)) != -1;)
-        if (take_option(&remote, option) != CLI_DONE)
-            return CLI_USAGE;
-
-    int status = cli_remote_set_process(&remote, argc, argv);
-    return status == CLI_DONE ? cli_remote_run(&remote, show) : status;
+    return cli_remote_main(globals, argc, argv, syntax, show);
 }
 
 const cli_command cli_attach = {

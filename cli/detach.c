@@ -22,6 +22,11 @@ static void show(nt_buf *out, const json_t *answer) {
                         cli_remote_count(process, "pid"), outcome(process));
 }
 
+static int take_option(cli_remote *remote, int option) {
+    cli_remote_set(remote, "scope", json_string(option == OPTION_ALL ? "all" : "added"));
+    return CLI_DONE;
+}
+
 static int run(const cli_globals *globals, int argc, char **argv) {
     static const struct option options[] = {
         CLI_REMOTE_OPTIONS,
@@ -29,16 +34,9 @@ static int run(const cli_globals *globals, int argc, char **argv) {
         {"all", no_argument, NULL, OPTION_ALL},
         {0},
     };
-    NT_CLEANUP(cli_remote_deinit) cli_remote remote = cli_remote_make(globals, argv[0]);
+    const cli_remote_syntax syntax = {options, take_option, CLI_REMOTE_ONE_PROCESS};
 
-    for (int option; (option = cli_remote_option(&remote, argc, argv, options)) != -1;) {
-        if (option != OPTION_ADDED && option != OPTION_ALL)
-            return CLI_USAGE;
-        cli_remote_set(&remote, "scope", json_string(option == OPTION_ALL ? "all" : "added"));
-    }
-
-    int status = cli_remote_set_process(&remote, argc, argv);
-    return status == CLI_DONE ? cli_remote_run(&remote, show) : status;
+    return cli_remote_main(globals, argc, argv, syntax, show);
 }
 
 const cli_command cli_detach = {

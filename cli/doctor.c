@@ -138,13 +138,12 @@ static int run_alone(cli_remote *remote, char *pid) {
 
 static int run(const cli_globals *globals, int argc, char **argv) {
     NT_CLEANUP(cli_remote_deinit) cli_remote remote = cli_remote_make(globals, argv[0]);
+    const cli_remote_syntax syntax = {.argument = CLI_REMOTE_OPTIONAL_PROCESS};
 
-    if (cli_remote_option(&remote, argc, argv, NULL) != -1)
+    if (cli_remote_parse(&remote, argc, argv, syntax) != CLI_DONE)
         return CLI_USAGE;
 
     char *pid = argv[optind];
-    if (pid && cli_remote_set_process(&remote, argc, argv) != CLI_DONE)
-        return CLI_USAGE;
     if (pid && !json_object_get(remote.request, "pid"))
         return cli_usage(argv[0], "'%s' is not a process id; 'nettrace ps' lists them", pid);
 

@@ -4,6 +4,7 @@
 #include <signal.h>
 #include <unistd.h>
 
+#include "cli/clock.h"
 #include "cli/inputs.h"
 #include "lib/store/follower.h"
 
@@ -45,10 +46,10 @@ static int settle(struct follow *follow, bool last, nt_error *error) {
     const nt_position *position = nt_follower_position(follow->follower);
     int r = printer_flush(follow->output, error);
 
-    if (r < 0 || (!last && llabs(cli_now() - follow->saved_at) < SAVE_INTERVAL))
+    if (r < 0 || (!last && llabs(cli_utc() - follow->saved_at) < SAVE_INTERVAL))
         return r;
     printer_tell_loss(follow->output);
-    follow->saved_at = cli_now();
+    follow->saved_at = cli_utc();
     if (!follow->cursor || nt_position_equal(position, &follow->saved))
         return 0;
     follow->saved = *position;
@@ -59,7 +60,7 @@ static int settle(struct follow *follow, bool last, nt_error *error) {
 static bool wait_for_more(const nt_selection *selection) {
     struct pollfd output = {.fd = STDOUT_FILENO};
 
-    if (selection->has_until && cli_now() > selection->until + UNTIL_GRACE)
+    if (selection->has_until && cli_utc() > selection->until + UNTIL_GRACE)
         return false;
     return poll(&output, 1, WAIT_MS) <= 0;
 }

@@ -108,7 +108,7 @@ static _Noreturn void become_warden(private_daemon daemon, int recording_fd, int
     }
     private_daemon_stop(&daemon);
     if (served)
-        private_daemon_remove(&daemon, false);
+        private_daemon_remove(&daemon);
     _exit(0);
 }
 

@@ -4,13 +4,15 @@ nettrace_SOURCES = \
 	cli/attach.c \
 	cli/cli.c \
 	cli/cli.h \
+	cli/clock.c \
+	cli/clock.h \
+	cli/convert-folder.c \
+	cli/convert-folder.h \
+	cli/convert.c \
 	cli/detach.c \
 	cli/doctor.c \
 	cli/follow.c \
 	cli/follow.h \
-	cli/convert-folder.c \
-	cli/convert-folder.h \
-	cli/convert.c \
 	cli/info.c \
 	cli/inputs.c \
 	cli/inputs.h \

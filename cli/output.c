@@ -24,18 +24,14 @@ static bool is_input(const char *path, const char *suffix, const nt_paths *input
 }
 
 static int begin_draft(cli_output *output) {
-    const char *slash = strrchr(output->path, '/');
-    char *folder = slash ? strndup(output->path, (size_t)(slash - output->path) + 1) : strdup(".");
+    const char *name;
 
-    if (!folder)
-        return -ENOMEM;
     output->is_draft = true;
-    output->folder_fd = open(folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    output->folder_fd = nt_file_open_folder_of(output->path, &name);
+    if (output->folder_fd < 0)
+        return output->folder_fd;
 
-    int r = output->folder_fd < 0 ? -errno : 0;
-    free(folder);
-    if (r == 0)
-        r = nt_draft_begin(&output->draft, output->folder_fd, slash ? slash + 1 : output->path);
+    int r = nt_draft_begin(&output->draft, output->folder_fd, name);
     return r < 0 ? r : output->draft.fd;
 }
 

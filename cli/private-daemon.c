@@ -12,7 +12,6 @@
 
 #include "lib/store/file.h"
 #include "lib/store/names.h"
-#include "lib/store/paths.h"
 
 #define FOLDER_NAME "/nettrace-XXXXXX"
 #define LOG_SIZE_MAX NT_MIB
@@ -189,15 +188,11 @@ void private_daemon_relay(private_daemon *daemon, bool all) {
     }
 }
 
-void private_daemon_remove(const private_daemon *daemon, bool traces) {
-    NT_CLEANUP(nt_strings_deinit) nt_paths paths = {0};
+void private_daemon_remove(const private_daemon *daemon) {
     struct sockaddr_un notify = notify_address(daemon);
 
     if (!daemon->folder[0])
         return;
-    if (traces && nt_paths_add(&paths, daemon->traces, NULL) == 0)
-        for (size_t i = 0; i < paths.count; i++)
-            unlink(paths.items[i]);
     unlink(notify.sun_path);
     unlink(daemon->port);
     rmdir(daemon->nowhere);

@@ -42,5 +42,5 @@ int private_daemon_stop(private_daemon *daemon);
 /* Passes its messages on: all, or only its warnings. */
 void private_daemon_relay(private_daemon *daemon, bool all);
 
-/* Removes the folder, and with `traces` what was recorded into it. */
-void private_daemon_remove(const private_daemon *daemon, bool traces);
+/* Removes the folder, unless traces are left in it. */
+void private_daemon_remove(const private_daemon *daemon);

@@ -3,10 +3,9 @@
 #include <stdarg.h>
 #include <stdio.h>
 #include <sys/stat.h>
-#include <time.h>
 #include <unistd.h>
 
-#include "lib/base/clock.h"
+#include "cli/clock.h"
 #include "lib/base/units.h"
 
 #define FIRST_DELAY (500 * NT_MILLISECOND)
@@ -18,13 +17,6 @@ static struct {
     uint64_t done, total;
     int64_t due;
 } line;
-
-int64_t cli_monotonic(void) {
-    struct timespec time;
-
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return time.tv_sec * NT_SECOND + time.tv_nsec;
-}
 
 void cli_progress_show(const char *format, ...) {
     char text[128];

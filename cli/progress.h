@@ -5,9 +5,6 @@
 #include "lib/store/input.h"
 #include "lib/store/paths.h"
 
-/* CLOCK_MONOTONIC, in nanoseconds. */
-int64_t cli_monotonic(void);
-
 /* Replaces the line. The text must be printable. */
 void cli_progress_show(const char *format, ...) NT_PRINTF(1, 2);
 

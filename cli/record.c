@@ -4,10 +4,10 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "cli/clock.h"
 #include "cli/launch.h"
 #include "cli/output.h"
 #include "cli/progress.h"
-#include "lib/base/clock.h"
 #include "lib/base/text.h"
 #include "lib/base/units.h"
 
@@ -15,6 +15,16 @@
 
 /* How long a process that was asked for by pid or name gets to appear and answer. */
 #define FIND_TIMEOUT (5 * NT_SECOND)
+
+/* These go to the daemon as they are. */
+enum {
+    OPTION_PROFILE = 0x100,
+    OPTION_PROVIDERS,
+    OPTION_BUFFER_SIZE,
+    OPTION_SOCKET_DIR,
+    OPTION_FORCE,
+    OPTION_OLD_RUNTIMES,
+};
 
 struct request {
     const char *output;
@@ -193,7 +203,7 @@ static int record(struct request *request, const cli_globals *globals) {
     if (port_needed)
         rmdir(recording.daemon.traces);
     else
-        private_daemon_remove(&recording.daemon, false);
+        private_daemon_remove(&recording.daemon);
     while (child->command > 0 && !child->ended)
         wait_a_little(&recording);
     private_daemon_deinit(&recording.daemon);
@@ -207,15 +217,22 @@ static const struct option options[] = {
     {"name", required_argument, NULL, 'n'},
     {"all", no_argument, NULL, 'a'},
     {"duration", required_argument, NULL, 'd'},
-    /* These go to the daemon as they are. Each value is the row's index, past any character. */
-    {"profile", required_argument, NULL, 0x100 + 5},
-    {"providers", required_argument, NULL, 0x100 + 6},
-    {"buffer-size", required_argument, NULL, 0x100 + 7},
-    {"socket-dir", required_argument, NULL, 0x100 + 8},
-    {"force", no_argument, NULL, 0x100 + 9},
-    {"old-runtimes", no_argument, NULL, 0x100 + 10},
+    {"profile", required_argument, NULL, OPTION_PROFILE},
+    {"providers", required_argument, NULL, OPTION_PROVIDERS},
+    {"buffer-size", required_argument, NULL, OPTION_BUFFER_SIZE},
+    {"socket-dir", required_argument, NULL, OPTION_SOCKET_DIR},
+    {"force", no_argument, NULL, OPTION_FORCE},
+    {"old-runtimes", no_argument, NULL, OPTION_OLD_RUNTIMES},
     {0},
 };
+
+static const char *option_name(int option) {
+    const struct option *row = options;
+
+    while (row->val != option)
+        row++;
+    return row->name;
+}
 
 static int take_option(struct request *request, int option) {
     nt_error error;
@@ -238,8 +255,8 @@ static int take_option(struct request *request, int option) {
             return cli_usage("record", "--duration: %s", error.message);
         if (!request->duration)
             return cli_usage("record", "--duration must be more than zero");
-    } else if (option >= 0x100) {
-        add_flag(request, options[option - 0x100].name, optarg);
+    } else if (option >= OPTION_PROFILE) {
+        add_flag(request, option_name(option), optarg);
     } else {
         return CLI_USAGE;
     }

@@ -10,7 +10,7 @@ static void show(nt_buf *out, const json_t *answer) {
 }
 
 static int run(const cli_globals *globals, int argc, char **argv) {
-    return cli_remote_run_plain(globals, argc, argv, show);
+    return cli_remote_main(globals, argc, argv, (cli_remote_syntax){0}, show);
 }
 
 const cli_command cli_reload = {

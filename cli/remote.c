@@ -31,21 +31,6 @@ void cli_remote_deinit(cli_remote *remote) {
     json_decref(remote->answer);
 }
 
-int cli_remote_option(cli_remote *remote, int argc, char **argv, const struct option *options) {
-    static const struct option common[] = {CLI_REMOTE_OPTIONS, {0}};
-
-    for (;;) {
-        int option = cli_option(argc, argv, "", options ? options : common);
-
-        if (option == CLI_REMOTE_JSON)
-            remote->json = true;
-        else if (option == CLI_REMOTE_CONTROL)
-            remote->socket = optarg;
-        else
-            return option;
-    }
-}
-
 void cli_remote_set(cli_remote *remote, const char *key, json_t *value) {
     remote->incomplete |= json_object_set_new(remote->request, key, value) < 0;
 }
@@ -59,7 +44,7 @@ int cli_remote_set_duration(cli_remote *remote, const char *key, const char *tex
     return CLI_DONE;
 }
 
-int cli_remote_set_process(cli_remote *remote, int argc, char **argv) {
+static int set_process(cli_remote *remote, int argc, char **argv) {
     uint64_t pid;
 
     if (argc - optind != 1)
@@ -71,6 +56,25 @@ int cli_remote_set_process(cli_remote *remote, int argc, char **argv) {
     else
         return cli_usage(argv[0], "%s is not a process id", argv[optind]);
     return CLI_DONE;
+}
+
+int cli_remote_parse(cli_remote *remote, int argc, char **argv, cli_remote_syntax syntax) {
+    static const struct option common[] = {CLI_REMOTE_OPTIONS, {0}};
+    const struct option *options = syntax.options ? syntax.options : common;
+
+    for (int option; (option = cli_option(argc, argv, "", options)) != -1;) {
+        if (option == CLI_REMOTE_JSON)
+            remote->json = true;
+        else if (option == CLI_REMOTE_CONTROL)
+            remote->socket = optarg;
+        else if (option == '?' || syntax.take_option(remote, option) != CLI_DONE)
+            return CLI_USAGE;
+    }
+    if (optind == argc && syntax.argument != CLI_REMOTE_ONE_PROCESS)
+        return CLI_DONE;
+    if (syntax.argument == CLI_REMOTE_NO_PROCESS)
+        return cli_usage(argv[0], "unexpected argument '%s'", argv[optind]);
+    return set_process(remote, argc, argv);
 }
 
 static int explain_connect(cli_remote *remote, const char *path, int code) {
@@ -202,15 +206,12 @@ int cli_remote_run(cli_remote *remote, cli_remote_show_fn *show) {
     return cli_remote_show(remote, show);
 }
 
-int cli_remote_run_plain(const cli_globals *globals, int argc, char **argv,
-                         cli_remote_show_fn *show) {
+int cli_remote_main(const cli_globals *globals, int argc, char **argv, cli_remote_syntax syntax,
+                    cli_remote_show_fn *show) {
     NT_CLEANUP(cli_remote_deinit) cli_remote remote = cli_remote_make(globals, argv[0]);
+    int status = cli_remote_parse(&remote, argc, argv, syntax);
 
-    if (cli_remote_option(&remote, argc, argv, NULL) != -1)
-        return CLI_USAGE;
-    if (optind < argc)
-        return cli_usage(argv[0], "unexpected argument '%s'", argv[optind]);
-    return cli_remote_run(&remote, show);
+    return status == CLI_DONE ? cli_remote_run(&remote, show) : status;
 }
 
 const char *cli_remote_text(const json_t *object, const char *key) {

@@ -30,22 +30,34 @@ typedef struct cli_remote {
 /* Writes an answer for people into `out`. NULL stands for saying nothing. */
 typedef void cli_remote_show_fn(nt_buf *out, const json_t *answer);
 
+typedef enum cli_remote_argument {
+    CLI_REMOTE_NO_PROCESS,
+    CLI_REMOTE_ONE_PROCESS, /* by pid or by name */
+    CLI_REMOTE_OPTIONAL_PROCESS,
+} cli_remote_argument;
+
+/* What may follow a command's name. Zeroed, that is CLI_REMOTE_OPTIONS alone. */
+typedef struct cli_remote_syntax {
+    const struct option *options;                       /* those first, then its own */
+    int (*take_option)(cli_remote *remote, int option); /* gets its own; returns an exit status */
+    cli_remote_argument argument;
+} cli_remote_syntax;
+
 cli_remote cli_remote_make(const cli_globals *globals, const char *command);
 void cli_remote_deinit(cli_remote *remote);
 
-/* cli_option(), which returns only the command's own options. NULL if it has none. */
-int cli_remote_option(cli_remote *remote, int argc, char **argv, const struct option *options);
+/* Fills in the request from the command line. Returns an exit status. */
+int cli_remote_parse(cli_remote *remote, int argc, char **argv, cli_remote_syntax syntax);
 
-/* For a command that takes no argument and no option of its own. Returns the exit status. */
-int cli_remote_run_plain(const cli_globals *globals, int argc, char **argv,
-                         cli_remote_show_fn *show);
+/* The whole of a command that only parses, asks and shows. Returns the exit status. */
+int cli_remote_main(const cli_globals *globals, int argc, char **argv, cli_remote_syntax syntax,
+                    cli_remote_show_fn *show);
 
 /* Takes over `value`. */
 void cli_remote_set(cli_remote *remote, const char *key, json_t *value);
 
-/* These check what was typed, and return an exit status. */
+/* Checks what was typed, and returns an exit status. */
 int cli_remote_set_duration(cli_remote *remote, const char *key, const char *text);
-int cli_remote_set_process(cli_remote *remote, int argc, char **argv);
 
 /*
  * Fills in `answer`, which may be a refusal, or else `error`. -ECONNREFUSED means that no daemon

@@ -1,5 +1,6 @@
 #include <time.h>
 
+#include "cli/clock.h"
 #include "cli/inputs.h"
 #include "cli/output.h"
 #include "conf/words.h"
@@ -18,13 +19,6 @@ struct request {
     size_t limit; /* zero if not given */
     nt_look look;
 };
-
-static int64_t local_zone(int64_t utc) {
-    time_t seconds = (time_t)(utc / NT_SECOND);
-    struct tm local;
-
-    return localtime_r(&seconds, &local) ? local.tm_gmtoff * NT_SECOND : 0;
-}
 
 static int print_sheet(const struct request *request, const nt_report *report) {
     NT_CLEANUP(nt_sheet_deinit) nt_sheet sheet = {0};
@@ -155,7 +149,7 @@ static int choose_view(struct request *request, const char *name) {
 
 static int run(const cli_globals *globals, int argc, char **argv) {
     struct request request = {.selection.chosen.with_story = true,
-                              .look = {.zone = local_zone, .frames = TEXT_FRAMES}};
+                              .look = {.zone = cli_local_zone, .frames = TEXT_FRAMES}};
     int status = read_options(&request, argc, argv);
 
     tzset();

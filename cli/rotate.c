@@ -1,7 +1,7 @@
 #include "cli/remote.h"
 
 static int run(const cli_globals *globals, int argc, char **argv) {
-    return cli_remote_run_plain(globals, argc, argv, NULL);
+    return cli_remote_main(globals, argc, argv, (cli_remote_syntax){0}, NULL);
 }
 
 const cli_command cli_rotate = {

@@ -1,8 +1,8 @@
 #include "cli/selection.h"
 
 #include <assert.h>
-#include <time.h>
 
+#include "cli/clock.h"
 #include "cli/when.h"
 #include "lib/base/text.h"
 
@@ -31,13 +31,6 @@ static const struct option shared[] = {
 
 void cli_selection_deinit(cli_selection *selection) {
     nt_selection_deinit(&selection->chosen);
-}
-
-int64_t cli_now(void) {
-    struct timespec now;
-
-    clock_gettime(CLOCK_REALTIME, &now);
-    return now.tv_sec * NT_SECOND + now.tv_nsec;
 }
 
 static int add_entry(nt_selection *chosen, int option, nt_span entry) {
@@ -80,7 +73,7 @@ static int add_list(nt_selection *chosen, const char *command, int option, const
 /* Last, because a time of day after --until is taken to follow --since. */
 static int read_times(cli_selection *selection, const char *command) {
     nt_selection *chosen = &selection->chosen;
-    int64_t now = cli_now();
+    int64_t now = cli_utc();
     nt_error error;
 
     chosen->has_since = selection->since;

@@ -31,6 +31,3 @@ void cli_selection_deinit(cli_selection *selection);
 /* Returns only the command's own options. `chosen` is complete once this has returned -1. */
 int cli_selection_option(cli_selection *selection, int argc, char **argv, const char *short_options,
                          const struct option *options);
-
-/* The present time, in UTC. */
-int64_t cli_now(void);

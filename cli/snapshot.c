@@ -49,14 +49,9 @@ static int run(const cli_globals *globals, int argc, char **argv) {
         {"reason", required_argument, NULL, OPTION_REASON},
         {0},
     };
-    NT_CLEANUP(cli_remote_deinit) cli_remote remote = cli_remote_make(globals, argv[0]);
+    const cli_remote_syntax syntax = {options, take_option, CLI_REMOTE_NO_PROCESS};
 
-    for (int option; (option = cli_remote_option(&remote, argc, argv, options)) != -1;)
-        if (take_option(&remote, option) != CLI_DONE)
-            return CLI_USAGE;
-    if (optind < argc)
-        return cli_usage(argv[0], "unexpected argument '%s'", argv[optind]);
-    return cli_remote_run(&remote, show);
+    return cli_remote_main(globals, argc, argv, syntax, show);
 }
 
 const cli_command cli_snapshot = {

@@ -84,6 +84,11 @@ static void show(nt_buf *out, const json_t *status) {
                         json_string_value(item));
 }
 
+static int ask_for_metrics(cli_remote *remote, int option NT_UNUSED) {
+    cli_remote_set(remote, "command", json_string("metrics"));
+    return CLI_DONE;
+}
+
 static int run(const cli_globals *globals, int argc, char **argv) {
     static const struct option options[] = {
         CLI_REMOTE_OPTIONS,
@@ -91,18 +96,14 @@ static int run(const cli_globals *globals, int argc, char **argv) {
         {0},
     };
     NT_CLEANUP(cli_remote_deinit) cli_remote remote = cli_remote_make(globals, argv[0]);
-    bool prometheus = false;
+    const cli_remote_syntax syntax = {options, ask_for_metrics, CLI_REMOTE_NO_PROCESS};
 
-    for (int option; (option = cli_remote_option(&remote, argc, argv, options)) != -1;
-         prometheus = true)
-        if (option != CLI_REMOTE_FIRST_FREE)
-            return CLI_USAGE;
-    if (optind < argc)
-        return cli_usage(argv[0], "unexpected argument '%s'", argv[optind]);
+    if (cli_remote_parse(&remote, argc, argv, syntax) != CLI_DONE)
+        return CLI_USAGE;
+
+    bool prometheus = strcmp(cli_remote_text(remote.request, "command"), "metrics") == 0;
     if (prometheus && remote.json)
         return cli_usage(argv[0], "choose one of --json and --prometheus");
-    if (prometheus)
-        cli_remote_set(&remote, "command", json_string("metrics"));
     return cli_remote_run(&remote, prometheus ? show_metrics : show);
 }
 

@@ -7,7 +7,7 @@
 #include <strings.h>
 #include <time.h>
 
-#include "lib/base/clock.h"
+#include "cli/clock.h"
 #include "lib/base/units.h"
 
 #define TEXT_SIZE 128
@@ -106,20 +106,13 @@ static bool read_calendar(const char *at, struct reading *reading) {
     return take_zone(&at, reading) && !*at;
 }
 
-static int64_t local_zone(int64_t utc) {
-    time_t seconds = (time_t)(utc / NT_SECOND);
-    struct tm local;
-
-    return localtime_r(&seconds, &local) ? local.tm_gmtoff * NT_SECOND : 0;
-}
-
 /* Where the clocks were changed, this is the first of two such times, or just after the gap. */
 static int64_t local_to_utc(int64_t wall) {
-    int64_t by_old_zone = wall - local_zone(wall - NT_DAY);
-    int64_t by_new_zone = wall - local_zone(wall + NT_DAY);
+    int64_t by_old_zone = wall - cli_local_zone(wall - NT_DAY);
+    int64_t by_new_zone = wall - cli_local_zone(wall + NT_DAY);
 
-    if (by_old_zone + local_zone(by_old_zone) != wall &&
-        by_new_zone + local_zone(by_new_zone) == wall)
+    if (by_old_zone + cli_local_zone(by_old_zone) != wall &&
+        by_new_zone + cli_local_zone(by_new_zone) == wall)
         return by_new_zone;
     return by_old_zone;
 }
@@ -130,7 +123,7 @@ static bool resolve(const struct reading *reading, int64_t anchor, int days, int
     int64_t wall;
 
     if (!reading->dated) {
-        int64_t zone = reading->zoned ? reading->zone : local_zone(anchor);
+        int64_t zone = reading->zoned ? reading->zone : cli_local_zone(anchor);
         nt_date day = nt_date_from_utc(anchor + zone + days * NT_DAY);
 
         date.year = day.year;

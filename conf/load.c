@@ -9,9 +9,9 @@
 #include "conf/profile.h"
 #include "conf/syntax.h"
 #include "lib/base/text.h"
+#include "lib/store/file.h"
 
 #define FILE_MAX_SIZE NT_MIB
-#define READ_SIZE (16 * NT_KIB)
 #define DROP_IN_FOLDER "conf.d"
 #define DROP_IN_SUFFIX ".conf"
 
@@ -23,32 +23,13 @@ static int add_text(conf *config, const char *name, nt_span text, nt_error *erro
     return conf_syntax_read(config, config->files.items[config->files.count - 1], text, error);
 }
 
-/* Stops once past FILE_MAX_SIZE. */
-static int read_all(int fd, nt_buf *out) {
-    while (out->size <= FILE_MAX_SIZE) {
-        uint8_t *room = nt_buf_reserve(out, READ_SIZE);
-
-        if (!room)
-            return -ENOMEM;
-
-        ssize_t size = read(fd, room, READ_SIZE);
-        if (size == 0)
-            break;
-        if (size < 0 && errno != EINTR)
-            return -errno;
-        out->size += size > 0 ? (size_t)size : 0;
-    }
-    return 0;
-}
-
 static int add_file(conf *config, const char *path, nt_error *error) {
     NT_CLEANUP(nt_buf_deinit) nt_buf text = {0};
-    int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
-    int r = fd < 0 ? -errno : read_all(fd, &text);
+    NT_CLEANUP(nt_file_close) int fd = open(path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
+    int r = fd < 0 ? -errno : nt_file_read_all(fd, FILE_MAX_SIZE, &text);
 
-    if (fd >= 0)
-        close(fd);
-    if (r < 0)
+    /* add_text() explains a file that is too large. */
+    if (r < 0 && r != -E2BIG)
         return nt_fail_errno(error, r, "cannot read %s", path);
     return add_text(config, path, nt_buf_span(&text), error);
 }

@@ -26,6 +26,19 @@ int nt_file_open(int directory_fd, const char *name, int flags) {
     return fd;
 }
 
+int nt_file_open_folder_of(const char *path, const char **name) {
+    NT_CLEANUP(nt_buf_deinit) nt_buf folder = {0};
+    const char *slash = strrchr(path, '/');
+
+    *name = slash ? slash + 1 : path;
+    nt_buf_printf(&folder, "%.*s.", (int)(*name - path), path);
+    if (folder.failed)
+        return -ENOMEM;
+
+    int fd = open(nt_buf_text(&folder), O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    return fd < 0 ? -errno : fd;
+}
+
 ssize_t nt_file_read(int fd, void *data, size_t size) {
     ssize_t got = TEMP_FAILURE_RETRY(read(fd, data, size));
 

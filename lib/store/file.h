@@ -1,6 +1,6 @@
 /*
- * Small, blocking file operations for the rest of lib/store/. Names are relative to a folder's
- * descriptor, or to AT_FDCWD. Errors are negative errnos; the caller knows the path and adds it.
+ * Small, blocking file operations. Names are relative to a folder's descriptor, or to AT_FDCWD.
+ * Errors are negative errnos; the caller knows the path and adds it.
  */
 #pragma once
 
@@ -16,6 +16,9 @@ void nt_file_close(int *fd);
 
 /* Opens a regular file for reading; anything else is -EINVAL, and a FIFO does not block. */
 int nt_file_open(int directory_fd, const char *name, int flags);
+
+/* Opens the folder that `path` lies in, and points `*name` at the rest of the path. */
+int nt_file_open_folder_of(const char *path, const char **name);
 
 /* One read(2), repeated if a signal interrupts it. */
 ssize_t nt_file_read(int fd, void *data, size_t size);

@@ -56,9 +56,7 @@ int nt_position_load(nt_position *position, const char *path, nt_error *error) {
 
 int nt_position_save(const nt_position *position, const char *path, nt_error *error) {
     NT_CLEANUP(nt_buf_deinit) nt_buf line = {0};
-    NT_CLEANUP(nt_buf_deinit) nt_buf folder = {0};
-    const char *slash = strrchr(path, '/');
-    const char *name = slash ? slash + 1 : path;
+    const char *name;
     char stem[NT_SPOOL_NAME_SIZE];
 
     if (position->known && position->offset == NT_POSITION_END)
@@ -66,11 +64,10 @@ int nt_position_save(const nt_position *position, const char *path, nt_error *er
     else if (position->known)
         nt_buf_printf(&line, "%s %" PRIu64 "\n", nt_stem_text(&position->stem, stem),
                       position->offset);
-    nt_buf_printf(&folder, "%.*s.", (int)(name - path), path);
-    if (line.failed || folder.failed)
+    if (line.failed)
         return nt_fail_memory(error);
 
-    NT_CLEANUP(nt_file_close) int fd = open(nt_buf_text(&folder), O_DIRECTORY | O_CLOEXEC);
-    int r = fd < 0 ? -errno : nt_file_replace(fd, name, nt_buf_span(&line));
+    NT_CLEANUP(nt_file_close) int fd = nt_file_open_folder_of(path, &name);
+    int r = fd < 0 ? fd : nt_file_replace(fd, name, nt_buf_span(&line));
     return r < 0 ? nt_fail_errno(error, r, "cannot write %s", path) : 0;
 }
