@@ -12,6 +12,7 @@ EXTRA_DIST += \
 	scripts/faults \
 	scripts/fuzz \
 	scripts/install-deps \
+	scripts/layers.awk \
 	scripts/lint \
 	scripts/soak \
 	scripts/test \
