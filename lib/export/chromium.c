@@ -9,6 +9,7 @@
 #include "lib/decode/layout.h"
 #include "lib/decode/render.h"
 #include "lib/decode/scalar.h"
+#include "lib/export/chart.h"
 #include "lib/export/exporter.h"
 
 #define PHASE_METADATA 'M'
@@ -31,16 +32,13 @@ struct thread {
     nt_roster_thread entry;
     bool named;
     uint32_t sample_track;
-    const nt_named_stack *open; /* the frames that have begun there; NULL for none */
-    NT_ARRAY(int64_t) since;    /* when each of them did, outermost first */
-    int64_t sampled_until;
+    nt_chart chart;
 };
 
 struct chromium {
     nt_export export;
     uint64_t events;
     uint64_t activities;
-    nt_buf text; /* scratch */
 };
 
 /* Where and when an event is. */
@@ -81,15 +79,6 @@ static nt_buf *open_event(struct chromium *chromium, char phase, struct place pl
     return out;
 }
 
-/* Valid until the next write to `text`, which is left empty. */
-static nt_span take_text(struct chromium *chromium) {
-    nt_span text = nt_buf_span(&chromium->text);
-
-    chromium->export.out.failed |= chromium->text.failed;
-    nt_buf_clear(&chromium->text);
-    return text;
-}
-
 static void put_name(struct chromium *chromium, struct place place, const char *key, nt_span name) {
     nt_buf *out = open_event(chromium, PHASE_METADATA, place, "__metadata", nt_span_of(key));
 
@@ -111,8 +100,8 @@ static struct place on_thread(struct chromium *chromium, nt_roster_thread *entry
 
     if (!thread->named) {
         name_process(chromium, place, (struct process *)entry->process);
-        nt_roster_put_thread(&chromium->text, entry);
-        put_name(chromium, place, "thread_name", take_text(chromium));
+        nt_roster_put_thread(&chromium->export.text, entry);
+        put_name(chromium, place, "thread_name", nt_export_take_text(&chromium->export));
     }
     thread->named = true;
     return place;
@@ -124,7 +113,7 @@ static uint32_t add_track(struct chromium *chromium, nt_roster_process *process)
                           chromium->export.origin.time};
 
     name_process(chromium, place, (struct process *)process);
-    put_name(chromium, place, "thread_name", take_text(chromium));
+    put_name(chromium, place, "thread_name", nt_export_take_text(&chromium->export));
     return place.tid;
 }
 
@@ -134,8 +123,8 @@ static void put_stack(struct chromium *chromium, const nt_process *process, cons
     nt_buf_put_text(out, "\"stack\":[");
     for (size_t i = 0; stack && i < stack->count; i++) {
         nt_buf_put(out, ",", i > 0);
-        nt_export_put_frame(&chromium->text, process, stack->frames[i]);
-        nt_text_json(out, take_text(chromium));
+        nt_export_put_frame(&chromium->export.text, process, stack->frames[i]);
+        nt_text_json(out, nt_export_take_text(&chromium->export));
     }
     nt_buf_put_u8(out, ']');
 }
@@ -155,9 +144,10 @@ static void put_counter(struct chromium *chromium, struct place place, const cha
 
 static int put_usage(struct chromium *chromium, struct place place, const nt_record *record) {
     nt_story story;
-    int r = nt_story_read(record->metadata, nt_record_payload(record), &chromium->text, &story);
+    int r =
+        nt_story_read(record->metadata, nt_record_payload(record), &chromium->export.text, &story);
 
-    nt_buf_clear(&chromium->text);
+    nt_buf_clear(&chromium->export.text);
     if (r > 0 && story.kind == NT_STORY_USAGE && story.rss >= 0)
         put_counter(chromium, place, "Resident memory", (uint64_t)story.rss);
     return NT_MIN(r, 0);
@@ -191,8 +181,9 @@ static int take(nt_export *export, const nt_record *record, nt_error *error NT_U
         return 0;
     }
     export->counts.moved += record->time < export->origin.time;
-    nt_layout_put_name(&chromium->text, metadata);
-    open_event(chromium, PHASE_INSTANT, place, metadata->provider, take_text(chromium));
+    nt_layout_put_name(&chromium->export.text, metadata);
+    open_event(chromium, PHASE_INSTANT, place, metadata->provider,
+               nt_export_take_text(&chromium->export));
     nt_buf_put_text(&export->out, ",\"s\":\"t\"");
     put_fields(&export->out, metadata, nt_record_payload(record));
     return metadata->known_provider == NT_PROVIDER_NETTRACED ? put_usage(chromium, place, record)
@@ -221,7 +212,7 @@ static int on_pause(struct chromium *chromium, nt_roster_thread *thread,
     const nt_gc *gc = &pause->gc;
 
     if (!process->gc_track) {
-        nt_buf_put_text(&chromium->text, "GC pauses");
+        nt_buf_put_text(&chromium->export.text, "GC pauses");
         process->gc_track = add_track(chromium, thread->process);
     }
 
@@ -285,38 +276,22 @@ static int on_activity(struct chromium *chromium, nt_roster_thread *thread,
     return 0;
 }
 
-static void put_frame(struct chromium *chromium, const struct thread *thread, size_t level) {
-    const nt_frame *frame =
-        nt_stacks_frame(&chromium->export.stacks, thread->open, thread->open->count - 1 - level);
-    struct place place = {thread->entry.process->id, thread->sample_track,
-                          thread->since.items[level]};
+struct sample_track {
+    struct chromium *chromium;
+    const struct thread *thread;
+};
+
+/* Of two slices with the same times, readers take the first in the file for the caller. */
+static void put_frame(void *context, uint32_t frame, nt_interval span) {
+    const struct sample_track *track = context;
+    const char *name = track->chromium->export.stacks.frames.items[frame]->name;
+    struct place place = {track->thread->entry.process->id, track->thread->sample_track, span.from};
     nt_buf *out =
-        open_event(chromium, PHASE_COMPLETE, place, CATEGORY_SAMPLES, nt_span_of(frame->name));
+        open_event(track->chromium, PHASE_COMPLETE, place, CATEGORY_SAMPLES, nt_span_of(name));
 
     nt_buf_put_text(out, ",\"dur\":");
-    put_microseconds(out, (uint64_t)(thread->sampled_until - place.time));
+    put_microseconds(out, (uint64_t)(span.until - span.from));
     nt_buf_put_u8(out, '}');
-}
-
-/*
- * Ends and begins frames where the last sample ended, keeping the callers that both stacks have.
- * Of two slices with the same times, readers take the first in the file for the caller.
- */
-static void change_stack(struct chromium *chromium, struct thread *thread,
-                         const nt_named_stack *next) {
-    const nt_named_stack *open = thread->open;
-    size_t old_count = open ? open->count : 0;
-    size_t new_count = next ? next->count : 0;
-    size_t kept = 0;
-
-    while (kept < NT_MIN(old_count, new_count) &&
-           open->frames[old_count - 1 - kept] == next->frames[new_count - 1 - kept])
-        kept++;
-    for (size_t level = kept; level < old_count; level++)
-        put_frame(chromium, thread, level);
-    for (size_t level = kept; level < new_count; level++)
-        thread->since.items[level] = thread->sampled_until;
-    thread->open = next;
 }
 
 /* Readers add `dur` to `ts` in floating point, so only whole numbers keep equal ends equal. */
@@ -328,30 +303,20 @@ static int64_t whole_microseconds(const nt_export *export, int64_t time) {
 static int on_sample(struct chromium *chromium, nt_roster_thread *entry,
                      const nt_happening *sample) {
     struct thread *thread = (struct thread *)entry;
-    int64_t start = whole_microseconds(&chromium->export, sample->start);
-    int64_t end = whole_microseconds(&chromium->export, nt_happening_end(sample));
+    nt_interval span = {whole_microseconds(&chromium->export, sample->start),
+                        whole_microseconds(&chromium->export, nt_happening_end(sample))};
     const nt_named_stack *stack =
         nt_stacks_name(&chromium->export.stacks, sample->thread->process, sample->stack);
 
-    if (!stack || !NT_ARRAY_RESERVE(&thread->since, stack->count))
+    if (!stack)
         return -ENOMEM;
     if (!thread->sample_track) {
-        nt_roster_put_thread(&chromium->text, entry);
-        nt_buf_put_text(&chromium->text, " samples");
+        nt_roster_put_thread(&chromium->export.text, entry);
+        nt_buf_put_text(&chromium->export.text, " samples");
         thread->sample_track = add_track(chromium, entry->process);
-        thread->sampled_until = start;
     }
-    /* Nothing is known of a time in which the sampler passed the thread by. */
-    if (start - thread->sampled_until > sample->duration) {
-        change_stack(chromium, thread, NULL);
-        thread->sampled_until = start;
-    }
-    if (end <= thread->sampled_until)
-        return 0;
-    if (stack != thread->open)
-        change_stack(chromium, thread, stack);
-    thread->sampled_until = end;
-    return 0;
+    return nt_chart_add(&thread->chart, stack, span, sample->duration,
+                        (nt_chart_sink){put_frame, &(struct sample_track){chromium, thread}});
 }
 
 static int (*const handlers[NT_HAPPENING_KINDS])(struct chromium *chromium,
@@ -375,8 +340,10 @@ static int finish(nt_export *export, nt_error *error) {
     int r = 0;
 
     for (size_t i = 0; r == 0 && i < export->roster.threads.count; i++) {
-        change_stack((struct chromium *)export, (struct thread *)export->roster.threads.items[i],
-                     NULL);
+        struct thread *thread = (struct thread *)export->roster.threads.items[i];
+        struct sample_track track = {(struct chromium *)export, thread};
+
+        nt_chart_close(&thread->chart, (nt_chart_sink){put_frame, &track});
         r = nt_export_relieve(export, error);
     }
     nt_buf_printf(&export->out, "],\n\"otherData\":{\"start\":\"%s\",\"lost\":%" PRIu64 "}}\n",
@@ -386,8 +353,7 @@ static int finish(nt_export *export, nt_error *error) {
 
 static void deinit(nt_export *export) {
     for (size_t i = 0; i < export->roster.threads.count; i++)
-        free(((struct thread *)export->roster.threads.items[i])->since.items);
-    nt_buf_deinit(&((struct chromium *)export)->text);
+        nt_chart_deinit(&((struct thread *)export->roster.threads.items[i])->chart);
 }
 
 const nt_exporter nt_exporter_chromium = {

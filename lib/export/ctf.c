@@ -50,7 +50,7 @@ struct ctf {
     NT_ARRAY(struct kind *) kind_list;
     uint32_t classes;
     size_t buffered;
-    nt_buf text, payload; /* scratch */
+    nt_buf payload; /* scratch */
 };
 
 static int begin(nt_export *export, const nt_record *first, nt_error *error) {
@@ -59,9 +59,9 @@ static int begin(nt_export *export, const nt_record *first, nt_error *error) {
 
     ctf->bias = NT_MAX(-first->time, 0);
     nt_ctf_declare_trace(
-        &ctf->text, header,
+        &ctf->export.text, header,
         (nt_clock){first->time + ctf->bias, nt_clock_to_utc(header->clock, first->time)});
-    return nt_export_write(export, METADATA_FILE, &ctf->text, error);
+    return nt_export_write(export, METADATA_FILE, &ctf->export.text, error);
 }
 
 /* Moves the stream's time on, but never back: readers refuse that. */
@@ -132,12 +132,13 @@ static int lose(struct ctf *ctf, struct stream *stream, const nt_record *record,
 static struct kind *find_kind(struct ctf *ctf, nt_metadata *metadata) {
     if (NT_LIKELY(metadata->mark.epoch == (uintptr_t)ctf))
         return ctf->kind_list.items[metadata->mark.id];
-    nt_ctf_declare_event(&ctf->text, metadata, 0, 0);
+    nt_ctf_declare_event(&ctf->export.text, metadata, 0, 0);
 
-    struct kind *kind = ctf->text.failed
-                            ? NULL
-                            : nt_dict_insert(&ctf->kinds, nt_buf_span(&ctf->text), sizeof(*kind));
-    nt_buf_clear(&ctf->text);
+    struct kind *kind =
+        ctf->export.text.failed
+            ? NULL
+            : nt_dict_insert(&ctf->kinds, nt_buf_span(&ctf->export.text), sizeof(*kind));
+    nt_buf_clear(&ctf->export.text);
     if (!kind || (!kind->position && !NT_ARRAY_PUSH(&ctf->kind_list, kind)))
         return NULL;
     if (!kind->position)
@@ -162,8 +163,8 @@ static int find_class(struct ctf *ctf, nt_metadata *metadata, uint64_t shape, ui
     if (*id)
         return 0;
     class->number = *id = ++ctf->classes;
-    nt_ctf_declare_event(&ctf->text, metadata, shape, *id);
-    return nt_export_write(&ctf->export, METADATA_FILE, &ctf->text, error);
+    nt_ctf_declare_event(&ctf->export.text, metadata, shape, *id);
+    return nt_export_write(&ctf->export, METADATA_FILE, &ctf->export.text, error);
 }
 
 static bool has_activity(const nt_record *record) {
@@ -243,7 +244,6 @@ static void deinit(nt_export *export) {
         nt_map_deinit(&ctf->kind_list.items[i]->classes);
     nt_dict_deinit(&ctf->kinds);
     free(ctf->kind_list.items);
-    nt_buf_deinit(&ctf->text);
     nt_buf_deinit(&ctf->payload);
 }
 

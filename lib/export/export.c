@@ -41,6 +41,7 @@ void nt_export_free(nt_export *export) {
     nt_roster_deinit(&export->roster);
     nt_stacks_deinit(&export->stacks);
     nt_buf_deinit(&export->out);
+    nt_buf_deinit(&export->text);
     free(export);
 }
 

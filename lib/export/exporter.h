@@ -18,7 +18,8 @@ struct nt_export {
     nt_export_counts counts;
     nt_roster roster;
     nt_stacks stacks;
-    nt_buf out; /* written whenever it has grown large, and at the end */
+    nt_buf out;  /* written whenever it has grown large, and at the end */
+    nt_buf text; /* scratch */
     bool begun;
     nt_clock origin;         /* where the trace or the selection starts, and not before 1970 */
     int64_t end;             /* the latest time so far */
@@ -53,6 +54,15 @@ int nt_export_write(nt_export *export, const char *file, nt_buf *bytes, nt_error
 
 /* Writes `out` if it has grown large. */
 int nt_export_relieve(nt_export *export, nt_error *error);
+
+/* Empties `text`, and returns what it held, which is valid until the next write to it. */
+static inline nt_span nt_export_take_text(nt_export *export) {
+    nt_span text = nt_buf_span(&export->text);
+
+    export->out.failed |= export->text.failed;
+    nt_buf_clear(&export->text);
+    return text;
+}
 
 /* For formats whose times have no sign. What came earlier is at the origin. */
 static inline uint64_t nt_export_elapsed(const nt_export *export, int64_t time) {

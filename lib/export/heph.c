@@ -18,7 +18,6 @@ struct stream {
 struct heph {
     nt_export export;
     nt_heph_attributes attributes;
-    nt_buf text; /* scratch */
 };
 
 /* What every packet has, besides the description that waits in `text`. */
@@ -43,15 +42,6 @@ static void put_string(nt_buf *out, const char *name, nt_span text) {
     nt_heph_put_string(out, text);
 }
 
-/* Valid until the next write to `text`, which is left empty. */
-static nt_span take_text(struct heph *heph) {
-    nt_span text = nt_buf_span(&heph->text);
-
-    heph->export.out.failed |= heph->text.failed;
-    nt_buf_clear(&heph->text);
-    return text;
-}
-
 static size_t begin_packet(struct heph *heph, struct heading heading) {
     const nt_roster_process *process = heading.thread->process;
     bool has_activity = heading.activity && !nt_guid_is_zero(heading.activity);
@@ -62,7 +52,7 @@ static size_t begin_packet(struct heph *heph, struct heading heading) {
         .substream = has_activity ? XXH3_64bits(heading.activity, sizeof(nt_guid)) | 1 : 0,
         .start = nt_export_elapsed(&heph->export, heading.start),
         .end = nt_export_elapsed(&heph->export, heading.end),
-        .description = take_text(heph),
+        .description = nt_export_take_text(&heph->export),
     };
     size_t start = nt_heph_begin_event(out, &event);
 
@@ -70,8 +60,8 @@ static size_t begin_packet(struct heph *heph, struct heading heading) {
     put_number(out, "_tid", heading.thread->tid);
     put_string(out, "_process", nt_span_of(process->name));
     if (has_activity) {
-        nt_scalar_put_activity(&heph->text, heading.activity, process->pid);
-        put_string(out, "_activity", take_text(heph));
+        nt_scalar_put_activity(&heph->export.text, heading.activity, process->pid);
+        put_string(out, "_activity", nt_export_take_text(&heph->export));
     }
     return start;
 }
@@ -82,15 +72,15 @@ static void put_stack(struct heph *heph, const nt_process *process, const nt_sta
     nt_heph_begin_array(&heph->export.out, nt_span_of("_stack"), NT_HEPH_STRING,
                         (uint16_t)stack->count);
     for (size_t i = 0; i < stack->count; i++) {
-        nt_export_put_frame(&heph->text, process, stack->frames[i]);
-        nt_heph_put_string(&heph->export.out, take_text(heph));
+        nt_export_put_frame(&heph->export.text, process, stack->frames[i]);
+        nt_heph_put_string(&heph->export.out, nt_export_take_text(&heph->export));
     }
 }
 
 /* The counter skips them, and a packet follows so that the gap shows even at a stream's end. */
 static void put_loss(struct heph *heph, nt_roster_thread *thread, const nt_record *record) {
     ((struct stream *)thread)->counter += record->lost;
-    nt_buf_put_text(&heph->text, NT_EXPORT_LOSS);
+    nt_buf_put_text(&heph->export.text, NT_EXPORT_LOSS);
 
     size_t start = begin_packet(heph, (struct heading){thread, NULL, record->time, record->time});
     put_number(&heph->export.out, "Count", record->lost);
@@ -100,9 +90,9 @@ static void put_loss(struct heph *heph, nt_roster_thread *thread, const nt_recor
 static void put_event(struct heph *heph, nt_roster_thread *thread, const nt_record *record) {
     const nt_guid *activity = record->labels ? &record->labels->activity : NULL;
 
-    nt_buf_put_text(&heph->text, record->metadata->provider);
-    nt_buf_put_u8(&heph->text, ':');
-    nt_layout_put_name(&heph->text, record->metadata);
+    nt_buf_put_text(&heph->export.text, record->metadata->provider);
+    nt_buf_put_u8(&heph->export.text, ':');
+    nt_layout_put_name(&heph->export.text, record->metadata);
 
     size_t start =
         begin_packet(heph, (struct heading){thread, activity, record->time, record->time});
@@ -128,8 +118,8 @@ static int take(nt_export *export, const nt_record *record, nt_error *error NT_U
 static size_t put_activity(struct heph *heph, struct heading heading, const nt_happening *span) {
     const nt_record *stop = heph->export.record;
 
-    nt_buf_printf(&heph->text, "%s:", span->activity.metadata->provider);
-    nt_buf_put_span(&heph->text, span->activity.name);
+    nt_buf_printf(&heph->export.text, "%s:", span->activity.metadata->provider);
+    nt_buf_put_span(&heph->export.text, span->activity.name);
     heading.activity = &span->activity.id;
 
     size_t start = begin_packet(heph, heading);
@@ -141,7 +131,7 @@ static size_t put_activity(struct heph *heph, struct heading heading, const nt_h
 }
 
 static size_t put_pause(struct heph *heph, struct heading heading, const nt_gc *gc) {
-    nt_buf_put_text(&heph->text, NT_EXPORT_GC_PAUSE);
+    nt_buf_put_text(&heph->export.text, NT_EXPORT_GC_PAUSE);
 
     size_t start = begin_packet(heph, heading);
     if (gc->known) {
@@ -154,7 +144,7 @@ static size_t put_pause(struct heph *heph, struct heading heading, const nt_gc *
 }
 
 static size_t put_wait(struct heph *heph, struct heading heading, const nt_happening *wait) {
-    nt_buf_put_text(&heph->text, NT_EXPORT_LOCK_WAIT);
+    nt_buf_put_text(&heph->export.text, NT_EXPORT_LOCK_WAIT);
 
     size_t start = begin_packet(heph, heading);
     put_stack(heph, wait->thread->process, wait->stack);
@@ -175,10 +165,7 @@ static int notice(nt_export *export, nt_roster_thread *thread, const nt_happenin
 }
 
 static void deinit(nt_export *export) {
-    struct heph *heph = (struct heph *)export;
-
-    nt_heph_attributes_deinit(&heph->attributes);
-    nt_buf_deinit(&heph->text);
+    nt_heph_attributes_deinit(&((struct heph *)export)->attributes);
 }
 
 const nt_exporter nt_exporter_heph = {

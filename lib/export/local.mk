@@ -1,4 +1,6 @@
 libnettrace_a_SOURCES += \
+	lib/export/chart.c \
+	lib/export/chart.h \
 	lib/export/chromium.c \
 	lib/export/ctf-schema.c \
 	lib/export/ctf-schema.h \

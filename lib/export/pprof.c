@@ -59,8 +59,7 @@ static const char *const count_names[NT_WEIGHTS] = {
 struct pprof {
     nt_weighing weighing;
     nt_buf profile, message, inner; /* a message at each depth */
-    nt_buf text;
-    nt_dict strings; /* their indexes, plus one */
+    nt_dict strings;                /* their indexes, plus one */
     z_stream gzip;
 };
 
@@ -87,8 +86,8 @@ static uint64_t intern(struct pprof *pprof, const char *text) {
     }
     if (!*index) {
         *index = pprof->strings.count;
-        nt_text_printable(&pprof->text, nt_span_of(text));
-        put_sized(&pprof->profile, PROFILE_STRING, &pprof->text);
+        nt_text_printable(&pprof->weighing.export.text, nt_span_of(text));
+        put_sized(&pprof->profile, PROFILE_STRING, &pprof->weighing.export.text);
     }
     return *index - 1;
 }
@@ -237,7 +236,6 @@ static void deinit(nt_export *export) {
     nt_buf_deinit(&pprof->profile);
     nt_buf_deinit(&pprof->message);
     nt_buf_deinit(&pprof->inner);
-    nt_buf_deinit(&pprof->text);
     nt_dict_deinit(&pprof->strings);
     nt_weighing_deinit(export);
 }

@@ -36,7 +36,6 @@ struct speedscope {
     nt_weighing weighing;
     size_t runs;
     nt_dict labels; /* their frames' indexes plus one; they follow the stacks' frames */
-    nt_buf text;
 };
 
 static struct owner *owner_at(const nt_export *export, size_t position) {
@@ -148,17 +147,15 @@ static void put_stack(struct speedscope *speedscope, struct sample sample) {
 static void put_heading(struct speedscope *speedscope, const nt_roster_thread *thread) {
     nt_export *export = &speedscope->weighing.export;
     nt_weight weight = export->options.weight;
-    nt_buf *name = &speedscope->text;
+    nt_buf *name = &export->text;
 
-    name->size = 0;
     nt_buf_printf(name, "%s (%" PRIu64 ")", thread->process->name, thread->process->pid);
     if (weight == NT_WEIGHT_THREAD_TIME) {
         nt_buf_put_text(name, ": ");
         nt_roster_put_thread(name, thread);
     }
-    export->out.failed |= name->failed;
     nt_buf_put_text(&export->out, "{\"type\":\"sampled\",\"name\":");
-    nt_text_json(&export->out, nt_buf_span(name));
+    nt_text_json(&export->out, nt_export_take_text(export));
     nt_buf_printf(&export->out, ",\"unit\":\"%s\",\n\"samples\":[",
                   weight == NT_WEIGHT_EXCEPTIONS ? "none" : nt_weight_unit(weight));
 }
@@ -246,7 +243,6 @@ static void deinit(nt_export *export) {
     for (size_t i = 0; i < export->roster.threads.count; i++)
         free(owner_at(export, i)->entries.items);
     nt_dict_deinit(&speedscope->labels);
-    nt_buf_deinit(&speedscope->text);
     nt_weighing_deinit(export);
 }
 
