@@ -8,7 +8,6 @@
 
 #define LOWER "abcdefghijklmnopqrstuvwxyz"
 #define ALPHANUMERIC LOWER "ABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
-#define S3_SCHEME "s3://"
 
 #define FOR_S3 (1U << CONF_SHIP_S3)
 #define FOR_HTTP (1U << CONF_SHIP_HTTP)
@@ -47,7 +46,7 @@ int conf_ship_check_region(const char *region, nt_error *error) {
 }
 
 static int check_s3_url(const char *url, nt_error *error) {
-    const char *bucket = url + strlen(S3_SCHEME);
+    const char *bucket = url + strlen(CONF_S3_SCHEME);
     size_t length = strspn(bucket, ALPHANUMERIC "-_.");
 
     if (!length || (bucket[length] && bucket[length] != '/'))
@@ -220,7 +219,7 @@ static int choose_transport(conf_ship *ship, nt_error *error) {
                                  "[ship %s] needs exactly one of url, command and clickhouse",
                                  ship->section.name);
     if (ship->url)
-        ship->transport = starts_with(ship->url, S3_SCHEME) ? CONF_SHIP_S3 : CONF_SHIP_HTTP;
+        ship->transport = starts_with(ship->url, CONF_S3_SCHEME) ? CONF_SHIP_S3 : CONF_SHIP_HTTP;
     else
         ship->transport = ship->clickhouse ? CONF_SHIP_CLICKHOUSE : CONF_SHIP_COMMAND;
     for (size_t i = 0; i < NT_COUNT(uses); i++)
@@ -232,7 +231,7 @@ static int choose_transport(conf_ship *ship, nt_error *error) {
 }
 
 static int check_url(const char *url, nt_error *error) {
-    if (starts_with(url, S3_SCHEME))
+    if (starts_with(url, CONF_S3_SCHEME))
         return check_s3_url(url, error);
     if (!starts_with(url, "http"))
         return nt_fail(error, -EINVAL,

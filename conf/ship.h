@@ -3,6 +3,8 @@
 
 #include "conf/conf.h"
 
+#define CONF_S3_SCHEME "s3://"
+
 /* Starts a path that names one of the service's systemd credentials. */
 #define CONF_CREDENTIAL_PREFIX "credential:"
 

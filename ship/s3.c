@@ -2,7 +2,6 @@
 
 #include "ship/http.h"
 
-#define SCHEME "s3://"
 #define DEFAULT_REGION "us-east-1"
 
 /* Older ones may sign an upload as an empty body even when they are given its hash. */
@@ -13,7 +12,7 @@ static ship_bucket locate(const conf_ship *settings) {
     const char *region = ship_getenv("AWS_REGION") ?: ship_getenv("AWS_DEFAULT_REGION");
 
     return (ship_bucket){
-        .path = settings->url + strlen(SCHEME),
+        .path = settings->url + strlen(CONF_S3_SCHEME),
         .endpoint = settings->endpoint ?: endpoint,
         .region = settings->region ?: region ?: DEFAULT_REGION,
         .addressing = settings->addressing,

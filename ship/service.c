@@ -12,6 +12,7 @@
 #include <systemd/sd-daemon.h>
 #include <unistd.h>
 
+#include "lib/base/units.h"
 #include "lib/store/file.h"
 #include "ship/courier.h"
 #include "ship/system.h"
@@ -97,8 +98,9 @@ static void stop_couriers(service *self) {
 
 static void announce(const service *self) {
     if (self->couriers.count)
-        ship_log(LOG_INFO, "shipping %s to %zu destination%s", self->config->output->directory,
-                 self->couriers.count, self->couriers.count == 1 ? "" : "s");
+        ship_log(LOG_INFO, "shipping %s to %zu %s", self->config->output->directory,
+                 self->couriers.count,
+                 nt_plural(self->couriers.count, "destination", "destinations"));
     else
         ship_log(LOG_NOTICE, "no [ship NAME] section is configured; waiting for a reload");
     sd_notify(0, self->couriers.count ? "READY=1" : "READY=1\nSTATUS=No destination");

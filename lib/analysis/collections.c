@@ -6,11 +6,10 @@
 /* A heap is smaller than this, and five of these can be added up. */
 #define HEAP_PART_MAX (UINT64_C(1) << 56)
 
+/* False also if the first field is absent. */
 static bool fetch(const nt_record *record, const char *const *names, nt_value *values,
                   size_t count) {
-    return nt_values_get(nt_layout_of(record->metadata).fields, nt_record_payload(record), names,
-                         values, count) &&
-           values[0].field;
+    return nt_record_values(record, names, values, count) && values[0].field;
 }
 
 static nt_suspension *of_thread(nt_collections *collections, uint64_t thread) {

@@ -6,6 +6,7 @@
  */
 #pragma once
 
+#include "lib/decode/values.h"
 #include "lib/merge/record.h"
 
 typedef enum nt_happening_kind {
@@ -89,6 +90,13 @@ typedef struct nt_observer {
     int (*notice)(void *context, const nt_happening *happening);
     void *context;
 } nt_observer;
+
+/* nt_values_get() on a record that is an event. */
+static inline bool nt_record_values(const nt_record *record, const char *const *names,
+                                    nt_value *values, size_t count) {
+    return nt_values_get(nt_layout_of(record->metadata).fields, nt_record_payload(record), names,
+                         values, count);
+}
 
 static inline int64_t nt_happening_end(const nt_happening *happening) {
     return happening->start + happening->duration;

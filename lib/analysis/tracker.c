@@ -71,12 +71,6 @@ static int notice(void *context, const nt_happening *happening) {
     return tracker->observer.notice(tracker->observer.context, happening);
 }
 
-static bool fetch(const nt_record *record, const char *const *names, nt_value *values,
-                  size_t count) {
-    return nt_values_get(nt_layout_of(record->metadata).fields, nt_record_payload(record), names,
-                         values, count);
-}
-
 static nt_happening instant(nt_happening_kind kind, const nt_record *record) {
     nt_happening happening = nt_happening_until(kind, record->time, record);
 
@@ -105,7 +99,7 @@ static int on_allocation(nt_tracker *tracker, const nt_record *record) {
     nt_happening happening = instant(NT_ALLOCATION, record);
     nt_value values[NT_COUNT(names)];
 
-    if (!fetch(record, names, values, NT_COUNT(names)))
+    if (!nt_record_values(record, names, values, NT_COUNT(names)))
         return 0;
 
     uint64_t bytes = nt_value_number(&values[1], values[2].number);
@@ -133,7 +127,7 @@ static int on_exception(nt_tracker *tracker, const nt_record *record) {
     nt_value values[NT_COUNT(names)];
 
     /* One whose payload was cut short was still thrown. */
-    fetch(record, names, values, NT_COUNT(names));
+    nt_record_values(record, names, values, NT_COUNT(names));
 
     size_t size = join_texts(tracker, values);
     if (tracker->text.failed)
@@ -149,7 +143,7 @@ static int on_adjustment(nt_tracker *tracker, const nt_record *record) {
     static const char *const names[] = {"NewWorkerThreadCount", "Reason"};
     nt_value values[NT_COUNT(names)];
 
-    if (!fetch(record, names, values, NT_COUNT(names)) || !values[1].field)
+    if (!nt_record_values(record, names, values, NT_COUNT(names)) || !values[1].field)
         return 0;
 
     nt_happening happening =
@@ -245,7 +239,7 @@ static int on_compiling(nt_tracker *tracker, const nt_record *record) {
     static const char *const names[] = {"MethodID", "MethodILSize"};
     nt_value values[NT_COUNT(names)];
 
-    if (!fetch(record, names, values, NT_COUNT(names)))
+    if (!nt_record_values(record, names, values, NT_COUNT(names)))
         return 0;
     return begin_wait(tracker, record,
                       (struct wait){.kind = NT_COMPILATION,
@@ -257,7 +251,7 @@ static int on_compiled(nt_tracker *tracker, const nt_record *record) {
     static const char *const names[] = {"MethodNamespace", "MethodName", "MethodID", "MethodSize",
                                         "MethodFlags"};
     nt_value values[NT_COUNT(names)];
-    struct wait *wait = fetch(record, names, values, NT_COUNT(names))
+    struct wait *wait = nt_record_values(record, names, values, NT_COUNT(names))
                             ? end_wait(tracker, record, NT_COMPILATION, values[2].number)
                             : NULL;
 

@@ -76,89 +76,46 @@ static const nt_field il_map[] = {
     FIELD(U64, "ILVersionID"),
 };
 
+/* The JIT's decisions about a call name three methods. */
+#define METHOD_NAME(role) TEXT(role "Namespace"), TEXT(role "Name"), TEXT(role "NameSignature")
+#define CALL_SITE(caller, callee)                                                                  \
+    METHOD_NAME("MethodBeingCompiled"), METHOD_NAME(caller), METHOD_NAME(callee)
+
 static const nt_field inlined[] = {
-    TEXT("MethodBeingCompiledNamespace"),
-    TEXT("MethodBeingCompiledName"),
-    TEXT("MethodBeingCompiledNameSignature"),
-    TEXT("InlinerNamespace"),
-    TEXT("InlinerName"),
-    TEXT("InlinerNameSignature"),
-    TEXT("InlineeNamespace"),
-    TEXT("InlineeName"),
-    TEXT("InlineeNameSignature"),
+    CALL_SITE("Inliner", "Inlinee"),
     INSTANCE,
 };
 
 static const nt_field not_inlined[] = {
-    TEXT("MethodBeingCompiledNamespace"),
-    TEXT("MethodBeingCompiledName"),
-    TEXT("MethodBeingCompiledNameSignature"),
-    TEXT("InlinerNamespace"),
-    TEXT("InlinerName"),
-    TEXT("InlinerNameSignature"),
-    TEXT("InlineeNamespace"),
-    TEXT("InlineeName"),
-    TEXT("InlineeNameSignature"),
+    CALL_SITE("Inliner", "Inlinee"),
     FIELD(BOOL32, "FailAlways"),
     TEXT("FailReason"),
     INSTANCE,
 };
 
 static const nt_field not_inlined_ansi[] = {
-    TEXT("MethodBeingCompiledNamespace"),
-    TEXT("MethodBeingCompiledName"),
-    TEXT("MethodBeingCompiledNameSignature"),
-    TEXT("InlinerNamespace"),
-    TEXT("InlinerName"),
-    TEXT("InlinerNameSignature"),
-    TEXT("InlineeNamespace"),
-    TEXT("InlineeName"),
-    TEXT("InlineeNameSignature"),
+    CALL_SITE("Inliner", "Inlinee"),
     FIELD(BOOL32, "FailAlways"),
     FIELD(STRING8, "FailReason"),
     INSTANCE,
 };
 
 static const nt_field tail_call[] = {
-    TEXT("MethodBeingCompiledNamespace"),
-    TEXT("MethodBeingCompiledName"),
-    TEXT("MethodBeingCompiledNameSignature"),
-    TEXT("CallerNamespace"),
-    TEXT("CallerName"),
-    TEXT("CallerNameSignature"),
-    TEXT("CalleeNamespace"),
-    TEXT("CalleeName"),
-    TEXT("CalleeNameSignature"),
+    CALL_SITE("Caller", "Callee"),
     FIELD(BOOL32, "TailPrefix"),
     STYLED(U32, "TailCallType", TAIL_CALL),
     INSTANCE,
 };
 
 static const nt_field no_tail_call[] = {
-    TEXT("MethodBeingCompiledNamespace"),
-    TEXT("MethodBeingCompiledName"),
-    TEXT("MethodBeingCompiledNameSignature"),
-    TEXT("CallerNamespace"),
-    TEXT("CallerName"),
-    TEXT("CallerNameSignature"),
-    TEXT("CalleeNamespace"),
-    TEXT("CalleeName"),
-    TEXT("CalleeNameSignature"),
+    CALL_SITE("Caller", "Callee"),
     FIELD(BOOL32, "TailPrefix"),
     TEXT("FailReason"),
     INSTANCE,
 };
 
 static const nt_field no_tail_call_ansi[] = {
-    TEXT("MethodBeingCompiledNamespace"),
-    TEXT("MethodBeingCompiledName"),
-    TEXT("MethodBeingCompiledNameSignature"),
-    TEXT("CallerNamespace"),
-    TEXT("CallerName"),
-    TEXT("CallerNameSignature"),
-    TEXT("CalleeNamespace"),
-    TEXT("CalleeName"),
-    TEXT("CalleeNameSignature"),
+    CALL_SITE("Caller", "Callee"),
     FIELD(BOOL32, "TailPrefix"),
     FIELD(STRING8, "FailReason"),
     INSTANCE,

@@ -136,9 +136,7 @@ static int take_counter(struct state *state, const nt_record *record, int64_t ti
     nt_value values[FIELDS];
 
     /* A counter that nobody wrote to in its interval reports a mean of zero. */
-    if (!nt_values_get(nt_layout_of(record->metadata).fields, nt_record_payload(record), names,
-                       values, FIELDS) ||
-        nt_value_number(&values[COUNT], 1) == 0)
+    if (!nt_record_values(record, names, values, FIELDS) || nt_value_number(&values[COUNT], 1) == 0)
         return 0;
     values[PROVIDER] =
         (nt_value){.kind = NT_VALUE_UTF8, .bytes = nt_span_of(record->metadata->provider)};
@@ -178,8 +176,7 @@ static int take_meter(struct state *state, nt_buf *text, const nt_record *record
                                  [PARTS] = instruments[instrument].field};
     nt_value values[NT_COUNT(names)];
 
-    nt_values_get(nt_layout_of(record->metadata).fields, nt_record_payload(record), names, values,
-                  NT_COUNT(names));
+    nt_record_values(record, names, values, NT_COUNT(names));
     begin_key(&state->key, values);
     nt_buf_clear(text);
     nt_value_text(&values[PARTS], text);
