@@ -27,15 +27,15 @@ typedef struct cli_command {
     int (*run)(const cli_globals *globals, int argc, char **argv);
 } cli_command;
 
-extern const cli_command cli_convert;
 extern const cli_command cli_attach;
+extern const cli_command cli_convert;
 extern const cli_command cli_detach;
 extern const cli_command cli_doctor;
 extern const cli_command cli_info;
 extern const cli_command cli_merge;
-extern const cli_command cli_record;
 extern const cli_command cli_print_events;
 extern const cli_command cli_ps;
+extern const cli_command cli_record;
 extern const cli_command cli_reload;
 extern const cli_command cli_repair;
 extern const cli_command cli_report;

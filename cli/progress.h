@@ -1,5 +1,4 @@
-/* One line of progress on stderr, shown only on a terminal. There is one, as there is one screen.
- */
+/* The one line of progress on stderr, which is shown only on a terminal. */
 #pragma once
 
 #include "lib/store/input.h"
@@ -11,8 +10,7 @@ void cli_progress_show(const char *format, ...) NT_PRINTF(1, 2);
 /* Removes it, ahead of other output. */
 void cli_progress_erase(void);
 
-/* Shows the share of `paths` that has been read, once the work has lasted long enough to need it.
- */
+/* Shows the share of `paths` that has been read, once the work has lasted a while. */
 nt_progress cli_progress_reading(const nt_paths *paths);
 
 /* Corrects the whole, once it is known which files need not be read. */

@@ -10,7 +10,7 @@
 #include "conf/target.h"
 #include "conf/trigger.h"
 
-#define MAX_SECTIONS 2000
+#define SECTIONS_MAX 2000
 #define NAME_MAX_LENGTH 40
 
 /* Profiles come first, because other sections refer to them. */
@@ -126,8 +126,8 @@ int conf_open_header(conf *config, char *header, conf_place place, conf_section 
     int r = kind ? check_name(kind, name, error) : -EINVAL;
     if (r < 0)
         return r;
-    if (config->section_count >= MAX_SECTIONS)
-        return nt_fail(error, -E2BIG, "there are more than %d sections", MAX_SECTIONS);
+    if (config->section_count >= SECTIONS_MAX)
+        return nt_fail(error, -E2BIG, "there are more than %d sections", SECTIONS_MAX);
     r = conf_open_section(config, kind, kind->named ? name : NULL, out, error);
     if (r < 0)
         return r;

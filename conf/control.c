@@ -6,7 +6,7 @@ static const conf_key keys[] = {
     {CONF_KEY(conf_control, group, text, "nettrace-admin")},
 };
 
-static int finish(NT_UNUSED conf *config, conf_section *section, NT_UNUSED nt_error *error) {
+static int finish(conf *config NT_UNUSED, conf_section *section, nt_error *error NT_UNUSED) {
     conf_control *control = (conf_control *)section;
 
     control->socket_is_default = conf_section_layer(section, "socket") == CONF_LAYER_DEFAULT;

@@ -3,7 +3,7 @@
 
 #include <ctype.h>
 
-#define MAX_LABELS 32
+#define LABELS_MAX 32
 #define VALUE_MAX_SIZE 256
 
 static bool is_label_name(const char *name) {
@@ -46,8 +46,8 @@ static int set_label(conf_section *section, const char *name, const conf_value *
     if (label && label->place.source == value->place.source)
         return nt_fail(error, -EINVAL, "%s is already set on line %u; keep one of the two", name,
                        label->place.line);
-    if (!label && labels->list.count == MAX_LABELS)
-        return nt_fail(error, -E2BIG, "there are more than %d labels; remove some", MAX_LABELS);
+    if (!label && labels->list.count == LABELS_MAX)
+        return nt_fail(error, -E2BIG, "there are more than %d labels; remove some", LABELS_MAX);
     if (!label)
         label = add_label(labels, name);
     if (!label)

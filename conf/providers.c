@@ -9,8 +9,8 @@
 #define NAME_MAX_SIZE 256
 
 /* A request holds 64 KiB, with text as UTF-16. These leave room for what the sender adds. */
-#define MAX_PROVIDERS 500
-#define MAX_ENCODED_SIZE 60000
+#define PROVIDERS_MAX 500
+#define ENCODED_SIZE_MAX 60000
 #define ENCODED_OVERHEAD 32
 
 static void provider_deinit(conf_provider *provider) {
@@ -201,7 +201,7 @@ static bool quotes_pair_up(const char *text) {
 }
 
 int conf_providers_parse(conf_providers *set, const char *text, nt_error *error) {
-    if (strlen(text) > MAX_ENCODED_SIZE)
+    if (strlen(text) > ENCODED_SIZE_MAX)
         return nt_fail(error, -E2BIG, "the providers do not fit in a request; name fewer");
     if (!quotes_pair_up(text))
         return nt_fail(error, -EINVAL, "a quote in the providers is not closed");
@@ -214,7 +214,7 @@ int conf_providers_parse(conf_providers *set, const char *text, nt_error *error)
 
         if (*item)
             r = parse_provider(set, item, error);
-        if (r >= 0 && set->count > MAX_PROVIDERS)
+        if (r >= 0 && set->count > PROVIDERS_MAX)
             r = conf_providers_check(set, true, error);
     }
     free(copy);
@@ -267,7 +267,7 @@ int conf_providers_check(const conf_providers *set, bool force, nt_error *error)
         size += ENCODED_OVERHEAD + 2 * strlen(provider->name);
         size += provider->arguments ? 2 * strlen(provider->arguments) : 0;
     }
-    if (set->count > MAX_PROVIDERS || size > MAX_ENCODED_SIZE)
+    if (set->count > PROVIDERS_MAX || size > ENCODED_SIZE_MAX)
         return nt_fail(error, -E2BIG, "the providers do not fit in a request; name fewer");
     if (runtime && (runtime->keywords & NT_KEYWORD_FORCE_GC) && !force)
         return nt_fail(error, -EPERM,

@@ -107,10 +107,10 @@ static int take_word(const char **at, nt_buf *word, nt_error *error) {
     char quote = 0;
 
     for (; **at && (quote || !isblank((unsigned char)**at)); ++*at) {
-        int result = quote ? 0 : check_bare_text(*at, *at == start, error);
+        int r = quote ? 0 : check_bare_text(*at, *at == start, error);
 
-        if (result < 0)
-            return result;
+        if (r < 0)
+            return r;
         if (quote && **at == quote)
             quote = 0;
         else if (!quote && strchr("'\"", **at))
@@ -125,10 +125,10 @@ static int parse_command(const conf_value *value, void *field, nt_error *error) 
     NT_CLEANUP(nt_buf_deinit) nt_buf word = {0};
 
     for (const char *at = value->text; *(at += strspn(at, CONF_BLANKS));) {
-        int result = take_word(&at, &word, error);
+        int r = take_word(&at, &word, error);
 
-        if (result < 0)
-            return result;
+        if (r < 0)
+            return r;
         if (nt_strings_take(field, &word) < 0)
             return nt_fail_memory(error);
     }
@@ -285,17 +285,17 @@ static int check_together(const conf_ship *ship, nt_error *error) {
     return 0;
 }
 
-static int finish(NT_UNUSED conf *config, conf_section *section, nt_error *error) {
+static int finish(conf *config NT_UNUSED, conf_section *section, nt_error *error) {
     conf_ship *ship = (conf_ship *)section;
-    int result = choose_transport(ship, error);
+    int r = choose_transport(ship, error);
 
-    if (result >= 0)
-        result = check_addresses(ship, error);
-    if (result >= 0)
-        result = check_together(ship, error);
+    if (r >= 0)
+        r = check_addresses(ship, error);
+    if (r >= 0)
+        r = check_together(ship, error);
     if (ship->clickhouse)
         ship->send = NT_TAKES_SUMMARIES;
-    return result;
+    return r;
 }
 
 const conf_kind conf_ship_kind = {

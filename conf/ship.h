@@ -48,7 +48,6 @@ typedef struct conf_ship {
 
 extern const conf_kind conf_ship_kind;
 
-/* These also serve for values from the environment. No message quotes a URL: it may hold a secret.
- */
+/* Also for values from the environment. No message quotes a URL: it may hold a secret. */
 int conf_ship_check_url(const char *url, nt_error *error);
 int conf_ship_check_region(const char *region, nt_error *error);

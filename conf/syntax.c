@@ -244,7 +244,7 @@ static int take_key(reader *in, const char *name) {
 }
 
 static int take_from_inih(void *context, const char *section, const char *name,
-                          NT_UNUSED const char *value) {
+                          const char *value NT_UNUSED) {
     char header[HEADER_MAX_LENGTH + 1];
     reader *in = context;
 

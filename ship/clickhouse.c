@@ -8,7 +8,7 @@
 #include "ship/http.h"
 #include "ship/rows.h"
 
-#define MAX_SUMMARY_SIZE (64 * NT_MIB)
+#define SUMMARY_SIZE_MAX (64 * NT_MIB)
 
 /*
  * The first lets hosts be upgraded before the table gains a new column. Without the second, a
@@ -28,12 +28,12 @@ static void explain(const char *body, nt_buf *out) {
 
 static int read_rows(const ship_parcel *parcel, nt_buf *rows, nt_error *error) {
     NT_CLEANUP(nt_buf_deinit) nt_buf summary = {0};
-    int result = nt_file_read_all(parcel->fd, MAX_SUMMARY_SIZE, &summary);
+    int r = nt_file_read_all(parcel->fd, SUMMARY_SIZE_MAX, &summary);
 
-    if (result == -E2BIG)
-        return nt_fail(error, result, "it is larger than %zu MiB", MAX_SUMMARY_SIZE / NT_MIB);
-    if (result < 0)
-        return nt_fail_errno(error, result, "cannot read it");
+    if (r == -E2BIG)
+        return nt_fail(error, r, "it is larger than %zu MiB", SUMMARY_SIZE_MAX / NT_MIB);
+    if (r < 0)
+        return nt_fail_errno(error, r, "cannot read it");
     return ship_rows_convert(nt_buf_span(&summary), rows, error);
 }
 
@@ -42,13 +42,13 @@ static ship_outcome insert(ship_link *link, nt_span rows) {
     NT_CLEANUP(ship_request_deinit)
     ship_request request = {.method = "POST", .user = settings->user, .explain = explain};
     NT_CLEANUP(nt_file_close) int fd = memfd_create("rows", MFD_CLOEXEC);
-    int result = fd < 0 ? -errno : nt_file_write(fd, rows.data, rows.size);
+    int r = fd < 0 ? -errno : nt_file_write(fd, rows.data, rows.size);
 
-    if (result < 0)
-        nt_fail_errno(&link->error, result, "cannot hold the rows");
+    if (r < 0)
+        nt_fail_errno(&link->error, r, "cannot hold the rows");
     else if (settings->password_file)
-        result = ship_secret_read(settings->password_file, &request.secrets.password, &link->error);
-    if (result < 0)
+        r = ship_secret_read(settings->password_file, &request.secrets.password, &link->error);
+    if (r < 0)
         return SHIP_FAILED;
     identify(settings, &request.url);
     nt_buf_put_text(&request.url, "&" SETTINGS);
@@ -58,10 +58,10 @@ static ship_outcome insert(ship_link *link, nt_span rows) {
 
 static ship_outcome deliver(ship_link *link, const ship_parcel *parcel) {
     NT_CLEANUP(nt_buf_deinit) nt_buf rows = {0};
-    int result = read_rows(parcel, &rows, &link->error);
+    int r = read_rows(parcel, &rows, &link->error);
 
-    if (result < 0)
-        return result == -ENOMEM ? SHIP_FAILED : SHIP_REJECTED;
+    if (r < 0)
+        return r == -ENOMEM ? SHIP_FAILED : SHIP_REJECTED;
     return rows.size ? insert(link, nt_buf_span(&rows)) : SHIP_DELIVERED;
 }
 

@@ -15,14 +15,14 @@
 #include "ship/system.h"
 #include "ship/transport.h"
 
-#define MAX_OUTPUT (64 * NT_KIB)
-#define MAX_QUOTE 250
+#define OUTPUT_MAX (64 * NT_KIB)
+#define QUOTE_MAX 250
 #define POLL_INTERVAL (100 * NT_MILLISECOND)
 #define EXIT_POLL_INTERVAL (2 * NT_MILLISECOND)
 #define EXIT_NOT_RUN 127
 
 /* Shorter values, such as "1" or "true", are settings and would blot out ordinary words. */
-#define MIN_SECRET_LENGTH 6
+#define SECRET_LENGTH_MIN 6
 
 typedef struct child {
     pid_t pid;
@@ -110,7 +110,7 @@ static int spawn(child *process, char **argv, int input) {
 /* Waits a little for output, and keeps the end of it. */
 static void collect(child *process, int64_t patience) {
     struct pollfd ready = {process->output_fd, POLLIN, 0};
-    uint8_t chunk[MAX_OUTPUT];
+    uint8_t chunk[OUTPUT_MAX];
 
     if (poll(&ready, 1, (int)(patience / NT_MILLISECOND)) <= 0)
         return;
@@ -121,8 +121,8 @@ static void collect(child *process, int64_t patience) {
         return;
     }
     nt_buf_put(&process->output, chunk, (size_t)got);
-    if (process->output.size > MAX_OUTPUT)
-        nt_buf_consume(&process->output, process->output.size - MAX_OUTPUT);
+    if (process->output.size > OUTPUT_MAX)
+        nt_buf_consume(&process->output, process->output.size - OUTPUT_MAX);
 }
 
 /* Leaves the child unreaped, so that its process group cannot become another's. */
@@ -155,7 +155,7 @@ static void redact_environment(nt_buf *text) {
 
         for (size_t i = 0; i < NT_COUNT(telltales); i++)
             if (memmem(*variable, name, telltales[i], strlen(telltales[i])) &&
-                strlen(*variable + name) > MIN_SECRET_LENGTH)
+                strlen(*variable + name) > SECRET_LENGTH_MIN)
                 ship_redact(text, *variable + name + 1);
     }
 }
@@ -184,7 +184,7 @@ static void explain(ship_link *link, int status, nt_buf *output) {
         nt_fail(&link->error, -EIO, "%s was killed by signal %d", program, WTERMSIG(status));
     else
         nt_fail(&link->error, -EIO, "%s exited with status %d%s%.*s", program, WEXITSTATUS(status),
-                *line ? ": " : "", MAX_QUOTE, line);
+                *line ? ": " : "", QUOTE_MAX, line);
 }
 
 /* The program sends as fast as it likes, so the cap is kept on average, by pausing before it. */

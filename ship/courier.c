@@ -15,10 +15,9 @@
 #include "ship/system.h"
 
 #define HEARTBEAT (NT_RECEIPTS_HEARTBEAT_SECONDS * NT_SECOND)
-#define MAX_WARNINGS_A_MINUTE 10
+#define WARNINGS_A_MINUTE_MAX 10
 
-/* Saving rewrites all receipts, so a long backlog of small files gets one part in this of the time.
- */
+/* Saving rewrites all receipts, so under a long backlog it gets one part in this of the time. */
 #define SAVE_SHARE 5
 
 /* musl's default is too small for libcurl and for the buffers here. */
@@ -61,13 +60,13 @@ static void warn(courier *self, const char *message) {
     int64_t now = ship_monotonic();
 
     if (now - self->warnings_since >= NT_MINUTE) {
-        if (self->warnings > MAX_WARNINGS_A_MINUTE)
+        if (self->warnings > WARNINGS_A_MINUTE_MAX)
             ship_log(LOG_WARNING, "%s: %u more warnings were not logged",
-                     self->settings->section.name, self->warnings - MAX_WARNINGS_A_MINUTE);
+                     self->settings->section.name, self->warnings - WARNINGS_A_MINUTE_MAX);
         self->warnings_since = now;
         self->warnings = 0;
     }
-    if (++self->warnings <= MAX_WARNINGS_A_MINUTE)
+    if (++self->warnings <= WARNINGS_A_MINUTE_MAX)
         ship_log(LOG_WARNING, "%s: %s", self->settings->section.name, message);
 }
 
@@ -145,15 +144,15 @@ static void list_spool(courier *self) {
     nt_ship_status *status = &self->receipts.status;
     int64_t backlog = status->backlog_files;
     nt_error error;
-    int result = nt_spool_list(self->setup.spool, &self->listing, &error);
+    int r = nt_spool_list(self->setup.spool, &self->listing, &error);
 
     nt_file_close(&self->folders.spool_fd);
     self->folders.spool_fd = open(self->setup.spool, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    if (result >= 0 && self->folders.spool_fd < 0)
-        result = nt_fail_errno(&error, -errno, "cannot open %s", self->setup.spool);
-    if (result < 0 && !self->list_failed)
+    if (r >= 0 && self->folders.spool_fd < 0)
+        r = nt_fail_errno(&error, -errno, "cannot open %s", self->setup.spool);
+    if (r < 0 && !self->list_failed)
         note_failure(self, error.message);
-    self->list_failed = result < 0;
+    self->list_failed = r < 0;
     if (self->list_failed) {
         self->listing.count = 0;
         return;
@@ -167,15 +166,15 @@ static void list_spool(courier *self) {
 
 static ship_outcome note_delivery(courier *self, const ship_item *item, uint64_t size) {
     nt_ship_status *status = &self->receipts.status;
-    int result = nt_receipts_add(&self->receipts, &item->stem, item->part);
+    int r = nt_receipts_add(&self->receipts, &item->stem, item->part);
 
-    if (result == -E2BIG)
-        nt_fail(&self->link.error, result,
+    if (r == -E2BIG)
+        nt_fail(&self->link.error, r,
                 "sent, but the spool holds more than %d traces; raise max_size or max_age",
                 NT_RECEIPTS_MAX_STEMS);
-    else if (result < 0)
+    else if (r < 0)
         nt_fail_memory(&self->link.error);
-    if (result < 0)
+    if (r < 0)
         return SHIP_REJECTED;
     if (status->failures_in_a_row)
         ship_log(LOG_INFO, "%s: delivering again", self->settings->section.name);
@@ -272,12 +271,12 @@ static int load_receipts(courier *self, nt_error *error) {
         return nt_fail_memory(error);
 
     int64_t target = (int64_t)(XXH3_64bits(address.data, address.size) >> 2);
-    int result = nt_receipts_load(&self->receipts, self->setup.state, name, error);
-    if (result == -ENOMEM)
-        return result;
-    if (result < 0 && result != -ENOENT)
+    int r = nt_receipts_load(&self->receipts, self->setup.state, name, error);
+    if (r == -ENOMEM)
+        return r;
+    if (r < 0 && r != -ENOENT)
         ship_log(LOG_WARNING, "%s: %s; sending everything again", name, error->message);
-    if (result >= 0 && self->receipts.target != target) {
+    if (r >= 0 && self->receipts.target != target) {
         ship_log(LOG_NOTICE, "%s: the address has changed; sending everything again", name);
         self->receipts.stems.count = 0;
     }
@@ -317,16 +316,16 @@ int courier_start(courier **out, const conf_ship *settings, const courier_setup 
     };
     snprintf(self->folders.outbox, PATH_MAX, "%s/%s.outbox", setup->state, settings->section.name);
 
-    int result = ship_outbox_clear(self->folders.outbox, error);
-    if (result >= 0)
-        result = load_receipts(self, error);
-    if (result >= 0)
-        result = start_thread(self, error);
-    if (result < 0)
+    int r = ship_outbox_clear(self->folders.outbox, error);
+    if (r >= 0)
+        r = load_receipts(self, error);
+    if (r >= 0)
+        r = start_thread(self, error);
+    if (r < 0)
         courier_free(self);
     else
         *out = self;
-    return result;
+    return r;
 }
 
 void courier_wake(courier *self) {

@@ -5,8 +5,8 @@
 
 #include "ship/system.h"
 
-#define MAX_ANSWER (64 * NT_KIB)
-#define MAX_RETRY_AFTER_SECONDS 3600
+#define ANSWER_MAX (64 * NT_KIB)
+#define RETRY_AFTER_SECONDS_MAX 3600
 
 /* Under a cap, data leaves in this many pieces a second. */
 #define PIECES_PER_SECOND 20
@@ -45,10 +45,10 @@ void ship_request_header(ship_request *request, const char *name, const char *pr
 int ship_request_describe(ship_request *request, const ship_parcel *parcel,
                           char sha256[SHIP_SHA256_HEX_SIZE], nt_error *error) {
     char md5[SHIP_MD5_BASE64_SIZE];
-    int result = ship_digest(parcel->fd, md5, sha256);
+    int r = ship_digest(parcel->fd, md5, sha256);
 
-    if (result < 0)
-        return nt_fail_errno(error, result, "cannot read %s", parcel->path);
+    if (r < 0)
+        return nt_fail_errno(error, r, "cannot read %s", parcel->path);
     ship_request_header(request, "Content-Type", "", "application/zstd");
     ship_request_header(request, "Content-MD5", "", md5);
     return 0;
@@ -72,7 +72,7 @@ void ship_url_base(nt_buf *url, const char *base) {
 }
 
 /* libcurl's own cap starts afresh with each file, which lets a run of small ones through. */
-static size_t on_read(char *buffer, NT_UNUSED size_t one, size_t room, void *context) {
+static size_t on_read(char *buffer, size_t one NT_UNUSED, size_t room, void *context) {
     transfer *state = context;
     ship_link *link = state->link;
     uint64_t bandwidth = link->settings->bandwidth;
@@ -95,21 +95,21 @@ static size_t on_read(char *buffer, NT_UNUSED size_t one, size_t room, void *con
 }
 
 /* libcurl starts over when a connection that it had kept turns out to be closed. */
-static int on_seek(void *context, curl_off_t offset, NT_UNUSED int from_the_start) {
+static int on_seek(void *context, curl_off_t offset, int from_the_start NT_UNUSED) {
     ((transfer *)context)->offset = (uint64_t)offset;
     return CURL_SEEKFUNC_OK;
 }
 
-static size_t on_answer(const char *data, NT_UNUSED size_t one, size_t size, void *context) {
+static size_t on_answer(const char *data, size_t one NT_UNUSED, size_t size, void *context) {
     nt_buf *answer = &((transfer *)context)->answer;
 
-    nt_buf_put(answer, data, NT_MIN(size, MAX_ANSWER - answer->size));
+    nt_buf_put(answer, data, NT_MIN(size, ANSWER_MAX - answer->size));
     return size;
 }
 
 /* What is received is no progress, or a server could drip an answer for ever. */
-static int on_progress(void *context, NT_UNUSED curl_off_t to_receive,
-                       NT_UNUSED curl_off_t received, NT_UNUSED curl_off_t to_send,
+static int on_progress(void *context, curl_off_t to_receive NT_UNUSED,
+                       curl_off_t received NT_UNUSED, curl_off_t to_send NT_UNUSED,
                        curl_off_t sent) {
     transfer *state = context;
     int64_t now = ship_monotonic();
@@ -189,7 +189,7 @@ static ship_outcome report_status(const ship_request *request, transfer *state, 
     curl_off_t seconds = 0;
 
     curl_easy_getinfo(link->curl, CURLINFO_RETRY_AFTER, &seconds);
-    link->retry_after = NT_MIN(NT_MAX(seconds, 0), MAX_RETRY_AFTER_SECONDS) * NT_SECOND;
+    link->retry_after = NT_MIN(NT_MAX(seconds, 0), RETRY_AFTER_SECONDS_MAX) * NT_SECOND;
     ship_redact(&state->answer, request->secrets.key_id);
     ship_redact(&state->answer, request->secrets.password);
     ship_redact(&state->answer, request->secrets.token);

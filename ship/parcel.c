@@ -56,10 +56,10 @@ static void find_key(ship_parcel *parcel, int spool_fd, const nt_stem *stem, nt_
 
 static int write_staged(void *context, const void *data, size_t size) {
     staging *copy = context;
-    int result = copy->link->wait(copy->link, 0) ? nt_file_write(copy->fd, data, size) : -ECANCELED;
+    int r = copy->link->wait(copy->link, 0) ? nt_file_write(copy->fd, data, size) : -ECANCELED;
 
-    copy->failed = result < 0;
-    return result;
+    copy->failed = r < 0;
+    return r;
 }
 
 /* The copy gets its name last: a command left over from a killed shipper may still open that. */
@@ -74,14 +74,14 @@ static ship_outcome stage(ship_parcel *parcel, ship_link *link, const char *outb
         return SHIP_FAILED;
     }
 
-    int result = nt_compress(parcel->fd, (nt_sink){write_staged, &copy}, &link->error);
-    bool unreadable = result == -EIO && !copy.failed;
+    int r = nt_compress(parcel->fd, (nt_sink){write_staged, &copy}, &link->error);
+    bool unreadable = r == -EIO && !copy.failed;
     nt_file_close(&parcel->fd);
     parcel->fd = copy.fd;
     snprintf(parcel->path, sizeof(parcel->path), "%s%s", outbox, strrchr(parcel->key, '/'));
-    if (result >= 0 && (lseek(copy.fd, 0, SEEK_SET) < 0 || rename(draft, parcel->path) < 0))
-        result = nt_fail_errno(&link->error, -errno, "cannot finish %s", draft);
-    if (result < 0) {
+    if (r >= 0 && (lseek(copy.fd, 0, SEEK_SET) < 0 || rename(draft, parcel->path) < 0))
+        r = nt_fail_errno(&link->error, -errno, "cannot finish %s", draft);
+    if (r < 0) {
         unlink(draft);
         return unreadable ? SHIP_REJECTED : SHIP_FAILED;
     }

@@ -8,18 +8,18 @@ static void identify(const conf_ship *settings, nt_buf *out) {
 static int prepare(ship_request *request, const conf_ship *settings, const ship_parcel *parcel,
                    nt_error *error) {
     ship_secrets *secrets = &request->secrets;
-    int result = 0;
+    int r = 0;
 
     identify(settings, &request->url);
     nt_buf_put_u8(&request->url, '/');
     ship_url_escape(&request->url, parcel->key);
     request->user = settings->user;
     if (settings->token_file)
-        result = ship_secret_read(settings->token_file, &secrets->token, error);
+        r = ship_secret_read(settings->token_file, &secrets->token, error);
     else if (settings->password_file)
-        result = ship_secret_read(settings->password_file, &secrets->password, error);
-    if (result < 0)
-        return result;
+        r = ship_secret_read(settings->password_file, &secrets->password, error);
+    if (r < 0)
+        return r;
     if (secrets->token)
         ship_request_header(request, "Authorization", "Bearer ", secrets->token);
     return ship_request_describe(request, parcel, NULL, error);

@@ -6,13 +6,13 @@
 
 #include "lib/store/summary.h"
 
-#define MAX_FIRST_LINE (64 * NT_KIB)
+#define FIRST_LINE_MAX (64 * NT_KIB)
 
 /* Enough for any measure, and few enough that 0.1 stays 0.1. */
 #define REAL_DIGITS 15
 
 void ship_rows_machine_id(int fd, char id[NT_MACHINE_ID_SIZE]) {
-    char start[MAX_FIRST_LINE];
+    char start[FIRST_LINE_MAX];
     ssize_t size = pread(fd, start, sizeof(start), 0);
     json_auto_t *row = json_loadb(start, (size_t)NT_MAX(size, 0), JSON_DISABLE_EOF_CHECK, NULL);
     const char *text = json_string_value(json_object_get(row, "machine_id"));
@@ -58,15 +58,15 @@ static int convert_line(nt_span line, nt_buf *rows, nt_error *error) {
     if (json_integer_value(json_object_get(row, "version")) != NT_SUMMARY_VERSION)
         return nt_fail(error, -EBADMSG, "it is not a summary of version %d", NT_SUMMARY_VERSION);
 
-    int result = convert_time(row, error);
-    if (result >= 0)
-        result = convert_labels(row, error);
-    if (result < 0)
-        return result;
-    result = json_dump_callback(row, nt_buf_put_chunk, rows,
-                                JSON_COMPACT | JSON_REAL_PRECISION(REAL_DIGITS));
+    int r = convert_time(row, error);
+    if (r >= 0)
+        r = convert_labels(row, error);
+    if (r < 0)
+        return r;
+    r = json_dump_callback(row, nt_buf_put_chunk, rows,
+                           JSON_COMPACT | JSON_REAL_PRECISION(REAL_DIGITS));
     nt_buf_put_u8(rows, '\n');
-    return result < 0 || rows->failed ? nt_fail_memory(error) : 0;
+    return r < 0 || rows->failed ? nt_fail_memory(error) : 0;
 }
 
 int ship_rows_convert(nt_span summary, nt_buf *rows, nt_error *error) {
@@ -74,10 +74,10 @@ int ship_rows_convert(nt_span summary, nt_buf *rows, nt_error *error) {
 
     for (size_t number = 1; nt_cursor_left(&cursor); number++) {
         nt_span line = nt_cursor_until(&cursor, '\n');
-        int result = line.size ? convert_line(line, rows, error) : 0;
+        int r = line.size ? convert_line(line, rows, error) : 0;
 
-        if (result < 0)
-            return nt_error_prefix(error, result, "line %zu", number);
+        if (r < 0)
+            return nt_error_prefix(error, r, "line %zu", number);
     }
     return 0;
 }

@@ -72,13 +72,13 @@ static void explain(const char *body, nt_buf *out) {
 /* The configuration's values were checked when it was read; these may be the environment's. */
 static int check_bucket(const ship_bucket *bucket, nt_error *error) {
     const curl_version_info_data *curl = curl_version_info(CURLVERSION_NOW);
-    int result = bucket->endpoint ? conf_ship_check_url(bucket->endpoint, error) : 0;
+    int r = bucket->endpoint ? conf_ship_check_url(bucket->endpoint, error) : 0;
 
-    if (result < 0)
-        return nt_error_prefix(error, result, "AWS_ENDPOINT_URL");
-    result = conf_ship_check_region(bucket->region, error);
-    if (result < 0)
-        return nt_error_prefix(error, result, "AWS_REGION");
+    if (r < 0)
+        return nt_error_prefix(error, r, "AWS_ENDPOINT_URL");
+    r = conf_ship_check_region(bucket->region, error);
+    if (r < 0)
+        return nt_error_prefix(error, r, "AWS_REGION");
     if (curl->version_num < CURL_WITH_PAYLOAD_HASH)
         return nt_fail(error, -ENOTSUP, "S3 needs libcurl 7.88, not %s: use command = rclone",
                        curl->version);

@@ -9,7 +9,7 @@
 #include "lib/base/text.h"
 #include "lib/store/file.h"
 
-#define MAX_FILE_SIZE (256 * NT_KIB)
+#define FILE_SIZE_MAX (256 * NT_KIB)
 #define SERVICE_CREDENTIALS "/run/credentials/nettrace-ship.service"
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 
@@ -87,26 +87,26 @@ static int keep(nt_span value, char **secret, nt_error *error) {
 
 static int read_file(const char *path, nt_buf *text, nt_error *error) {
     NT_CLEANUP(nt_file_close) int fd = nt_file_open(AT_FDCWD, path, 0);
-    int result = fd < 0 ? fd : nt_file_read_all(fd, MAX_FILE_SIZE, text);
+    int r = fd < 0 ? fd : nt_file_read_all(fd, FILE_SIZE_MAX, text);
 
-    if (result == -EINVAL)
-        return nt_fail(error, result, "%s is not a regular file", path);
-    if (result == -E2BIG)
-        return nt_fail(error, result, "%s is too large to be a credential", path);
-    return result < 0 ? nt_fail_errno(error, result, "cannot read %s", path) : 0;
+    if (r == -EINVAL)
+        return nt_fail(error, r, "%s is not a regular file", path);
+    if (r == -E2BIG)
+        return nt_fail(error, r, "%s is too large to be a credential", path);
+    return r < 0 ? nt_fail_errno(error, r, "cannot read %s", path) : 0;
 }
 
 int ship_secret_read(const char *setting, char **secret, nt_error *error) {
     NT_CLEANUP(nt_buf_deinit) nt_buf text = {0};
     char buffer[PATH_MAX];
     const char *path = ship_secret_path(setting, buffer);
-    int result = read_file(path, &text, error);
+    int r = read_file(path, &text, error);
 
-    if (result < 0)
-        return result;
-    result = keep(trim(without_prefix(nt_buf_span(&text), BYTE_ORDER_MARK)), secret, error);
-    if (result < 0)
-        return nt_error_prefix(error, result, "%s", path);
+    if (r < 0)
+        return r;
+    r = keep(trim(without_prefix(nt_buf_span(&text), BYTE_ORDER_MARK)), secret, error);
+    if (r < 0)
+        return nt_error_prefix(error, r, "%s", path);
     return *secret ? 0 : nt_fail(error, -ENODATA, "%s is empty", path);
 }
 
@@ -130,14 +130,14 @@ int ship_secrets_parse_aws(nt_span text, const char *profile, ship_secrets *secr
     while (nt_cursor_left(&cursor)) {
         nt_span line = trim(nt_cursor_until(&cursor, '\n'));
         nt_span section = unwrap(line, '[', ']');
-        int result = 0;
+        int r = 0;
 
         if (section.size != line.size)
             wanted = nt_span_is(without_prefix(trim(section), "profile "), profile);
         else if (wanted)
-            result = parse_assignment(line, secrets, error);
-        if (result < 0)
-            return result;
+            r = parse_assignment(line, secrets, error);
+        if (r < 0)
+            return r;
     }
     if (!secrets->key_id || !secrets->password)
         return nt_fail(error, -ENODATA,
@@ -150,21 +150,21 @@ int ship_secrets_parse_aws(nt_span text, const char *profile, ship_secrets *secr
 static int aws_from_file(const char *path, ship_secrets *secrets, nt_error *error) {
     NT_CLEANUP(nt_buf_deinit) nt_buf text = {0};
     const char *profile = ship_getenv("AWS_PROFILE") ?: "default";
-    int result = read_file(path, &text, error);
+    int r = read_file(path, &text, error);
 
-    if (result < 0)
-        return result;
-    result = ship_secrets_parse_aws(nt_buf_span(&text), profile, secrets, error);
-    return result < 0 ? nt_error_prefix(error, result, "%s", path) : 0;
+    if (r < 0)
+        return r;
+    r = ship_secrets_parse_aws(nt_buf_span(&text), profile, secrets, error);
+    return r < 0 ? nt_error_prefix(error, r, "%s", path) : 0;
 }
 
 static int aws_from_environment(ship_secrets *secrets, nt_error *error) {
     for (size_t i = 0; i < NT_COUNT(variables); i++) {
         nt_span value = trim(nt_span_of(ship_getenv(variables[i].name) ?: ""));
-        int result = keep(value, slot(secrets, &variables[i]), error);
+        int r = keep(value, slot(secrets, &variables[i]), error);
 
-        if (result < 0)
-            return nt_error_prefix(error, result, "%s", variables[i].name);
+        if (r < 0)
+            return nt_error_prefix(error, r, "%s", variables[i].name);
     }
     if (!secrets->key_id || !secrets->password)
         return nt_fail(error, -ENODATA, "AWS_ACCESS_KEY_ID needs AWS_SECRET_ACCESS_KEY as well");

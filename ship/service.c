@@ -72,20 +72,19 @@ static void watch(service *self) {
 static int start_couriers(service *self, nt_error *error) {
     const conf_output *output = self->config->output;
     const conf_ship *settings = conf_next(self->config, &conf_ship_kind, NULL);
-    int result = settings ? lock_state(self, error) : 0;
+    int r = settings ? lock_state(self, error) : 0;
     courier_setup setup = {output->directory, output->receipts, self->state_fd, self->news_fd,
                            self->options->once};
 
     watch(self);
-    for (; settings && result >= 0; settings = conf_next(self->config, &conf_ship_kind, settings)) {
+    for (; settings && r >= 0; settings = conf_next(self->config, &conf_ship_kind, settings)) {
         if (!NT_ARRAY_RESERVE(&self->couriers, self->couriers.count + 1))
             return nt_fail_memory(error);
-        result =
-            courier_start(&self->couriers.items[self->couriers.count], settings, &setup, error);
-        if (result >= 0)
+        r = courier_start(&self->couriers.items[self->couriers.count], settings, &setup, error);
+        if (r >= 0)
             self->couriers.count++;
     }
-    return result;
+    return r;
 }
 
 static void stop_couriers(service *self) {
@@ -121,17 +120,17 @@ static int reload(service *self, nt_error *error) {
 
     sd_notifyf(0, "RELOADING=1\nMONOTONIC_USEC=%" PRId64, ship_monotonic() / NT_MICROSECOND);
 
-    int result = load(self->options, &other, error);
-    if (result >= 0)
-        result = restart(self, &other, error);
-    if (result < 0) {
+    int r = load(self->options, &other, error);
+    if (r >= 0)
+        r = restart(self, &other, error);
+    if (r < 0) {
         ship_log(LOG_ERR, "%s; keeping the old configuration", error->message);
-        result = other ? restart(self, &other, error) : 0;
+        r = other ? restart(self, &other, error) : 0;
     }
     conf_free(other);
-    if (result >= 0)
+    if (r >= 0)
         announce(self);
-    return result;
+    return r;
 }
 
 static int on_signal(service *self, nt_error *error) {
@@ -197,9 +196,9 @@ static int loop(service *self, nt_error *error) {
         if (ready[2].revents)
             on_news(self);
 
-        int result = ready[0].revents ? on_signal(self, error) : 0;
-        if (result < 0)
-            return result;
+        int r = ready[0].revents ? on_signal(self, error) : 0;
+        if (r < 0)
+            return r;
     }
     return 0;
 }
@@ -223,14 +222,14 @@ static int open_events(service *self, nt_error *error) {
 }
 
 static int serve(service *self, nt_error *error) {
-    int result = open_events(self, error);
+    int r = open_events(self, error);
 
-    if (result >= 0)
-        result = load(self->options, &self->config, error);
-    if (result >= 0)
-        result = start_couriers(self, error);
-    if (result < 0)
-        return result;
+    if (r >= 0)
+        r = load(self->options, &self->config, error);
+    if (r >= 0)
+        r = start_couriers(self, error);
+    if (r < 0)
+        return r;
     if (!self->options->once)
         announce(self);
     else if (!self->couriers.count)
@@ -242,10 +241,10 @@ static int serve(service *self, nt_error *error) {
 int ship_serve(const ship_options *options) {
     service self = {options, .state_fd = -1, .signal_fd = -1, .watch_fd = -1, .news_fd = -1};
     nt_error error;
-    int result = serve(&self, &error);
-    bool done = result >= 0 && (!options->once || gather(&self).complete);
+    int r = serve(&self, &error);
+    bool done = r >= 0 && (!options->once || gather(&self).complete);
 
-    if (result < 0)
+    if (r < 0)
         ship_log(LOG_ERR, "%s", error.message);
     sd_notify(0, "STOPPING=1");
     stop_couriers(&self);

@@ -24,8 +24,7 @@ enum {
     NT_CTF_FIRST_STRING_EMPTY = 0x10,
 };
 
-/* All that precedes the event classes, whose ids begin at 1. `clock` relates the streams'
- * timestamps to UTC. */
+/* All that precedes the event classes, whose ids begin at 1. `clock` ties timestamps to UTC. */
 void nt_ctf_declare_trace(nt_buf *out, const nt_header *header, nt_clock clock);
 
 void nt_ctf_declare_event(nt_buf *out, const nt_metadata *metadata, uint64_t shape, uint32_t id);

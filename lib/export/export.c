@@ -1,3 +1,5 @@
+#include "lib/export/export.h"
+
 #include "lib/decode/scalar.h"
 #include "lib/export/exporter.h"
 

@@ -1,5 +1,4 @@
-/* What each format implements, and what they share. A new format is a file and a row in export.c.
- */
+/* What each format implements, and what they share. A new one is a file and a row in export.c. */
 #pragma once
 
 #include "lib/analysis/stacks.h"

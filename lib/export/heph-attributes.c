@@ -5,8 +5,7 @@
 #include "lib/decode/scalar.h"
 #include "lib/export/heph-packet.h"
 
-/* Long names on many small elements could multiply a payload without end. Past this, it is bytes.
- */
+/* Long names on many small elements could swell a payload without end. Past this, it is bytes. */
 #define SIZE_AT_LEAST (64 * NT_KIB)
 #define SIZE_PER_BYTE 64
 

@@ -1,3 +1,4 @@
+/* Reading metadata rows, of every version. */
 #include <stdlib.h>
 
 #include "lib/base/text.h"

@@ -1,3 +1,4 @@
+/* Writing metadata rows, in v6. */
 #include <stdio.h>
 
 #include "lib/nettrace/format.h"

@@ -1,8 +1,8 @@
 /*
  * Decodes a payload by its fields, one value at a time, allocating nothing.
  *
- * A caller that must not show half an event walks twice: first with no visitor, to see that the
- * payload fits.
+ * Values come before the walk knows that the payload fits, so a caller that must not show half an
+ * event takes back what it has written. The visitor may be NULL.
  */
 #pragma once
 

@@ -1,3 +1,4 @@
+/* A sheet as JSON, for programs. */
 #include <inttypes.h>
 #include <math.h>
 

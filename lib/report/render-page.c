@@ -1,3 +1,4 @@
+/* A sheet's worded tables as JSON, for the page's script. */
 #include "lib/report/json.h"
 #include "lib/report/wording.h"
 

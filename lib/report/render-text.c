@@ -1,3 +1,4 @@
+/* A sheet as tables for a terminal. */
 #include <ctype.h>
 
 #include "lib/base/text.h"

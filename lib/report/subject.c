@@ -8,8 +8,7 @@
 #define FINDINGS_MAX 1000
 #define FINDING_SIZE_MAX 512
 
-/* Usage comes every 10 s, so a longer silence before a file's start means that files are missing.
- */
+/* Usage comes every 10 s, so a longer silence before a file's start means missing files. */
 #define SILENCE_MAX (35 * NT_SECOND)
 
 static int notice(void *context, const nt_happening *happening) {
@@ -144,7 +143,8 @@ int nt_subject_profile(nt_subject *subject, nt_flame flame, const nt_happening *
     return nt_profile_add(&subject->flames[flame], &subject->setting->stacks, 0, happening);
 }
 
-int nt_subject_find(nt_subject *subject, int64_t time, const char *kind, const char *format, ...) {
+int nt_subject_add_finding(nt_subject *subject, int64_t time, const char *kind, const char *format,
+                           ...) {
     char text[FINDING_SIZE_MAX];
     va_list arguments;
 

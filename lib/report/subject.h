@@ -84,8 +84,9 @@ int nt_subject_plot(nt_subject *subject, nt_track track, const nt_happening *hap
 
 int nt_subject_profile(nt_subject *subject, nt_flame flame, const nt_happening *happening);
 
-int nt_subject_find(nt_subject *subject, int64_t time, const char *kind, const char *format, ...)
-    NT_PRINTF(4, 5);
+/* Ignores those past a limit. */
+int nt_subject_add_finding(nt_subject *subject, int64_t time, const char *kind, const char *format,
+                           ...) NT_PRINTF(4, 5);
 
 nt_recorded nt_subject_recorded(const nt_subject *subject, nt_topic topic);
 

@@ -119,9 +119,9 @@ void nt_draft_deinit(nt_draft *draft) {
 
 int nt_file_replace(int directory_fd, const char *name, nt_span contents) {
     NT_CLEANUP(nt_draft_deinit) nt_draft draft = {0};
-    int result = nt_draft_begin(&draft, directory_fd, name);
+    int r = nt_draft_begin(&draft, directory_fd, name);
 
-    if (result >= 0)
-        result = nt_file_write(draft.fd, contents.data, contents.size);
-    return result < 0 ? result : nt_draft_commit(&draft);
+    if (r >= 0)
+        r = nt_file_write(draft.fd, contents.data, contents.size);
+    return r < 0 ? r : nt_draft_commit(&draft);
 }

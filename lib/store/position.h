@@ -17,8 +17,7 @@ typedef struct nt_position {
 
 bool nt_position_equal(const nt_position *a, const nt_position *b);
 
-/* A file that is missing or empty gives the zeroed position. -EBADMSG if it holds something else.
- */
+/* A missing or empty file gives the zeroed position. -EBADMSG if it holds something else. */
 int nt_position_load(nt_position *position, const char *path, nt_error *error);
 
 /* Replaces the file whole, and syncs it. */

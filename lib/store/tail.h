@@ -34,8 +34,7 @@ void nt_tail_close(nt_tail *tail);
  */
 int nt_tail_read(nt_tail *tail, uint64_t limit, nt_error *error);
 
-/* Nothing more will come. Queues the whole events of a torn block, and fails if it was cut short.
- */
+/* Nothing more will come. Queues the whole events of a torn block. Fails if it was cut short. */
 int nt_tail_finish(nt_tail *tail, nt_error *error);
 
 static inline bool nt_tail_is_open(const nt_tail *tail) {

@@ -120,10 +120,11 @@ static int review(nt_subject *subject, const void *context) {
         const nt_leader *activity = &state->slowest.items[i];
 
         if ((uint64_t)activity->duration / SLOW_FACTOR >= nt_spread_percentile(activity->kind, 50))
-            return nt_subject_find(subject, activity->time, "slow_activity", "%s/%s took %s%s%s",
-                                   provider_of(activity->kind), name_of(activity->kind),
-                                   nt_format_duration(activity->duration, duration),
-                                   *activity->text ? ": " : "", activity->text);
+            return nt_subject_add_finding(subject, activity->time, "slow_activity",
+                                          "%s/%s took %s%s%s", provider_of(activity->kind),
+                                          name_of(activity->kind),
+                                          nt_format_duration(activity->duration, duration),
+                                          *activity->text ? ": " : "", activity->text);
     }
     return 0;
 }

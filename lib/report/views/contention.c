@@ -79,12 +79,12 @@ static int review(nt_subject *subject, const void *waits NT_UNUSED) {
         return 0;
 
     const nt_frame *waiter = longest_waiter(subject, all->max);
-    return nt_subject_find(subject, all->time, "lock_wait",
-                           "Waited %s for a lock%s%.*s; %s in all, in %" PRIu64 " %s",
-                           nt_format_duration((int64_t)all->max, longest), waiter ? " in " : "",
-                           waiter ? (int)waiter->plain_size : 0, waiter ? waiter->name : "",
-                           nt_format_duration((int64_t)all->sum, sum), all->count,
-                           nt_plural(all->count, "wait", "waits"));
+    return nt_subject_add_finding(
+        subject, all->time, "lock_wait", "Waited %s for a lock%s%.*s; %s in all, in %" PRIu64 " %s",
+        nt_format_duration((int64_t)all->max, longest), waiter ? " in " : "",
+        waiter ? (int)waiter->plain_size : 0, waiter ? waiter->name : "",
+        nt_format_duration((int64_t)all->sum, sum), all->count,
+        nt_plural(all->count, "wait", "waits"));
 }
 
 static void tabulate_stacks(const nt_subject *subject, nt_flame flame, nt_section *section,

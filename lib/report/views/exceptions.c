@@ -158,9 +158,9 @@ static int tell(nt_subject *subject, void *context, const nt_story *story, int64
         time - state->latest_time > FATAL_WITHIN ||
         (strcmp(story->reason, NT_EXIT_EXITED) == 0 && story->code == 0))
         return 0;
-    return nt_subject_find(subject, state->latest_time, "last_exception",
-                           "Last exception recorded before its end: %s",
-                           nt_buf_text(&state->latest));
+    return nt_subject_add_finding(subject, state->latest_time, "last_exception",
+                                  "Last exception recorded before its end: %s",
+                                  nt_buf_text(&state->latest));
 }
 
 static int review(nt_subject *subject, const void *context) {
@@ -172,10 +172,11 @@ static int review(nt_subject *subject, const void *context) {
     for (const struct tally *type = most; (type = nt_dict_next(&state->types, type));)
         if (type->count > most->count)
             most = type;
-    return nt_subject_find(subject, state->busiest.time, "exceptions",
-                           "%" PRIu64 " exceptions in one second; %" PRIu64 " in all, %s %s",
-                           state->busiest.count, subject->tracks[NT_TRACK_EXCEPTIONS].total.count,
-                           state->types.count > 1 ? "most often" : "each a", name_of(most));
+    return nt_subject_add_finding(subject, state->busiest.time, "exceptions",
+                                  "%" PRIu64 " exceptions in one second; %" PRIu64 " in all, %s %s",
+                                  state->busiest.count,
+                                  subject->tracks[NT_TRACK_EXCEPTIONS].total.count,
+                                  state->types.count > 1 ? "most often" : "each a", name_of(most));
 }
 
 static void tabulate(const nt_subject *subject, const void *context, nt_section *section) {

@@ -172,7 +172,7 @@ static int review_pause(nt_subject *subject, const nt_leader *pause, uint64_t lo
                       nt_format_duration(LONG_PAUSE, duration));
     return text->failed
                ? -ENOMEM
-               : nt_subject_find(subject, pause->time, "gc_pause", "%s", nt_buf_text(text));
+               : nt_subject_add_finding(subject, pause->time, "gc_pause", "%s", nt_buf_text(text));
 }
 
 static int review_load(nt_subject *subject, const struct state *state) {
@@ -183,14 +183,16 @@ static int review_load(nt_subject *subject, const struct state *state) {
     int r = 0;
 
     if (time >= NT_SECOND && state->pauses.sum >= time / 100 * HEAVY_PERCENT)
-        r = nt_subject_find(subject, state->longest.items[0].time, "gc_load",
-                            "Paused for GC %.0f%% of the time, in %" PRIu64 " %s",
-                            100.0 * (double)state->pauses.sum / (double)time, state->pauses.count,
-                            nt_plural(state->pauses.count, "pause", "pauses"));
+        r = nt_subject_add_finding(subject, state->longest.items[0].time, "gc_load",
+                                   "Paused for GC %.0f%% of the time, in %" PRIu64 " %s",
+                                   100.0 * (double)state->pauses.sum / (double)time,
+                                   state->pauses.count,
+                                   nt_plural(state->pauses.count, "pause", "pauses"));
     if (r == 0 && heap->max >= 2 * state->first_heap &&
         heap->max >= state->first_heap + HEAP_GROWTH)
-        r = nt_subject_find(subject, heap->time, "heap_growth", "Heap grew from %s to %s",
-                            nt_format_size(state->first_heap, from), nt_format_size(heap->max, to));
+        r = nt_subject_add_finding(subject, heap->time, "heap_growth", "Heap grew from %s to %s",
+                                   nt_format_size(state->first_heap, from),
+                                   nt_format_size(heap->max, to));
     return r;
 }
 
@@ -203,8 +205,8 @@ static int review(nt_subject *subject, const void *context) {
     for (size_t i = 0; r == 0 && i < shown; i++)
         r = review_pause(subject, &state->longest.items[i], i == 0 ? state->long_pauses : 0);
     if (r == 0 && open && subject->span.until - nt_subject_utc(subject, open->start) >= NT_SECOND)
-        r = nt_subject_find(subject, nt_subject_utc(subject, open->start), "gc_unfinished",
-                            "A GC pause began, and its end is not in the trace");
+        r = nt_subject_add_finding(subject, nt_subject_utc(subject, open->start), "gc_unfinished",
+                                   "A GC pause began, and its end is not in the trace");
     return r;
 }
 

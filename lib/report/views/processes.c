@@ -131,7 +131,7 @@ static int note_history(nt_subject *subject, struct state *state, const nt_story
     if (!telling.kind)
         return 0;
     if (telling.stands_out && state->told[story->kind]++ < FINDINGS_PER_KIND_MAX &&
-        nt_subject_find(subject, telling.time, telling.kind, "%s", nt_buf_text(text)) < 0)
+        nt_subject_add_finding(subject, telling.time, telling.kind, "%s", nt_buf_text(text)) < 0)
         return -ENOMEM;
     if (state->history.count >= HISTORY_MAX && story->kind != NT_STORY_EXIT)
         return 0;
@@ -171,14 +171,15 @@ static int review(nt_subject *subject, const void *context NT_UNUSED) {
     int r = 0;
 
     if (throttled->max >= LONG_THROTTLING)
-        r = nt_subject_find(subject, throttled->time, "throttling",
-                            "Its cgroup was throttled for %s since the reading before; %s in all",
-                            nt_format_duration((int64_t)throttled->max, most),
-                            nt_format_duration((int64_t)throttled->sum, sum));
+        r = nt_subject_add_finding(
+            subject, throttled->time, "throttling",
+            "Its cgroup was throttled for %s since the reading before; %s in all",
+            nt_format_duration((int64_t)throttled->max, most),
+            nt_format_duration((int64_t)throttled->sum, sum));
     if (r == 0 && loss->sum)
-        r = nt_subject_find(subject, loss->time, "loss",
-                            "At least %" PRIu64 " %s lost here; %" PRIu64 " in all", loss->max,
-                            nt_plural(loss->max, "event was", "events were"), loss->sum);
+        r = nt_subject_add_finding(
+            subject, loss->time, "loss", "At least %" PRIu64 " %s lost here; %" PRIu64 " in all",
+            loss->max, nt_plural(loss->max, "event was", "events were"), loss->sum);
     return r;
 }
 

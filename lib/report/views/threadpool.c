@@ -104,10 +104,10 @@ static int review(nt_subject *subject, const void *context) {
     for (size_t i = 1; i < state->spells.count; i++)
         if (state->spells.items[i].count > worst->count)
             worst = &state->spells.items[i];
-    return nt_subject_find(subject, worst->span.from, "starvation",
-                           "Thread pool starved, and grew to %" PRIu32 " threads (+%" PRIu64 ")%s",
-                           worst->threads, worst->count,
-                           state->spells.count > 1 ? "; it also starved at other times" : "");
+    return nt_subject_add_finding(
+        subject, worst->span.from, "starvation",
+        "Thread pool starved, and grew to %" PRIu32 " threads (+%" PRIu64 ")%s", worst->threads,
+        worst->count, state->spells.count > 1 ? "; it also starved at other times" : "");
 }
 
 static void tabulate(const nt_subject *subject NT_UNUSED, const void *context,
