@@ -24,7 +24,10 @@ static void show(nt_buf *out, const json_t *answer) {
             cli_remote_line(out, "%s (pid %llu): recording for %s, as '%s'", name, pid, duration,
                             cli_remote_text(process, "session"));
         else
-            cli_remote_line(out, "%s (pid %llu): recording as configured, with no end", name, pid);
+            cli_remote_line(out, "%s (pid %llu): recording as configured, with no end%s", name, pid,
+                            json_is_true(json_object_get(process, "duration_ignored"))
+                                ? "; --duration applies only to --profile or --providers"
+                                : "");
     }
 }
 

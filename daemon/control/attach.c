@@ -29,6 +29,7 @@ struct wish {
     const char *providers;
     bool force;
     int64_t duration;
+    bool has_duration;
     conf_providers resolved; /* empty for what the configuration says */
 };
 
@@ -72,13 +73,16 @@ static int fail_none(struct request *request, const struct choice *choice) {
 static int read_wish(struct request *request, struct wish *wish) {
     int r = request_text(request, "profile", &wish->profiles);
 
-    wish->duration = DURATION_DEFAULT;
+    wish->duration = -1;
     if (r == 0)
         r = request_text(request, "providers", &wish->providers);
     if (r == 0)
         r = request_flag(request, "force", &wish->force);
     if (r == 0)
         r = request_duration(request, "duration", &wish->duration);
+    wish->has_duration = wish->duration >= 0;
+    if (!wish->has_duration)
+        wish->duration = DURATION_DEFAULT;
     if (r == 0 && wish->duration < DURATION_MIN)
         return nt_fail(&request->error, -EINVAL, "the duration must be at least 100ms");
     if (r < 0 || (!wish->profiles && !wish->providers))
@@ -271,6 +275,8 @@ static json_t *begin_attach(struct request *request, struct app *app, const stru
     } else if (*name) {
         request_set(request, note, "session", json_string(name));
         request_set(request, note, "duration_seconds", request_json_seconds(wish->duration));
+    } else if (wish->has_duration) {
+        request_set(request, note, "duration_ignored", json_true());
     }
     return note;
 }

@@ -98,6 +98,8 @@ def test_a_detached_process_stays_so_until_it_is_attached(workload, daemon):
     assert (entry["cause"], entry["reason"]) == ("detached", f"detached by uid {os.geteuid()}")
 
     assert "as configured" in recorder.tell("attach", app.pid).stdout
+    assert "--duration applies only" in recorder.tell("attach", app.pid, "--duration=1s").stdout
+    assert "duration_ignored" not in recorder.ask("attach", app.pid)["processes"][0]
     app.run("wait-enabled")
     app.run("mark", text="again")
     assert marks(recorder.stop(), app.pid) == ["first", "again"]
