@@ -112,8 +112,11 @@ static bool welcome(struct control *control, int fd) {
     }
 
     struct client *client = client_new(control, fd, &peer);
-    if (client && known)
+    if (client && known) {
         client_admit(client);
+        /* Under load a turn of the loop is long, and the request has come meanwhile. */
+        client_advance(client);
+    }
     return client != NULL;
 }
 
