@@ -21,10 +21,11 @@ static void send_status(struct notifier *notifier) {
     char text[sizeof(notifier->sent)];
 
     snprintf(text, sizeof(text),
-             "STATUS=%s %zu process%s: %" PRIu64 " events, %" PRIu64 " lost, %s\n"
+             "STATUS=%s %zu %s: %" PRIu64 " %s, %" PRIu64 " lost, %s\n"
              "X_ATTACHED=%zu\nX_ATTACHED_EVER=%" PRIu64,
              spool->failing ? "CANNOT WRITE for" : "Recording", apps->attached,
-             apps->attached == 1 ? "" : "es", spool->counts.events,
+             nt_plural(apps->attached, "process", "processes"), spool->counts.events,
+             nt_plural(spool->counts.events, "event", "events"),
              spool->counts.lost + spool->counts.discarded,
              nt_format_size(spool->counts.bytes, size), apps->attached, apps->attached_ever);
     if (strcmp(text, notifier->sent) != 0)

@@ -7,6 +7,7 @@
 #include "daemon/base/log.h"
 #include "daemon/base/now.h"
 #include "daemon/base/share.h"
+#include "lib/base/units.h"
 
 /* Older runtimes can deadlock when a collector dies without stopping its sessions. */
 #define SAFE_MAJOR_MIN 6
@@ -93,8 +94,8 @@ static int check_allowed(const struct app *app, nt_error *error) {
     if (apps->attached < apps->config->limits->processes)
         return nt_fail(error, -EUSERS,
                        "the room that is left is kept for other users; raise [limits] processes");
-    return nt_fail(error, -EUSERS, "%zu processes are recorded already; raise [limits] processes",
-                   apps->attached);
+    return nt_fail(error, -EUSERS, "%zu %s recorded already; raise [limits] processes",
+                   apps->attached, nt_plural(apps->attached, "process is", "processes are"));
 }
 
 int attachment_begin(struct app *app, const conf_providers *providers, nt_error *error) {

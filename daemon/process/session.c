@@ -290,9 +290,9 @@ static int try_start(struct session *session, nt_error *error) {
     if (!count)
         return nt_fail_memory(error);
     if (count->number >= apps->config->limits->sessions_per_user)
-        return nt_fail(error, -EUSERS,
-                       "its user has %lu sessions; raise [limits] sessions_per_user",
-                       (unsigned long)count->number);
+        return nt_fail(error, -EUSERS, "its user has %lu %s; raise [limits] sessions_per_user",
+                       (unsigned long)count->number,
+                       nt_plural(count->number, "session", "sessions"));
     if (!has_descriptor(apps))
         return nt_fail(error, -EMFILE, "too few descriptors; raise the limit on open files");
     count->number++;

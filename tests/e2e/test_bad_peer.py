@@ -151,6 +151,23 @@ def test_a_socket_that_is_not_what_it_seems_gets_no_bytes(sandbox, fake_runtime,
     assert ("another process than" in recorder.log) == (trick == "name of another")
 
 
+@pytest.mark.parametrize("link", [os.symlink, os.link])
+def test_a_false_socket_gets_no_bytes_from_a_search_of_the_host(sandbox, fake_runtime, link):
+    hidden = fake_runtime(env={"TMPDIR": sandbox.folder("elsewhere")})
+    host = Host(sandbox)
+    liar = host.start(built("fake-runtime"))
+    liar.read_line()
+    (path,) = sandbox.sockets.iterdir()
+    path.unlink()
+    link(hidden.socket, path)
+    recorder = host.daemon()
+
+    (entry,) = recorder.ask("doctor", host.pid(liar))["processes"]
+    assert entry["cause"] == ("wrong_peer" if link is os.link else "socket_removed")
+    recorder.stop()
+    assert hidden.commands() == []
+
+
 def start_on_dead_file_system(host, count, *wrapper):
     """Processes with a thread, whose TMPDIR is on a FUSE mount that its server never answers."""
     if not Path("/dev/fuse").exists():

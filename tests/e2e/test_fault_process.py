@@ -141,7 +141,24 @@ def test_every_one_of_many_short_threads_is_accounted_for(workload, daemon):
     assert_unharmed(app)
 
 
-def test_hundreds_of_processes_start_at_once(fake_runtime, daemon):
+def test_many_applications_start_at_once(workload, daemon):
+    """Each takes about 10 MB."""
+    recorder = daemon("--providers", EVENTS, config=LOSSLESS)
+    recorder.wait_ready()
+    apps = [workload(wait=False) for _ in range(sized(8, 500))]
+    for app in apps:
+        app.wait_ready()
+    recorder.wait_recording(*apps)
+    for app in apps:
+        app.run("series", count=100)
+    files = stop_and_verify(recorder)
+
+    assert written(files) == {app.pid: 100 for app in apps} and not lost(files)
+    for app in apps:
+        assert_unharmed(app)
+
+
+def test_many_fake_runtimes_appear_in_the_same_instant(fake_runtime, daemon):
     recorder = daemon("--providers", FAKE_PROVIDER, config=LOSSLESS)
     recorder.wait_ready()
     fakes = fake_runtime(processes=sized(60, 500), count=100)
@@ -212,6 +229,7 @@ def test_a_flood_over_its_budget_is_shed_alone(workload, daemon):
     flooder.run("flood")
     let_the_fault_last()
     recorder.wait_log(rf"\(pid {flooder.pid}\): session 'baseline' is over its budget")
+    assert recorder.listed(neighbour)["attached"]
     flooder.run("stop")
     recorder.wait_story("Shed", flooder.pid)
     sent = neighbour.run("stop")["steps"]
