@@ -163,7 +163,8 @@ def test_a_false_socket_gets_no_bytes_from_a_search_of_the_host(sandbox, fake_ru
     recorder = host.daemon()
 
     (entry,) = recorder.ask("doctor", host.pid(liar))["processes"]
-    assert entry["cause"] == ("wrong_peer" if link is os.link else "socket_removed")
+    # Without a socket, nothing makes a fake runtime look like .NET.
+    assert entry["cause"] == ("wrong_peer" if link is os.link else "not_dotnet")
     recorder.stop()
     assert hidden.commands() == []
 
