@@ -116,7 +116,13 @@ int nt_buf_drain(nt_buf *buf, nt_sink sink) {
 }
 
 int nt_buf_put_chunk(const char *data, size_t size, void *buf) {
-    nt_buf_put(buf, data, size);
+    const char *end = data + size;
+
+    for (const char *del; (del = memchr(data, '\x7f', (size_t)(end - data))); data = del + 1) {
+        nt_buf_put(buf, data, (size_t)(del - data));
+        nt_buf_put_text(buf, "\\u007F");
+    }
+    nt_buf_put(buf, data, (size_t)(end - data));
     return 0;
 }
 

@@ -114,7 +114,7 @@ char *nt_buf_steal_text(nt_buf *buf);
 /* Writes the contents to `sink` and clears the buffer. */
 int nt_buf_drain(nt_buf *buf, nt_sink sink);
 
-/* nt_buf_put() in the form that Jansson's json_dump_callback() takes. */
+/* For Jansson's json_dump_callback(). It escapes DEL, the one control that Jansson leaves raw. */
 int nt_buf_put_chunk(const char *data, size_t size, void *buf);
 
 /* A sink that appends to `buf`. */
