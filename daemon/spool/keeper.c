@@ -21,6 +21,9 @@
 #define PAUSE_MS_MIN 10000
 #define PAUSE_MS_MAX 60000
 
+/* With more than this waiting to be sorted, what is free now is about to be used again. */
+#define QUIET_MEMORY_MAX (16 * NT_MIB)
+
 #define SNAPSHOTS_MAX 64
 
 struct snapshot {
@@ -68,12 +71,13 @@ static int prepare(struct keeper *keeper) {
 }
 
 static void work(uv_work_t *request) {
-    struct chores *chores = &NT_CONTAINER_OF(request, struct keeper, work)->chores;
+    struct keeper *keeper = NT_CONTAINER_OF(request, struct keeper, work);
 
-    if (chores->status == 0)
-        chores_run(chores);
+    if (keeper->chores.status == 0)
+        chores_run(&keeper->chores);
     /* The listing has just been freed, and so, after a file, have that file's tables. */
-    heap_trim();
+    if (keeper->trim)
+        heap_trim();
 }
 
 static void conclude(struct snapshot *snapshot, const struct chores *chores) {
@@ -154,6 +158,7 @@ void keeper_poke(struct keeper *keeper) {
     if (keeper->busy)
         return;
     keeper->busy = true;
+    keeper->trim = nt_merger_memory(&keeper->recorder->merger) <= QUIET_MEMORY_MAX;
     if (prepare(keeper) < 0)
         keeper->chores.status = nt_fail_memory(&keeper->chores.error);
     work_queue(keeper->loop, &keeper->work, work, after_work);

@@ -1,6 +1,7 @@
 /*
  * Looks after the finished files: it runs a round of chores (chores.h) off the loop after each file
- * and now and then, keeps the stock that the last round took, and sees snapshots through.
+ * and now and then, keeps the stock that the last round took, and sees snapshots through. Being
+ * off the loop and regular, a round is also where the heap is trimmed.
  */
 #pragma once
 
@@ -17,6 +18,7 @@ struct keeper {
     uv_timer_t timer;
     uv_work_t work;
     struct chores chores; /* belongs to the thread while `busy` */
+    bool trim;            /* the round ends by giving free memory back */
     bool busy, again, failing, told_of_foreign;
     nt_list snapshots;
     uint64_t last_id;
