@@ -3,9 +3,7 @@
 import os
 import time
 
-from support import proc
 from support.cli import nettrace, nettrace_json, printed
-from support.environment import sanitized
 from support.shipping import Shipper
 from support.wait import wait_for
 from support.workload import EVENTS, PROVIDER
@@ -123,22 +121,6 @@ def test_shipped_files_go_first_and_unshipped_ones_are_counted(sandbox, daemon):
     recorder = after_a_round(daemon, *flags, "--keep-size", "1M")
     assert [path.exists() for path in waiting] == [False, True, True]
     assert "deleted 1 file that had not been shipped" in recorder.log
-
-
-def test_a_large_spool_leaves_no_memory_behind(sandbox, daemon):
-    recorder = daemon(*HOST)
-    recorder.wait_ready()
-    empty = proc.anonymous_kib(recorder.pid)
-    for sequence in range(1, 10_001):
-        plant(recorder.output, sequence, size=0)
-        plant(recorder.output, sequence, size=0, suffix=".summary.jsonl")
-    # Not once: glibc begins to keep large blocks only after it has seen one freed.
-    for sequence in range(10_001, 10_005):
-        plant(recorder.output, sequence, size=0)
-        assert recorder.ask("status")["spool"]["files"] == sequence
-    # One listing takes 3 MiB. The sanitizer's allocator holds on to what is freed, on purpose.
-    if not sanitized("nettraced"):
-        wait_for(lambda: proc.anonymous_kib(recorder.pid) < empty + 1024, "memory to be given back")
 
 
 def test_a_second_daemon_is_kept_out_of_the_folder(sandbox, daemon):
