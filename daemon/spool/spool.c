@@ -7,6 +7,7 @@
 #include "daemon/base/log.h"
 #include "daemon/base/now.h"
 #include "daemon/spool/parcel.h"
+#include "lib/base/units.h"
 
 /* With the hold-back, this bounds what a crash of the daemon can lose. */
 #define FLUSH_INTERVAL (500 * NT_MILLISECOND)
@@ -389,8 +390,8 @@ void spool_deinit(struct spool *spool) {
     for (size_t i = 0; i < spool->owed.shares.count; i++)
         unwritten += spool->owed.shares.items[i].events;
     if (unwritten)
-        log_error("%" PRIu64 " events were discarded, and no file could be written to say so",
-                  unwritten);
+        log_error("%" PRIu64 " %s discarded, and no file could be written to say so", unwritten,
+                  nt_plural(unwritten, "event was", "events were"));
     ledger_clear(&spool->owed);
     nt_map_deinit(&spool->backlog);
     nt_composer_free(spool->composer);

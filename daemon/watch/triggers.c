@@ -1,11 +1,11 @@
 #include "daemon/watch/triggers.h"
 
+#include <inttypes.h>
 #include <stdio.h>
 
 #include "daemon/base/log.h"
 #include "daemon/base/now.h"
 #include "daemon/process/session.h"
-
 #include "lib/base/units.h"
 #include "lib/decode/layout.h"
 
@@ -14,6 +14,9 @@
 
 /* For a burst to start and to drain, so that the snapshot holds its end. */
 #define BURST_MARGIN NT_SECOND
+
+/* A snapshot lasts at least this much longer, so that it holds the event that tells of it. */
+#define TELLING_MARGIN (100 * NT_MILLISECOND)
 
 struct state {
     int64_t cool_at;
@@ -51,14 +54,12 @@ static struct state *state_of(struct triggers *triggers, const char *trigger, co
                       : nt_dict_insert(&triggers->states, nt_buf_span(&key), sizeof(struct state));
 }
 
-/* The reason goes to the log, which more people can read than the traces: so no message or field.
- */
+/* It goes to the log, which more people can read than the traces: so no message or field. */
 static char *reason_for(const conf_trigger *trigger, const struct occurrence *occurrence) {
     nt_buf reason = {0};
 
     if (occurrence->on == CONF_ON_EXCEPTION && trigger->rate > 1) {
-        nt_buf_printf(&reason, "%lu exceptions in a second, the last ",
-                      (unsigned long)trigger->rate);
+        nt_buf_printf(&reason, "%" PRIu64 " exceptions in a second, the last ", trigger->rate);
         nt_buf_put_span(&reason, occurrence->happening->exception.type);
     } else if (occurrence->on == CONF_ON_EXCEPTION) {
         nt_buf_put_span(&reason, occurrence->happening->exception.type);
@@ -119,16 +120,14 @@ static void fire(struct apps *apps, struct keeper *keeper, const conf_trigger *t
     NT_CLEANUP(nt_buf_deinit) nt_buf title = {0};
     int64_t until = firing->end + trigger->after;
 
-    nt_buf_printf(&title, "trigger %s: %s (pid %lu): %s", firing->name,
-                  nt_process_name(firing->process), (unsigned long)firing->process->identity.pid,
-                  firing->reason);
+    nt_buf_printf(&title, "trigger %s: %s (pid %" PRIu64 "): %s", firing->name,
+                  nt_process_name(firing->process), firing->process->identity.pid, firing->reason);
     if (trigger->providers.count && start_burst(apps, trigger, firing->process, &action))
         until = NT_MAX(until, now() + trigger->duration + BURST_MARGIN);
     if (trigger->snapshot) {
-        /* It ends no sooner than a moment from now, so that it holds the event that tells of it. */
-        int r = keeper_snapshot(keeper, firing->start - trigger->before,
-                                NT_MAX(until, now() + NT_MILLISECOND * 100), nt_buf_text(&title),
-                                NULL, NULL);
+        int r =
+            keeper_snapshot(keeper, firing->start - trigger->before,
+                            NT_MAX(until, now() + TELLING_MARGIN), nt_buf_text(&title), NULL, NULL);
         nt_buf_printf(&action, "%s%s", action.size ? ", " : "",
                       r < 0 ? "no snapshot (too many are under way)" : "snapshot");
     }

@@ -52,7 +52,6 @@ static void count_pause(struct service_totals *totals, int64_t duration) {
     while (bucket < WATCH_PAUSE_BOUNDS && duration > watch_pause_bounds[bucket])
         bucket++;
     totals->pause_buckets[bucket]++;
-    totals->pauses++;
     add_time(&totals->paused, duration);
 }
 

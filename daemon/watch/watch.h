@@ -18,7 +18,6 @@ extern const int64_t watch_pause_bounds[WATCH_PAUSE_BOUNDS];
 /* Since the daemon started. Times are nanoseconds. */
 struct service_totals {
     uint64_t pause_buckets[WATCH_PAUSE_BOUNDS + 1]; /* not cumulative */
-    uint64_t pauses;
     int64_t paused;
     uint64_t exceptions;
     uint64_t lock_waits;
