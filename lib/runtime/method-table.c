@@ -96,29 +96,63 @@ static struct nt_method_page *add_page(nt_method_table *table, size_t index) {
     return page;
 }
 
+static void move_up(struct nt_method_page *page, struct nt_method_page *next, size_t count) {
+    page->count -= count;
+    memmove(&next->items[count], next->items, next->count * sizeof(nt_method));
+    memcpy(next->items, &page->items[page->count], count * sizeof(nt_method));
+    next->count += count;
+}
+
+static void move_down(struct nt_method_page *page, struct nt_method_page *previous, size_t count) {
+    page->count -= count;
+    memcpy(&previous->items[previous->count], page->items, count * sizeof(nt_method));
+    memmove(page->items, &page->items[count], page->count * sizeof(nt_method));
+    previous->count += count;
+}
+
+static size_t half_the_room(const struct nt_method_page *page) {
+    return (PAGE_CAPACITY - page->count) / 2;
+}
+
+/*
+ * Leaves room in a full page, and in the one that takes from it. Neighbours are filled first: by
+ * splitting alone, a few scattered methods would grow a full table by a page each.
+ */
+static int make_room(nt_method_table *table, size_t index, uint64_t address) {
+    struct nt_method_page **pages = table->pages.items;
+    struct nt_method_page *page = pages[index];
+    size_t above = index + 1 < table->pages.count ? half_the_room(pages[index + 1]) : 0;
+    size_t below = index ? half_the_room(pages[index - 1]) : 0;
+
+    if (above > below) {
+        move_up(page, pages[index + 1], above);
+    } else if (below) {
+        move_down(page, pages[index - 1], below);
+    } else {
+        struct nt_method_page *next = add_page(table, index + 1);
+        /* Methods mostly come in rising order, and halving would leave every page half empty. */
+        bool rising = address > page->items[PAGE_CAPACITY - 1].start;
+
+        if (!next)
+            return -ENOMEM;
+        move_up(page, next, rising ? 1 : PAGE_CAPACITY / 2);
+    }
+    return 0;
+}
+
 int nt_method_table_insert(nt_method_table *table, const nt_method *method) {
     size_t index = table->count ? page_for(table, method->start) : 0;
     struct nt_method_page *page = table->count ? table->pages.items[index] : add_page(table, 0);
 
     if (!page)
         return -ENOMEM;
+    if (page->count == PAGE_CAPACITY) {
+        if (make_room(table, index, method->start) < 0)
+            return -ENOMEM;
+        page = table->pages.items[page_for(table, method->start)];
+    }
 
     size_t at = count_at_or_below(page, method->start);
-    if (page->count == PAGE_CAPACITY) {
-        /* Methods mostly come in rising order, and halving would leave every page half empty. */
-        size_t kept = at == PAGE_CAPACITY ? PAGE_CAPACITY - 1 : PAGE_CAPACITY / 2;
-        struct nt_method_page *next = add_page(table, index + 1);
-
-        if (!next)
-            return -ENOMEM;
-        next->count = PAGE_CAPACITY - kept;
-        memcpy(next->items, &page->items[kept], next->count * sizeof(*method));
-        page->count = kept;
-        if (at > kept) {
-            page = next;
-            at -= kept;
-        }
-    }
     memmove(&page->items[at + 1], &page->items[at], (page->count++ - at) * sizeof(*method));
     page->items[at] = *method;
     table->count++;

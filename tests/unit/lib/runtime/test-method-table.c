@@ -85,3 +85,19 @@ TEST(method_table, agrees_with_a_model_in_rising_falling_and_random_order) {
     nt_method_name_unref(name);
     CHECK_INT(pool.names.count, 0);
 }
+
+TEST(method_table, scattered_methods_leave_its_pages_well_filled) {
+    NT_CLEANUP(nt_name_pool_deinit) nt_name_pool pool = {0};
+    NT_CLEANUP(nt_method_table_deinit) nt_method_table table = {0};
+    nt_method method = {
+        .name = nt_method_name_intern(&pool, 0, (nt_span[3]){BYTES(""), BYTES("a\0"), BYTES("")})};
+    uint64_t seed = 1;
+
+    /* A rundown in rising order, and then a fifth as many entry points in between. */
+    for (uint64_t i = 0; i < 12000; i++) {
+        method.start = i < 10000 ? i << 16 : test_random(&seed, 10000) << 16 | i;
+        CHECK_INT(nt_method_table_insert(&table, &method), 0);
+    }
+    CHECK(table.count / table.pages.count >= 24);
+    nt_method_name_unref(method.name);
+}
