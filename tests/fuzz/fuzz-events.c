@@ -1,7 +1,7 @@
 /*
  * A valid trace of hostile events (script.h), for the one consumer that the first byte picks: a
- * view of `report`, its page, the summary, the daemon's triggers, forwards and metrics, or an
- * exporter.
+ * view of `report`, its page, a merge with its summary, the daemon's triggers, forwards and
+ * metrics, or an exporter.
  */
 #include "daemon/metrics/prometheus.h"
 #include "lib/merge/source.h"
@@ -76,24 +76,33 @@ static void report_on(const nt_paths *paths, const nt_view *view, bool filtered)
     nt_reader_free(reader);
 }
 
-static int add_up(void *summarizer, const nt_record *record, nt_error *error NT_UNUSED) {
-    nt_summarizer_take(summarizer, record);
-    return 0;
+struct spooling {
+    nt_summarizer summarizer;
+    trace_output output;
+};
+
+static int spool(void *context, const nt_record *record, nt_error *error) {
+    struct spooling *spooling = context;
+
+    nt_summarizer_take(&spooling->summarizer, record);
+    return trace_output_take(&spooling->output, record, error);
 }
 
-static void summarize(const nt_paths *paths) {
+static void merge_and_summarize(const nt_paths *paths) {
     const nt_summary_source source = {.stem = nt_stem_make("host", 0, 1), .machine_id = ""};
     NT_CLEANUP(nt_buf_deinit) nt_buf out = {0};
     nt_reader *reader = open_reader(paths);
-    nt_summarizer summarizer;
+    struct spooling spooling;
     nt_error error;
 
-    nt_summarizer_init(&summarizer);
-    summarizer.clock = nt_reader_header(reader)->clock;
-    REQUIRE_OK(nt_reader_run(reader, (nt_consumer){add_up, &summarizer}, &error), &error);
-    REQUIRE(nt_summarizer_write(&summarizer, &source, &out) == 0);
+    trace_output_init(&spooling.output, nt_reader_header(reader));
+    nt_summarizer_init(&spooling.summarizer);
+    spooling.summarizer.clock = nt_reader_header(reader)->clock;
+    REQUIRE_OK(nt_reader_run(reader, (nt_consumer){spool, &spooling}, &error), &error);
+    REQUIRE(nt_summarizer_write(&spooling.summarizer, &source, &out) == 0);
     fuzz_require_json_lines(nt_buf_span(&out));
-    nt_summarizer_deinit(&summarizer);
+    nt_summarizer_deinit(&spooling.summarizer);
+    trace_output_finish(&spooling.output);
     nt_reader_free(reader);
 }
 
@@ -139,7 +148,7 @@ FUZZ(events) {
     if (consumer <= PAGE)
         report_on(&paths, consumer == PAGE ? NULL : nt_views[consumer], variant % 2);
     else if (consumer == SUMMARY)
-        summarize(&paths);
+        merge_and_summarize(&paths);
     else if (consumer == WATCH)
         watch(nt_buf_span(&trace));
     else

@@ -112,8 +112,8 @@ static const char *const words[] = {
     "</script><!--\"\\;\n\033[2J\xc2\x9b\xe2\x80\xae\xf0\x9f\x98\x80",
     "void  (class System.String,int32[])",
     "dotnet /srv/Orders.dll --port 80",
-    NT_NAME_RUNTIME ":0x1C001:4",
-    NT_NAME_RUNTIME ":0xFFFFFFFFFFFF:5," NT_NAME_SAMPLER ",Acme:0:5:EventCounterIntervalSec=1",
+    (NT_NAME_RUNTIME ":0x1C001:4"),
+    (NT_NAME_RUNTIME ":0xFFFFFFFFFFFF:5," NT_NAME_SAMPLER ",Acme:0:5:EventCounterIntervalSec=1"),
 };
 
 struct script {

@@ -8,4 +8,4 @@
 #include "lib/base/buf.h"
 
 /* With `story`, it has several processes and the recorder's own events, as only a file can. */
-void script_write(nt_span script, bool story, nt_buf *out);
+void script_write(nt_span bytes, bool story, nt_buf *out);

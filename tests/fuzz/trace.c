@@ -25,6 +25,13 @@ static int count_loss(void *tally, nt_thread_row *thread NT_UNUSED, int64_t time
     return 0;
 }
 
+static void count_record(trace_tally *tally, const nt_record *record) {
+    if (record->metadata)
+        tally->events += record->metadata->known_provider == NT_PROVIDER_OTHER;
+    else
+        tally->lost += record->lost;
+}
+
 trace_tally trace_parse(nt_span bytes) {
     static const nt_parser_handler handler = {.event = count_event, .loss = count_loss};
     trace_tally tally = {0};
@@ -65,10 +72,7 @@ static void flush(trace_output *output) {
 int trace_output_take(void *context, const nt_record *record, nt_error *error NT_UNUSED) {
     trace_output *output = context;
 
-    if (record->metadata)
-        output->tally.events += record->metadata->known_provider == NT_PROVIDER_OTHER;
-    else
-        output->tally.lost += record->lost;
+    count_record(&output->tally, record);
     REQUIRE(nt_composer_add(output->composer, record) == 0);
     if (++output->records % RECORDS_PER_BLOCK == 0)
         flush(output);
@@ -137,21 +141,27 @@ static void check_text(nt_span output) {
     fuzz_require_printable(output, true);
 }
 
-static void check_v5(nt_span output) {
-    trace_verify(output);
+static bool is_v5(const nt_export_format *format) {
+    return strcmp(format->name, "nettrace-v5") == 0;
 }
 
-static void check_output(const nt_export_format *format, nt_span output) {
+static void check_output(const nt_export_format *format, nt_span output, trace_tally given) {
     static const struct {
         const char *format;
         void (*check)(nt_span output);
     } checks[] = {
-        {"ctf", check_text},       {"heph", check_heph},   {"chromium", fuzz_require_json},
-        {"pprof", check_pprof},    {"folded", check_text}, {"speedscope", fuzz_require_json},
-        {"nettrace-v5", check_v5},
+        {"ctf", check_text},    {"heph", check_heph},   {"chromium", fuzz_require_json},
+        {"pprof", check_pprof}, {"folded", check_text}, {"speedscope", fuzz_require_json},
     };
     size_t i = 0;
 
+    if (is_v5(format)) {
+        trace_tally written = trace_verify(output);
+
+        REQUIRE(written.events == given.events);
+        REQUIRE(written.lost == given.lost);
+        return;
+    }
     while (strcmp(checks[i].format, format->name) != 0)
         REQUIRE(++i < NT_COUNT(checks));
     checks[i].check(output);
@@ -166,20 +176,24 @@ static int keep(void *out, const char *file, nt_span bytes, nt_error *error NT_U
 
 /* A profile needs something to weigh, and v5 holds one process. Others take any event. */
 static bool may_refuse(const nt_export_format *format, int r, bool any_record) {
-    bool v5 = strcmp(format->name, "nettrace-v5") == 0;
-
-    return r == -ENODATA ? !any_record || format->profile || v5 : r == -EINVAL && v5;
+    if (r == -ENODATA)
+        return !any_record || format->profile || is_v5(format);
+    return r == -EINVAL && is_v5(format);
 }
 
 struct relay {
     nt_consumer consumer;
     bool used;
+    trace_tally tally; /* without the host's records, which v5 leaves out */
 };
 
 static int pass_on(void *context, const nt_record *record, nt_error *error) {
+    const nt_identity *identity = &nt_record_process(record)->identity;
     struct relay *relay = context;
 
     relay->used = true;
+    if (identity->pid || !*identity->boot_id)
+        count_record(&relay->tally, record);
     return relay->consumer.take(relay->consumer.context, record, error);
 }
 
@@ -203,7 +217,7 @@ void trace_export(const nt_paths *paths, const nt_export_format *format, nt_weig
         r = nt_export_finish(export, &error);
     if (!may_refuse(format, r, relay.used)) {
         REQUIRE_OK(r, &error);
-        check_output(format, nt_buf_span(&output));
+        check_output(format, nt_buf_span(&output), relay.tally);
     }
     nt_export_free(export);
     nt_reader_free(reader);

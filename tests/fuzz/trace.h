@@ -28,8 +28,8 @@ typedef struct trace_output {
 
 void trace_output_init(trace_output *output, const nt_header *header);
 
-/* For an nt_consumer. */
-int trace_output_take(void *output, const nt_record *record, nt_error *error);
+/* For an nt_consumer whose context is the output. */
+int trace_output_take(void *context, const nt_record *record, nt_error *error);
 
 /* Requires a valid file with every event and loss that went in, and frees it. */
 void trace_output_finish(trace_output *output);
