@@ -33,7 +33,7 @@ def test_the_man_pages_are_in_step_with_help_and_the_docs():
 
 
 def test_the_times_in_the_examples_are_accepted():
-    helps = "".join(nettrace(command, "--help").stdout for command in commands())
+    helps = "".join(nettrace(command, "--help").stdout for command in command_names())
     examples = "\n".join(re.findall(r"^  nettrace .*", helps, re.MULTILINE))
     times = set(re.findall(r"(--since|--until) (\S+)", examples))
     assert len(times) >= 4
