@@ -11,7 +11,7 @@ struct merge {
     bool begun;
 };
 
-static int flush(struct merge *merge, nt_error *error) {
+static NT_NOINLINE int flush(struct merge *merge, nt_error *error) {
     nt_buf *blocks = nt_composer_flush(merge->composer);
 
     if (!blocks)
@@ -38,7 +38,7 @@ static int note_cut(nt_header *header, const nt_selection *selection) {
                          nt_text_prefix(nt_buf_span(&text), NT_LIMIT_NAME));
 }
 
-static int begin(struct merge *merge, int64_t time) {
+static NT_NOINLINE int begin(struct merge *merge, int64_t time) {
     NT_CLEANUP(nt_header_deinit) nt_header header = {0};
 
     if (nt_header_copy(&header, nt_reader_header(merge->reader)) < 0 ||

@@ -52,6 +52,18 @@ static inline uint8_t *nt_buf_reserve(nt_buf *buf, size_t extra) {
     return nt_buf_grow(buf, extra);
 }
 
+/* As memcpy(), but with no call for the smallest payloads, and `from` may be NULL if empty. */
+static inline void nt_copy(void *to, const void *from, size_t size) {
+    const size_t word = sizeof(uint64_t);
+
+    if (size >= word && size <= 2 * word) {
+        memcpy(to, from, word);
+        memcpy((uint8_t *)to + size - word, (const uint8_t *)from + size - word, word);
+    } else if (size) {
+        memcpy(to, from, size);
+    }
+}
+
 static inline void nt_buf_put(nt_buf *buf, const void *data, size_t size) {
     uint8_t *room = size ? nt_buf_reserve(buf, size) : NULL;
 

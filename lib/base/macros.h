@@ -13,6 +13,8 @@
 #define NT_LIKELY(condition) __builtin_expect(!!(condition), 1)
 #define NT_UNLIKELY(condition) __builtin_expect(!!(condition), 0)
 #define NT_ALWAYS_INLINE inline __attribute__((always_inline))
+/* Keeps a rare path, and the registers that it needs, out of its hot caller. */
+#define NT_NOINLINE __attribute__((noinline))
 #define NT_UNUSED __attribute__((unused))
 #define NT_PRINTF(format_index, first) __attribute__((format(printf, format_index, first)))
 

@@ -117,13 +117,16 @@ static inline uint32_t metadata_id(nt_composer *composer, nt_metadata *metadata)
 }
 
 /* Gives the event its time and sequence number, and writes it. */
-static inline void write_event(nt_composition *file, nt_writer_event *event, const void *payload) {
+static NT_ALWAYS_INLINE void write_event(nt_composition *file, nt_writer_event *event,
+                                         const void *payload) {
     if (NT_UNLIKELY(file->status < 0))
         return;
 
     nt_slot *slot = &file->slots.items[event->capture - 1];
-    file->unreported -= slot->unreported;
-    slot->unreported = false;
+    if (NT_UNLIKELY(slot->unreported)) {
+        slot->unreported = false;
+        file->unreported--;
+    }
     event->sequence = ++slot->sequence;
     event->time = file->time;
     nt_writer_add_event(&file->writer, event, payload);
@@ -185,7 +188,7 @@ int nt_composer_introduce(nt_composer *composer, nt_process *process) {
     return status_of(composer);
 }
 
-static void lose(nt_composer *composer, nt_thread *thread, uint64_t count) {
+static NT_NOINLINE void lose(nt_composer *composer, nt_thread *thread, uint64_t count) {
     nt_composition *file = &composer->file;
 
     for (uint32_t index; count && (index = thread_index(composer, thread));) {
@@ -213,24 +216,43 @@ int nt_composer_lose(nt_composer *composer, nt_process *process, uint64_t count)
     return status_of(composer);
 }
 
-static inline uint32_t stack_id(nt_composer *composer, nt_member *member, nt_stack *stack) {
-    nt_composition *file = &composer->file;
-    uint64_t revision = member->process->symbols.revision;
+static nt_member *member_at(const nt_composition *file, uint32_t thread) {
+    return file->slots.items[thread - 1].member;
+}
 
-    if (NT_UNLIKELY(stack->mark.epoch != file->window)) {
+static NT_NOINLINE void define_stack(nt_composer *composer, uint32_t thread, nt_stack *stack) {
+    nt_composition *file = &composer->file;
+    nt_member *member = member_at(file, thread);
+
+    if (stack->mark.epoch != file->window) {
         stack->mark = (nt_mark){file->window, nt_writer_add_stack(&file->writer, stack)};
-        stack->named_at = 0;
         file->window_definitions += stack->count * sizeof(stack->frames[0]);
     }
-    if (NT_UNLIKELY(stack->named_at != revision)) {
-        nt_naming_stack(composer, member, stack);
-        stack->named_at = revision;
-    }
+    stack->named_at = member->process->symbols.revision;
+    nt_naming_stack(composer, member, stack);
+}
+
+static inline uint32_t stack_id(nt_composer *composer, uint32_t thread, const nt_record *record) {
+    nt_stack *stack = record->stack;
+
+    if (NT_UNLIKELY(stack->mark.epoch != composer->file.window ||
+                    stack->named_at != nt_record_process(record)->symbols.revision))
+        define_stack(composer, thread, stack);
     return stack->mark.id;
 }
 
-static uint32_t labels_id(nt_composer *composer, const nt_member *member, const nt_record *record) {
+static void note_late(nt_composer *composer, nt_member *member, int64_t time) {
+    nt_cast_reserve_closing(composer, member);
+    member->late++;
+    member->longest_delay = NT_MAX(member->longest_delay, composer->file.time - time);
+    composer->late++;
+}
+
+/* For a record that has labels, or is late. */
+static NT_NOINLINE uint32_t labels_id(nt_composer *composer, uint32_t thread,
+                                      const nt_record *record) {
     nt_composition *file = &composer->file;
+    nt_member *member = member_at(file, thread);
     bool late = record->time < file->time;
     bool shareable = !late && member->pid == member->process->identity.pid;
 
@@ -249,34 +271,32 @@ static uint32_t labels_id(nt_composer *composer, const nt_member *member, const 
         id = nt_writer_add_labels(&file->writer, nt_buf_span(&composer->row));
     if (shareable)
         record->labels->mark = (nt_mark){file->window, id};
+    if (late)
+        note_late(composer, member, record->time);
     return id;
 }
 
-static void note_late(nt_composer *composer, nt_member *member, int64_t time) {
-    nt_cast_reserve_closing(composer, member);
-    member->late++;
-    member->longest_delay = NT_MAX(member->longest_delay, composer->file.time - time);
-    composer->late++;
-}
-
-static inline void add_event(nt_composer *composer, const nt_record *record) {
+static NT_ALWAYS_INLINE void add_event(nt_composer *composer, const nt_record *record) {
     nt_composition *file = &composer->file;
-    nt_writer_event event = {.processor = record->processor, .size = record->size};
+    nt_writer_event event = {0};
 
-    event.thread = thread_index(composer, record->thread);
-    event.capture = thread_index(composer, record->capture);
+    event.thread = event.capture = thread_index(composer, record->thread);
+    if (record->capture != record->thread)
+        event.capture = thread_index(composer, record->capture);
     if (NT_UNLIKELY(file->status < 0))
         return;
-
-    nt_member *member = file->slots.items[event.thread - 1].member;
     event.metadata = metadata_id(composer, record->metadata);
     if (record->stack)
-        event.stack = stack_id(composer, member, record->stack);
+        event.stack = stack_id(composer, event.thread, record);
     if (record->labels || NT_UNLIKELY(record->time < file->time))
-        event.labels = labels_id(composer, member, record);
-    if (NT_UNLIKELY(record->time < file->time))
-        note_late(composer, member, record->time);
+        event.labels = labels_id(composer, event.thread, record);
+    event.processor = record->processor;
+    event.size = record->size;
     write_event(file, &event, record->payload);
+}
+
+static void add_story(nt_composer *composer, const nt_record *record) {
+    add_event(composer, record);
 }
 
 static void finish_member(nt_composer *composer, nt_member *member) {
@@ -317,7 +337,7 @@ static void dismiss(nt_composer *composer, nt_process *process) {
 }
 
 /* Returns false if nothing more is to be written for the record. */
-static bool wants_known_event(nt_composer *composer, const nt_record *record) {
+static NT_NOINLINE bool wants_known_event(nt_composer *composer, const nt_record *record) {
     nt_process *process = nt_record_process(record);
     bool story = record->metadata->known_provider == NT_PROVIDER_NETTRACED;
     nt_role role = nt_role_of(record->metadata);
@@ -331,7 +351,7 @@ static bool wants_known_event(nt_composer *composer, const nt_record *record) {
         return false;
     if (!story || record->metadata->event_id != NT_STORY_DETACH)
         return true;
-    add_event(composer, record);
+    add_story(composer, record);
     dismiss(composer, process);
     return false;
 }
@@ -353,7 +373,7 @@ int nt_composer_retell(nt_composer *composer, const nt_record *record) {
     nt_process *process = nt_record_process(record);
 
     composer->file.time = NT_MAX(composer->file.time, record->time);
-    add_event(composer, record);
+    add_story(composer, record);
     if (record->metadata->event_id == NT_STORY_DETACH && !process->standing.count)
         dismiss(composer, process);
     return status_of(composer);

@@ -2,9 +2,6 @@
 
 #include <assert.h>
 
-/* A flags byte, seven 32-bit varuints and a 64-bit one, rounded up. */
-#define HEAD_SIZE_MAX 64
-
 /* Far enough below a block's limit for any one more row. */
 #define ROWS_SIZE_MAX (4 * NT_MIB)
 
@@ -79,6 +76,7 @@ void nt_writer_flush(nt_writer *writer) {
     flush_table(writer, &writer->threads, NT_BLOCK_THREAD);
     flush_table(writer, &writer->stacks, NT_BLOCK_STACK);
     flush_table(writer, &writer->labels, NT_BLOCK_LABEL_LIST);
+    writer->defined = 0;
     if (!writer->events.size)
         return;
 
@@ -103,22 +101,27 @@ void nt_writer_seal(nt_writer *writer) {
     end_block(writer, start, NT_BLOCK_METADATA);
 }
 
-static uint32_t next_id(nt_writer *writer, nt_writer_table *table) {
+static uint32_t begin_row(nt_writer *writer, nt_writer_table *table) {
     if (table->rows.size > ROWS_SIZE_MAX)
         nt_writer_flush(writer);
+    writer->defined -= table->rows.size;
     return ++table->last_id;
+}
+
+static uint32_t end_row(nt_writer *writer, const nt_writer_table *table) {
+    writer->defined += table->rows.size;
+    return table->last_id;
 }
 
 static uint32_t add_row(nt_writer *writer, nt_writer_table *table, nt_span rest) {
     uint8_t encoded[NT_VARUINT_MAX_SIZE];
-    uint32_t id = next_id(writer, table);
-    size_t id_size = (size_t)(nt_store_varuint(encoded, id) - encoded);
+    size_t id_size = (size_t)(nt_store_varuint(encoded, begin_row(writer, table)) - encoded);
 
     assert(id_size + rest.size <= NT_V6_ROW_SIZE_MAX);
     nt_buf_put_u16(&table->rows, (uint16_t)(id_size + rest.size));
     nt_buf_put(&table->rows, encoded, id_size);
     nt_buf_put_span(&table->rows, rest);
-    return id;
+    return end_row(writer, table);
 }
 
 uint32_t nt_writer_add_metadata(nt_writer *writer, nt_span row) {
@@ -130,70 +133,30 @@ uint32_t nt_writer_add_thread(nt_writer *writer, nt_span info) {
 }
 
 uint32_t nt_writer_add_stack(nt_writer *writer, const nt_stack *stack) {
-    uint32_t id = next_id(writer, &writer->stacks);
     nt_buf *rows = &writer->stacks.rows;
 
+    begin_row(writer, &writer->stacks);
     nt_buf_put_u32(rows, (uint32_t)(stack->count * writer->pointer_size));
     if (writer->pointer_size == sizeof(uint64_t))
         nt_buf_put(rows, stack->frames, stack->count * sizeof(uint64_t));
     else
         for (size_t i = 0; i < stack->count; i++)
             nt_buf_put_u32(rows, (uint32_t)stack->frames[i]);
-    return id;
+    return end_row(writer, &writer->stacks);
 }
 
 uint32_t nt_writer_add_labels(nt_writer *writer, nt_span list) {
-    uint32_t id = next_id(writer, &writer->labels);
-
+    begin_row(writer, &writer->labels);
     nt_buf_put_span(&writer->labels.rows, list);
-    return id;
+    return end_row(writer, &writer->labels);
 }
 
-static inline uint8_t *store_if_changed(uint8_t *at, uint32_t value, uint32_t *previous,
-                                        unsigned flag, unsigned *flags) {
-    if (value == *previous)
-        return at;
-    *previous = value;
-    *flags |= flag;
-    return nt_store_varuint(at, value);
-}
-
-void nt_writer_add_event(nt_writer *writer, const nt_writer_event *event, const void *payload) {
-    if (NT_UNLIKELY(writer->events.size > ROWS_SIZE_MAX))
+uint8_t *nt_writer_make_room(nt_writer *writer, int64_t time, size_t size) {
+    if (writer->events.size + size > ROWS_SIZE_MAX)
         nt_writer_flush(writer);
-
-    /* Updated by the field: a copy of the whole would stall on the caller's narrow stores. */
-    nt_writer_event *previous = &writer->previous;
-    uint8_t *start = nt_buf_reserve(&writer->events, HEAD_SIZE_MAX + event->size);
-    unsigned flags = NT_HEAD_SORTED;
-
-    if (NT_UNLIKELY(!start))
-        return;
-    if (NT_UNLIKELY(!writer->events.size))
-        writer->first_time = event->time;
-
-    uint8_t *at = start + 1;
-    at = store_if_changed(at, event->metadata, &previous->metadata, NT_HEAD_METADATA, &flags);
-    if (event->capture != previous->capture || event->sequence != previous->sequence + 1 ||
-        event->processor != previous->processor) {
-        flags |= NT_HEAD_CAPTURE;
-        at = nt_store_varuint(at, event->sequence - previous->sequence - 1);
-        at = nt_store_varuint(at, event->capture);
-        at = nt_store_varuint(at, event->processor);
-        previous->capture = event->capture;
-        previous->processor = event->processor;
-    }
-    previous->sequence = event->sequence;
-    at = store_if_changed(at, event->thread, &previous->thread, NT_HEAD_THREAD, &flags);
-    at = store_if_changed(at, event->stack, &previous->stack, NT_HEAD_STACK, &flags);
-    at = nt_store_varuint(at, (uint64_t)(event->time - previous->time));
-    previous->time = event->time;
-    at = store_if_changed(at, event->labels, &previous->labels, NT_HEAD_LABELS, &flags);
-    at = store_if_changed(at, event->size, &previous->size, NT_HEAD_SIZE, &flags);
-    *start = (uint8_t)flags;
-    if (event->size)
-        memcpy(at, payload, event->size);
-    writer->events.size += (size_t)(at - start) + event->size;
+    if (!writer->events.size)
+        writer->first_time = time;
+    return nt_buf_reserve(&writer->events, size);
 }
 
 void nt_writer_sequence_point(nt_writer *writer, int64_t time,

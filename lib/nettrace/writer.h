@@ -41,6 +41,7 @@ typedef struct nt_writer {
     uint64_t flushed; /* bytes ever put in `out` for this stream */
     unsigned pointer_size;
     nt_writer_table metadata, threads, stacks, labels;
+    size_t defined; /* bytes in those four */
     nt_buf events;
     nt_writer_event previous; /* in the open event block */
     int64_t first_time;
@@ -60,9 +61,6 @@ uint32_t nt_writer_add_thread(nt_writer *writer, nt_span info);
 uint32_t nt_writer_add_stack(nt_writer *writer, const nt_stack *stack);
 /* `list` is from nt_labels_write(), and not empty. */
 uint32_t nt_writer_add_labels(nt_writer *writer, nt_span list);
-
-/* Every event is marked IsSorted: only then does TraceEvent notice a change of capture thread. */
-void nt_writer_add_event(nt_writer *writer, const nt_writer_event *event, const void *payload);
 
 /*
  * Ends all threads, stacks and labels. Threads end by this flag and never by a RemoveThread
@@ -84,8 +82,59 @@ void nt_writer_end(nt_writer *writer);
 
 /* Bytes not yet in `out`. */
 static inline size_t nt_writer_pending(const nt_writer *writer) {
-    return writer->events.size + writer->metadata.rows.size + writer->threads.rows.size +
-           writer->stacks.rows.size + writer->labels.rows.size;
+    return writer->events.size + writer->defined;
 }
 
 int nt_writer_status(const nt_writer *writer);
+
+/* A flags byte, eight 32-bit varuints and a 64-bit one, rounded up. */
+#define NT_WRITER_HEAD_SIZE_MAX ((size_t)64)
+
+/* The slow path of nt_writer_add_event(), which begins blocks. NULL when out of memory. */
+uint8_t *nt_writer_make_room(nt_writer *writer, int64_t time, size_t size);
+
+static inline uint8_t *nt_store_if_changed(uint8_t *at, uint32_t value, uint32_t *previous,
+                                           unsigned flag, unsigned *flags) {
+    if (value == *previous)
+        return at;
+    *previous = value;
+    *flags |= flag;
+    return nt_store_varuint(at, value);
+}
+
+/* Every event is marked IsSorted: only then does TraceEvent notice a change of capture thread. */
+static NT_ALWAYS_INLINE void nt_writer_add_event(nt_writer *writer, const nt_writer_event *event,
+                                                 const void *payload) {
+    nt_writer_event *previous = &writer->previous;
+    nt_buf *events = &writer->events;
+    size_t needed = NT_WRITER_HEAD_SIZE_MAX + event->size;
+    uint8_t *start = NT_LIKELY(events->size && needed < events->capacity - events->size)
+                         ? events->data + events->size
+                         : nt_writer_make_room(writer, event->time, needed);
+    unsigned flags = NT_HEAD_SORTED;
+
+    if (NT_UNLIKELY(!start))
+        return;
+
+    uint8_t *at = start + 1;
+    at = nt_store_if_changed(at, event->metadata, &previous->metadata, NT_HEAD_METADATA, &flags);
+    if (event->capture != previous->capture || event->sequence != previous->sequence + 1 ||
+        event->processor != previous->processor) {
+        flags |= NT_HEAD_CAPTURE;
+        at = nt_store_varuint(at, event->sequence - previous->sequence - 1);
+        at = nt_store_varuint(at, event->capture);
+        at = nt_store_varuint(at, event->processor);
+        previous->capture = event->capture;
+        previous->processor = event->processor;
+    }
+    previous->sequence = event->sequence;
+    at = nt_store_if_changed(at, event->thread, &previous->thread, NT_HEAD_THREAD, &flags);
+    at = nt_store_if_changed(at, event->stack, &previous->stack, NT_HEAD_STACK, &flags);
+    at = nt_store_varuint(at, (uint64_t)(event->time - previous->time));
+    previous->time = event->time;
+    at = nt_store_if_changed(at, event->labels, &previous->labels, NT_HEAD_LABELS, &flags);
+    at = nt_store_if_changed(at, event->size, &previous->size, NT_HEAD_SIZE, &flags);
+    *start = (uint8_t)flags;
+    events->size += (size_t)(at - start) + event->size;
+    nt_copy(at, payload, event->size);
+}

@@ -20,7 +20,7 @@ static void round_trip(const nt_header *header, heard *parsed) {
     NT_CLEANUP(nt_writer_deinit) nt_writer writer = {0};
     nt_writer_event event = begin(&writer, header);
 
-    nt_writer_add_event(&writer, &event, "");
+    nt_writer_add_event(&writer, &event, (uint8_t[16]){0});
     nt_writer_end(&writer);
     CHECK_INT(writer.flushed, writer.out.size);
     heard_valid(parsed, nt_buf_span(&writer.out));
