@@ -16,7 +16,7 @@ static nt_tally *tally_for(nt_census *census, nt_process *process, uint64_t pid)
     return tally;
 }
 
-static nt_tally *find_tally(nt_census *census, nt_thread_row *row) {
+static NT_NOINLINE nt_tally *find_tally(nt_census *census, nt_thread_row *row) {
     nt_thread *thread = nt_rows_resolve(&census->rows, row);
     nt_tally *tally = thread ? tally_for(census, thread->process, row->pid) : NULL;
 
@@ -28,7 +28,7 @@ static inline nt_tally *tally_of(nt_census *census, nt_thread_row *row) {
     return NT_LIKELY(row->user) ? row->user : find_tally(census, row);
 }
 
-static bool add_counter(nt_census *census, nt_metadata *metadata) {
+static NT_NOINLINE bool add_counter(nt_census *census, nt_metadata *metadata) {
     uint64_t *counter =
         nt_dict_insert(&census->providers, nt_span_of(metadata->provider), sizeof(*counter));
 
@@ -55,12 +55,14 @@ static int on_event(void *context, const nt_event *event, nt_error *error) {
     if (NT_UNLIKELY(metadata->known_provider == NT_PROVIDER_EVENTPIPE) && nt_role_of(metadata) &&
         nt_process_take_info(tally->process, event->payload) < 0)
         return nt_fail_memory(error);
-    tally->events++;
-    ++*census->counters.items[metadata->mark.id];
+
+    uint64_t *counter = census->counters.items[metadata->mark.id];
     census->late += time != event->time;
     census->truncated += tells_truncation(metadata);
     census->stream_first = NT_MIN(census->stream_first, time);
     census->stream_last = NT_MAX(census->stream_last, time);
+    tally->events++;
+    ++*counter;
     return 0;
 }
 

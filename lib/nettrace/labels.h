@@ -47,8 +47,15 @@ static inline void nt_labels_unref(nt_labels *labels) {
         nt_labels_free(labels);
 }
 
+static inline bool nt_guid_equal(const nt_guid *a, const nt_guid *b) {
+    return memcmp(a, b, sizeof(*a)) == 0;
+}
+
 static inline bool nt_guid_is_zero(const nt_guid *guid) {
-    return memcmp(guid, &(nt_guid){{0}}, sizeof(*guid)) == 0;
+    uint64_t halves[2];
+
+    memcpy(halves, guid, sizeof(halves));
+    return !(halves[0] | halves[1]);
 }
 
 /* Reads one v6 label list, whose ticks run at `frequency`. -EBADMSG, -E2BIG or -ENOMEM. */

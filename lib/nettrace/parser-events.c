@@ -105,33 +105,33 @@ static int fail_undefined(nt_parser *parser, const uint8_t *at, const char *what
     return nt_parser_fail(parser, -EBADMSG, at, "%s %" PRIu32 " is not defined", what, id);
 }
 
-static int find_activities(nt_parser *parser, const struct head *head, nt_labels **result) {
+static NT_ALWAYS_INLINE int find_activities(nt_parser *parser, const struct head *head,
+                                            nt_labels **result) {
     nt_labels *labels = parser->activities;
 
     *result = NULL;
     if (nt_guid_is_zero(&head->activity) && nt_guid_is_zero(&head->related_activity))
         return 0;
-    if (!labels || memcmp(&labels->activity, &head->activity, NT_GUID_SIZE) != 0 ||
-        memcmp(&labels->related_activity, &head->related_activity, NT_GUID_SIZE) != 0) {
-        /* Ids change with almost every event of a service, so reuse labels that nobody kept. */
-        if (!labels || labels->refs > 1) {
-            nt_labels_unref(labels);
-            labels = parser->activities = nt_labels_new();
+    /* Ids change with almost every event of a service, so reuse labels that nobody kept. */
+    if (!labels || labels->refs > 1) {
+        if (labels && nt_guid_equal(&labels->activity, &head->activity) &&
+            nt_guid_equal(&labels->related_activity, &head->related_activity)) {
+            *result = labels;
+            return 0;
         }
-        if (!labels)
+        nt_labels_unref(labels);
+        if (!(labels = parser->activities = nt_labels_new()))
             return nt_fail_memory(parser->error);
-        labels->mark = (nt_mark){0};
-        labels->activity = head->activity;
-        labels->related_activity = head->related_activity;
     }
+    labels->mark = (nt_mark){0};
+    labels->activity = head->activity;
+    labels->related_activity = head->related_activity;
     *result = labels;
     return 0;
 }
 
 static NT_ALWAYS_INLINE int find_labels(nt_parser *parser, const struct head *head,
                                         const uint8_t *at, nt_event *event) {
-    if (!parser->v6)
-        return find_activities(parser, head, &event->labels);
     event->labels = head->labels_id ? nt_idmap_get(&parser->labels, head->labels_id) : NULL;
     if (head->labels_id && !event->labels)
         return fail_undefined(parser, at, "label list", head->labels_id);
@@ -162,13 +162,15 @@ static NT_ALWAYS_INLINE int find_stack(nt_parser *parser, const struct head *hea
 }
 
 /* Looks up again only the references that `changed` names. */
-static NT_ALWAYS_INLINE int resolve(nt_parser *parser, const struct head *head, unsigned changed,
-                                    const uint8_t *at, nt_event *event) {
+static NT_ALWAYS_INLINE int resolve(nt_parser *parser, bool v6, const struct head *head,
+                                    unsigned changed, const uint8_t *at, nt_event *event) {
     int r = 0;
 
     if (changed & HEAD_ACTIVITIES)
-        r = find_labels(parser, head, at, event);
-    if (r == 0 && (changed & (NT_HEAD_METADATA | HEAD_ACTIVITIES)))
+        r = v6 ? find_labels(parser, head, at, event)
+               : find_activities(parser, head, &event->labels);
+    /* Labels can override metadata, but only those of v6. */
+    if (r == 0 && (changed & (NT_HEAD_METADATA | (v6 ? HEAD_ACTIVITIES : 0))))
         r = find_metadata(parser, head, at, event);
     if (r == 0 && (changed & NT_HEAD_STACK))
         r = find_stack(parser, head, at, event);
@@ -186,7 +188,7 @@ static NT_ALWAYS_INLINE int resolve(nt_parser *parser, const struct head *head, 
     return r;
 }
 
-static int bridge_gap(nt_parser *parser, const nt_event *event, uint32_t sequence,
+static NT_NOINLINE int bridge_gap(nt_parser *parser, const nt_event *event, uint32_t sequence,
                       const uint8_t *at) {
     int r = nt_parser_checkpoint(parser, event->capture, sequence - 1, nt_event_true_time(event));
 
@@ -214,11 +216,10 @@ static bool zeros_are_damage(const nt_parser *parser, const nt_event *event, int
     return event->time < promised || (parser->v6 && event->sorted);
 }
 
-static NT_ALWAYS_INLINE int read_rows(nt_parser *parser, nt_cursor *block, bool compressed,
-                                      int64_t last_time) {
+static NT_ALWAYS_INLINE int read_rows(nt_parser *parser, nt_cursor *block, bool v6,
+                                      bool compressed, int64_t last_time) {
     const uint8_t *zeros = trailing_zeros(block);
     const int64_t frequency = parser->header.frequency;
-    const bool v6 = parser->v6;
     nt_cursor rows = *block;
     unsigned unknown = HEAD_REFERENCES;
     nt_event event = {.time = parser->last_time};
@@ -234,7 +235,7 @@ static NT_ALWAYS_INLINE int read_rows(nt_parser *parser, nt_cursor *block, bool 
             return nt_parser_fail_row(parser, rows.failed ? -EBADMSG : -E2BIG, at, "an event");
         }
         unknown = 0;
-        if ((flags & HEAD_REFERENCES) && (r = resolve(parser, &head, flags, at, &event)) < 0)
+        if ((flags & HEAD_REFERENCES) && (r = resolve(parser, v6, &head, flags, at, &event)) < 0)
             return r;
         assert(event.capture); /* the first row resolves everything */
         event.time = frequency == NT_SECOND ? nt_time_clamp((int64_t)head.ticks)
@@ -266,8 +267,10 @@ int nt_parser_read_events(nt_parser *parser, nt_cursor *block) {
         r = handler->event_block(parser->context, times.from, times.until, parser->error);
     if (r < 0 || !handler->event || parser->options.awaited)
         return r;
-    return compressed ? read_rows(parser, block, true, times.until)
-                      : read_rows(parser, block, false, times.until);
+    if (!compressed)
+        return read_rows(parser, block, parser->v6, false, times.until);
+    return parser->v6 ? read_rows(parser, block, true, true, times.until)
+                      : read_rows(parser, block, false, true, times.until);
 }
 
 /* Before v6, metadata rows travel as the payloads of event rows. */

@@ -9,6 +9,7 @@
 #include "lib/store/names.h"
 
 #define MAGIC_SIZE 4
+#define PAGE_ALIGNMENT 4096
 #define COMPRESSED_READ_SIZE (64 * NT_KIB)
 
 /* Bytes read from the file and not yet handed on: its first few, or all if it is compressed. */
@@ -170,14 +171,19 @@ ssize_t nt_input_read(nt_input *input, void *data, size_t size, nt_error *error)
         return decompress(input, &(ZSTD_outBuffer){data, size, 0}, error);
     if (buffer->in.pos == buffer->in.size)
         return read_disk(input, data, size, error);
-    size = NT_MIN(size, buffer->in.size - buffer->in.pos);
-    memcpy(data, buffer->data + buffer->in.pos, size);
-    buffer->in.pos += size;
-    return (ssize_t)size;
+
+    size_t kept = NT_MIN(size, buffer->in.size - buffer->in.pos);
+    memcpy(data, buffer->data + buffer->in.pos, kept);
+    buffer->in.pos += kept;
+
+    /* Keeps later reads on whole pages. A pipe might block, and an error will come again. */
+    ssize_t rest = input->size ? read_disk(input, (uint8_t *)data + kept, size - kept, NULL) : 0;
+    return (ssize_t)kept + NT_MAX(rest, 0);
 }
 
 int nt_input_parse(nt_input *input, nt_parser *parser, nt_progress progress, nt_error *error) {
-    uint8_t *data = malloc(NT_INPUT_READ_SIZE);
+    /* Some AMD processors copy far slower to just past a page's start, where malloc() points. */
+    uint8_t *data = aligned_alloc(PAGE_ALIGNMENT, NT_INPUT_READ_SIZE);
     uint64_t told = 0;
     ssize_t size = 1;
     int r = 0;

@@ -10,7 +10,7 @@
 #include "lib/nettrace/parser.h"
 
 /* How much to read at a time. */
-#define NT_INPUT_READ_SIZE (128 * NT_KIB)
+#define NT_INPUT_READ_SIZE (256 * NT_KIB)
 
 typedef struct nt_input {
     const char *path; /* borrowed */
