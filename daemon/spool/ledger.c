@@ -44,7 +44,9 @@ static bool keep_story(struct ledger *ledger, const nt_record *record) {
         free(copy);
         return false;
     }
-    memcpy(copy, record, size);
+    *copy = *record;
+    copy->payload = (const uint8_t *)(copy + 1);
+    nt_copy(copy + 1, record->payload, record->size);
     nt_metadata_ref(copy->metadata);
     nt_thread_ref(copy->thread);
     ledger->story_bytes += size;

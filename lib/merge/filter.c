@@ -125,23 +125,19 @@ static int note_story(nt_filter *filter, const nt_record *record) {
 
 static int restate(nt_filter *filter, nt_process *process, const nt_standing *standing,
                    nt_error *error) {
-    nt_record *record = calloc(1, sizeof(*record) + standing->payload.size);
-    nt_thread *thread = record ? nt_process_thread(process, 0) : NULL;
+    nt_thread *thread = nt_process_thread(process, 0);
+    const nt_record record = {
+        .time = filter->range.from,
+        .metadata = standing->metadata,
+        .thread = thread,
+        .capture = thread,
+        .payload = standing->payload.data,
+        .size = (uint32_t)standing->payload.size,
+    };
+    int r = thread ? filter->consumer.take(filter->consumer.context, &record, error)
+                   : nt_fail_memory(error);
 
-    if (!thread) {
-        free(record);
-        return nt_fail_memory(error);
-    }
-    record->time = filter->range.from;
-    record->metadata = standing->metadata;
-    record->thread = record->capture = thread;
-    record->size = (unsigned)standing->payload.size & INT32_MAX;
-    if (record->size)
-        memcpy(record->payload, standing->payload.data, record->size);
-
-    int r = filter->consumer.take(filter->consumer.context, record, error);
     nt_thread_unref(thread);
-    free(record);
     return r;
 }
 

@@ -18,4 +18,6 @@ libnettrace_a_SOURCES += \
 	lib/merge/source.c \
 	lib/merge/source.h \
 	lib/merge/story.c \
-	lib/merge/story.h
+	lib/merge/story.h \
+	lib/merge/tournament.c \
+	lib/merge/tournament.h

@@ -4,24 +4,15 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "lib/merge/holds.h"
-
 #define PROCESS_KEY_SIZE (NT_BOOT_ID_SIZE + 48)
 
 void nt_merger_init(nt_merger *merger, nt_merger_options options) {
     *merger = (nt_merger){.options = options};
 }
 
-static inline void drop_oldest(nt_merger *merger, const nt_record *record) {
-    nt_holds_drop(merger, record);
-    nt_queue_pop(&merger->queue);
-}
-
 void nt_merger_deinit(nt_merger *merger) {
-    for (const nt_record *record; (record = nt_queue_peek(&merger->queue));)
-        drop_oldest(merger, record);
-    assert(merger->processes.count == 0);
     nt_queue_deinit(&merger->queue);
+    assert(merger->processes.count == 0);
     nt_dict_deinit(&merger->processes);
     nt_name_pool_deinit(&merger->names);
     nt_buf_deinit(&merger->scratch);
@@ -61,7 +52,7 @@ nt_process *nt_merger_next_process(const nt_merger *merger, const nt_process *pr
 int nt_merger_tell(nt_merger *merger, nt_process *process, int64_t time, const nt_story *story) {
     nt_metadata **metadata = &merger->story_metadata[story->kind];
     nt_buf *payload = &merger->scratch;
-    nt_record *record = NULL;
+    int r = -ENOMEM;
 
     nt_buf_clear(payload);
     nt_story_write(payload, story);
@@ -70,19 +61,18 @@ int nt_merger_tell(nt_merger *merger, nt_process *process, int64_t time, const n
 
     nt_thread *thread = nt_process_thread(process, 0);
     if (thread && *metadata && !payload->failed)
-        record = nt_queue_push(&merger->queue, time, payload->size);
-    if (record) {
-        record->metadata = *metadata;
-        record->thread = record->capture = thread;
-        memcpy(record->payload, payload->data, payload->size);
-        nt_holds_take(merger, record);
-    }
+        r = nt_queue_push(&merger->queue, &(nt_record){.time = time,
+                                                       .metadata = *metadata,
+                                                       .thread = thread,
+                                                       .capture = thread,
+                                                       .payload = payload->data,
+                                                       .size = (uint32_t)payload->size});
     nt_thread_unref(thread);
-    return record ? 0 : -ENOMEM;
+    return r;
 }
 
 /* After the consumer, which therefore sees the state that led up to the record. */
-static int learn(const nt_record *record) {
+static NT_NOINLINE int learn(const nt_record *record) {
     nt_process *process = nt_record_process(record);
     nt_span payload = nt_record_payload(record);
 
@@ -109,7 +99,7 @@ int nt_merger_release(nt_merger *merger, int64_t until, nt_error *error) {
         if (record->metadata && record->metadata->known_provider != NT_PROVIDER_OTHER &&
             learn(record) < 0 && r >= 0)
             r = nt_fail_memory(error);
-        drop_oldest(merger, record);
+        nt_queue_pop(&merger->queue);
     }
     return NT_MIN(r, 0);
 }

@@ -21,7 +21,6 @@ typedef struct nt_merger_options {
 typedef struct nt_merger {
     nt_merger_options options;
     nt_queue queue;
-    size_t held; /* bytes of what the queued records refer to */
     nt_name_pool names;
     nt_dict processes;
     nt_metadata *story_metadata[NT_STORY_KINDS];
@@ -54,9 +53,9 @@ int nt_merger_release(nt_merger *merger, int64_t until, nt_error *error);
 
 /* About how many bytes the queued records take or keep alive. */
 static inline size_t nt_merger_memory(const nt_merger *merger) {
-    return merger->queue.bytes + merger->held;
+    return nt_queue_memory(&merger->queue);
 }
 
 static inline bool nt_merger_idle(const nt_merger *merger) {
-    return merger->queue.heap.count == 0;
+    return !nt_queue_peek(&merger->queue);
 }

@@ -1,128 +1,76 @@
 #include "lib/merge/queue.h"
 
-#include <assert.h>
-
+/* No more than a step's size can say. A larger payload gets a chunk that has no room for steps. */
 #define CHUNK_SIZE (64 * NT_KIB)
-#define ALIGNMENT 8
-#define CACHE_LINE ((size_t)64)
 
 struct nt_queue_chunk {
     size_t size;
-    size_t holds; /* its runs that are left, and one more while it is being filled */
+    size_t users; /* its runs that are left, and one more while it is being filled */
+    nt_queue_word words[];
 };
 
-static size_t record_size(size_t payload_size) {
-    return (sizeof(nt_record) + payload_size + ALIGNMENT - 1) & ~(size_t)(ALIGNMENT - 1);
-}
-
 static void release_chunk(nt_queue *queue, struct nt_queue_chunk *chunk) {
-    if (chunk && --chunk->holds == 0) {
+    if (chunk && --chunk->users == 0) {
         queue->bytes -= chunk->size;
         free(chunk);
     }
 }
 
 void nt_queue_deinit(nt_queue *queue) {
-    assert(queue->heap.count == 0);
+    while (nt_queue_peek(queue))
+        nt_queue_pop(queue);
     release_chunk(queue, queue->chunk);
-    free(queue->heap.items);
+    nt_tournament_deinit(&queue->runs);
     *queue = (nt_queue){0};
 }
 
-static inline bool precedes(const nt_queue_entry *a, const nt_queue_entry *b) {
-    if (NT_LIKELY(a->time != b->time))
-        return a->time < b->time;
-    return a->run->number < b->run->number;
-}
-
-static void sift_up(nt_queue_entry *heap, size_t index) {
-    nt_queue_entry entry = heap[index];
-
-    for (; index && precedes(&entry, &heap[(index - 1) / 2]); index = (index - 1) / 2)
-        heap[index] = heap[(index - 1) / 2];
-    heap[index] = entry;
-}
-
-static inline void sift_down(nt_queue_entry *heap, size_t count, nt_queue_entry entry) {
-    size_t index = 0;
-
-    for (size_t child = 1; child < count; child = 2 * index + 1) {
-        /* A sum, since a branch on which child is older would be mispredicted half the time. */
-        if (NT_LIKELY(child + 1 < count))
-            child += precedes(&heap[child + 1], &heap[child]);
-        if (!precedes(&heap[child], &entry))
-            break;
-        heap[index] = heap[child];
-        index = child;
-    }
-    heap[index] = entry;
-}
-
-static bool begin_chunk(nt_queue *queue, size_t needed) {
-    size_t size = NT_MAX(CHUNK_SIZE, sizeof(struct nt_queue_chunk) + needed);
+static bool begin_chunk(nt_queue *queue, size_t words) {
+    size_t size = NT_MAX(CHUNK_SIZE, sizeof(struct nt_queue_chunk) + words * NT_QUEUE_ALIGNMENT);
     struct nt_queue_chunk *chunk = malloc(size);
 
     if (!chunk)
         return false;
-    *chunk = (struct nt_queue_chunk){.size = size, .holds = 1};
+    *chunk = (struct nt_queue_chunk){.size = size, .users = 1};
     release_chunk(queue, queue->chunk);
     queue->chunk = chunk;
-    queue->free = (uint8_t *)(chunk + 1);
-    queue->room = size - sizeof(*chunk);
+    queue->free = chunk->words;
+    queue->room = (size - sizeof(*chunk)) / NT_QUEUE_ALIGNMENT;
     queue->bytes += size;
     return true;
 }
 
-static bool begin_run(nt_queue *queue, int64_t time, size_t first_size) {
-    struct nt_queue_run *run;
+int nt_queue_begin_run(nt_queue *queue, nt_record record) {
+    size_t run_words = nt_queue_words(sizeof(nt_run));
+    size_t words = run_words + nt_queue_words(record.size);
 
-    queue->run = NULL;
-    if (!NT_ARRAY_RESERVE(&queue->heap, queue->heap.count + 1) ||
-        (queue->room < sizeof(*run) + first_size && !begin_chunk(queue, sizeof(*run) + first_size)))
-        return false;
-    run = (struct nt_queue_run *)(void *)queue->free;
-    queue->free += sizeof(*run);
-    queue->room -= sizeof(*run);
-    *run = (struct nt_queue_run){queue->free, queue->free, queue->chunk, queue->run_count++};
-    queue->chunk->holds++;
+    if (!nt_tournament_reserve(&queue->runs) || (words > queue->room && !begin_chunk(queue, words)))
+        return -ENOMEM;
+
+    nt_run *run = (nt_run *)(void *)queue->free;
+    *run = (nt_run){.record = record, .end = queue->free + words, .chunk = queue->chunk};
+    run->record.payload = (const uint8_t *)(queue->free + run_words);
+    nt_copy(queue->free + run_words, record.payload, record.size);
+    nt_tournament_enter(&queue->runs, &run->entrant, record.time);
+    queue->chunk->users++;
+    queue->free += words;
+    queue->room -= words;
     queue->run = run;
-    queue->heap.items[queue->heap.count] = (nt_queue_entry){time, run};
-    sift_up(queue->heap.items, queue->heap.count++);
-    return true;
+    queue->last = record;
+    nt_hold_metadata(&queue->held, record.metadata);
+    nt_hold_thread(&queue->held, record.thread);
+    nt_hold_thread(&queue->held, record.capture);
+    nt_hold_stack(&queue->held, record.stack);
+    nt_hold_labels(&queue->held, record.labels);
+    return 0;
 }
 
-nt_record *nt_queue_push(nt_queue *queue, int64_t time, size_t payload_size) {
-    size_t size = record_size(payload_size);
-
-    if (NT_UNLIKELY(!queue->run || time < queue->run_time || size > queue->room) &&
-        !begin_run(queue, time, size))
-        return NULL;
-
-    nt_record *record = (nt_record *)(void *)queue->free;
-    queue->free += size;
-    queue->room -= size;
-    queue->run->end = queue->free;
-    queue->run_time = time;
-    *record = (nt_record){.time = time, .size = (unsigned)payload_size & INT32_MAX};
-    return record;
-}
-
-void nt_queue_pop(nt_queue *queue) {
-    nt_queue_entry *heap = queue->heap.items;
-    struct nt_queue_run *run = heap[0].run;
-    uint8_t *next = run->next + record_size(nt_queue_peek(queue)->size);
-
-    run->next = next;
-    if (NT_LIKELY(next != run->end)) {
-        /* The processor follows a few runs by itself, but not hundreds. */
-        __builtin_prefetch(next + CACHE_LINE);
-        __builtin_prefetch(next + 2 * CACHE_LINE);
-        sift_down(heap, queue->heap.count,
-                  (nt_queue_entry){((nt_record *)(void *)next)->time, run});
-        return;
-    }
-    if (--queue->heap.count)
-        sift_down(heap, queue->heap.count, heap[queue->heap.count]);
+void nt_queue_end_run(nt_queue *queue, nt_run *run) {
+    nt_unhold_metadata(&queue->held, run->record.metadata);
+    nt_unhold_thread(&queue->held, run->record.thread);
+    nt_unhold_thread(&queue->held, run->record.capture);
+    nt_unhold_stack(&queue->held, run->record.stack);
+    nt_unhold_labels(&queue->held, run->record.labels);
+    nt_tournament_retire(&queue->runs);
     if (run == queue->run)
         queue->run = NULL;
     release_chunk(queue, run->chunk);

@@ -1,49 +1,165 @@
 /*
  * Records that wait for their turn, and come out oldest first; equal times keep their order.
  *
- * Streams come as runs of rising times, so records are laid end to end in chunks and only the runs
- * are kept in a heap. Nothing is allocated per record, and a chunk is freed once its runs have
- * gone out. The queue knows nothing of a record's references. A zeroed nt_queue is empty and ready.
+ * Streams come as runs of rising times, and only the runs compete. A run is one whole record and
+ * then steps, each with only what differs from the record before, so that a flood's event takes
+ * eight bytes besides its payload. Runs are laid end to end in chunks, which are freed as they
+ * empty. The queue holds what its records refer to. A zeroed nt_queue is empty and ready.
  */
 #pragma once
 
-#include "lib/base/array.h"
-#include "lib/merge/record.h"
+#include "lib/merge/holds.h"
+#include "lib/merge/tournament.h"
 
-/* Lies in a chunk, just ahead of its records. */
-struct nt_queue_run {
-    uint8_t *next;
-    uint8_t *end;
-    struct nt_queue_chunk *chunk;
-    uint64_t number;
+#define NT_QUEUE_ALIGNMENT ((size_t)8)
+#define NT_QUEUE_PREFETCH ((size_t)128)
+
+enum {
+    NT_STEP_METADATA = 0x01,
+    NT_STEP_THREADS = 0x02, /* both of them, and the processor */
+    NT_STEP_STACK = 0x04,
+    NT_STEP_LABELS = 0x08,
+    NT_STEP_HIDDEN = 0x10, /* is its own value */
 };
 
-typedef struct nt_queue_entry {
-    int64_t time; /* of the run's next record */
-    struct nt_queue_run *run;
-} nt_queue_entry;
+/* Followed by a word for each new value, in the order of the flags, and then by the payload. */
+typedef struct nt_step {
+    uint32_t delay;
+    uint16_t size;
+    uint16_t flags;
+} nt_step;
+
+typedef union nt_queue_word {
+    nt_step step;
+    nt_metadata *metadata;
+    nt_thread *thread;
+    uint32_t processor;
+    nt_stack *stack;
+    nt_labels *labels;
+    uint8_t bytes[NT_QUEUE_ALIGNMENT];
+} nt_queue_word;
+
+/* A step, and all the values that it can have. */
+#define NT_STEP_WORDS_MAX 7
+
+typedef struct nt_run {
+    nt_record record; /* its oldest */
+    nt_entrant entrant;
+    nt_queue_word *end;
+    struct nt_queue_chunk *chunk;
+} nt_run;
 
 typedef struct nt_queue {
-    NT_ARRAY(nt_queue_entry) heap;
+    nt_tournament runs;
     struct nt_queue_chunk *chunk; /* being filled */
-    struct nt_queue_run *run;     /* at the end of that chunk, and still able to grow */
-    uint8_t *free;
-    size_t room;
-    int64_t run_time; /* of that run's last record */
-    uint64_t run_count;
-    size_t bytes;
+    nt_queue_word *free;
+    size_t room;    /* in words */
+    nt_run *run;    /* at the end of that chunk, and still able to grow */
+    nt_record last; /* of that run; only its time and references count */
+    size_t bytes;   /* of the chunks */
+    size_t held;    /* bytes of what the records refer to */
 } nt_queue;
 
-/* The queue must be empty. */
+/* Drops what is still queued. */
 void nt_queue_deinit(nt_queue *queue);
 
-/* Returns a record with only `time` and `size` set, to be filled at once; NULL without memory. */
-nt_record *nt_queue_push(nt_queue *queue, int64_t time, size_t payload_size);
+/* The slow paths of the functions below. */
+int nt_queue_begin_run(nt_queue *queue, nt_record record);
+void nt_queue_end_run(nt_queue *queue, nt_run *run);
 
-/* The oldest record, or NULL. It stays where it is until it is popped. */
-static inline nt_record *nt_queue_peek(const nt_queue *queue) {
-    return queue->heap.count ? (nt_record *)(void *)queue->heap.items[0].run->next : NULL;
+static inline size_t nt_queue_words(size_t bytes) {
+    return (bytes + NT_QUEUE_ALIGNMENT - 1) / NT_QUEUE_ALIGNMENT;
 }
 
-/* There may be no push between this and the peek that it follows. */
-void nt_queue_pop(nt_queue *queue);
+/* About how many bytes the records take or keep alive. */
+static inline size_t nt_queue_memory(const nt_queue *queue) {
+    return queue->bytes + queue->held + nt_tournament_memory(&queue->runs);
+}
+
+/* Copies the record and its payload. The only error is -ENOMEM. */
+static NT_ALWAYS_INLINE int nt_queue_push(nt_queue *queue, const nt_record *record) {
+    nt_record *last = &queue->last;
+    uint64_t delay = (uint64_t)record->time - (uint64_t)last->time;
+    size_t words = nt_queue_words(record->size);
+
+    if (NT_UNLIKELY(!queue->run || delay > UINT32_MAX || NT_STEP_WORDS_MAX + words > queue->room))
+        return nt_queue_begin_run(queue, *record);
+
+    nt_queue_word *start = queue->free;
+    nt_queue_word *at = start + 1;
+    unsigned flags = record->hidden ? NT_STEP_HIDDEN : 0;
+
+    if (record->metadata != last->metadata) {
+        flags |= NT_STEP_METADATA;
+        nt_hold_metadata(&queue->held, at++->metadata = last->metadata = record->metadata);
+    }
+    if (record->thread != last->thread || record->capture != last->capture ||
+        record->processor != last->processor) {
+        flags |= NT_STEP_THREADS;
+        nt_hold_thread(&queue->held, at++->thread = last->thread = record->thread);
+        nt_hold_thread(&queue->held, at++->thread = last->capture = record->capture);
+        at++->processor = last->processor = record->processor;
+    }
+    if (record->stack != last->stack) {
+        flags |= NT_STEP_STACK;
+        nt_hold_stack(&queue->held, at++->stack = last->stack = record->stack);
+    }
+    if (record->labels != last->labels) {
+        flags |= NT_STEP_LABELS;
+        nt_hold_labels(&queue->held, at++->labels = last->labels = record->labels);
+    }
+    start->step = (nt_step){(uint32_t)delay, (uint16_t)record->size, (uint16_t)flags};
+    last->time = record->time;
+    queue->run->end = queue->free = at + words;
+    queue->room -= (size_t)(at + words - start);
+    nt_copy(at, record->payload, record->size);
+    return 0;
+}
+
+/* The oldest record, or NULL. It lasts until the next pop. */
+static inline const nt_record *nt_queue_peek(const nt_queue *queue) {
+    nt_entrant *winner = nt_tournament_winner(&queue->runs);
+    return winner ? &NT_CONTAINER_OF(winner, nt_run, entrant)->record : NULL;
+}
+
+/* Drops the oldest record. The queue must not be empty. */
+static NT_ALWAYS_INLINE void nt_queue_pop(nt_queue *queue) {
+    nt_run *run = NT_CONTAINER_OF(queue->runs.nodes[1].winner, nt_run, entrant);
+    nt_record *record = &run->record;
+    const nt_queue_word *at =
+        (const nt_queue_word *)(const void *)record->payload + nt_queue_words(record->size);
+
+    if (NT_UNLIKELY(at == run->end)) {
+        nt_queue_end_run(queue, run);
+        return;
+    }
+
+    /* The processor follows a few runs by itself, but not hundreds. */
+    __builtin_prefetch((const uint8_t *)at + NT_QUEUE_PREFETCH);
+
+    nt_step step = at++->step;
+    record->time += step.delay;
+    nt_tournament_advance(&queue->runs, &run->entrant, record->time);
+    if (step.flags & NT_STEP_METADATA) {
+        nt_unhold_metadata(&queue->held, record->metadata);
+        record->metadata = at++->metadata;
+    }
+    if (step.flags & NT_STEP_THREADS) {
+        nt_unhold_thread(&queue->held, record->thread);
+        nt_unhold_thread(&queue->held, record->capture);
+        record->thread = at++->thread;
+        record->capture = at++->thread;
+        record->processor = at++->processor;
+    }
+    if (step.flags & NT_STEP_STACK) {
+        nt_unhold_stack(&queue->held, record->stack);
+        record->stack = at++->stack;
+    }
+    if (step.flags & NT_STEP_LABELS) {
+        nt_unhold_labels(&queue->held, record->labels);
+        record->labels = at++->labels;
+    }
+    record->hidden = step.flags & NT_STEP_HIDDEN;
+    record->size = step.size;
+    record->payload = (const uint8_t *)at;
+}

@@ -11,13 +11,13 @@ typedef struct nt_record {
     nt_thread *capture;    /* the thread that wrote, or lost, the event */
     nt_stack *stack;       /* NULL if none; thread->process->symbols names it, during the call */
     nt_labels *labels;     /* NULL if none. Activity ids go with the process's identity.pid */
+    const uint8_t *payload;
+    uint32_t size;
     union {
         uint32_t processor;
         uint32_t lost;
     };
-    unsigned size : 31;
-    unsigned hidden : 1; /* only for the merger's own tables; never reaches a consumer */
-    uint8_t payload[];
+    bool hidden; /* only for the merger's own tables; never reaches a consumer */
 } nt_record;
 
 /* The record is borrowed for the call. A negative result stops the merger and is passed on. */

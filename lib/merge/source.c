@@ -3,7 +3,6 @@
 #include <inttypes.h>
 
 #include "lib/decode/layout.h"
-#include "lib/merge/holds.h"
 #include "lib/merge/rows.h"
 
 /* What happens to the events of one type, besides being queued as they are. */
@@ -44,14 +43,16 @@ static int on_header(void *context, const nt_header *header, nt_error *error NT_
     return 0;
 }
 
-static inline nt_thread *thread_of(nt_source *source, nt_thread_row *row) {
-    if (NT_LIKELY(row->user))
-        return row->user;
-
+static NT_NOINLINE nt_thread *meet_thread(nt_source *source, nt_thread_row *row) {
     nt_thread *thread = row->user = nt_rows_resolve(&source->rows, row);
+
     if (thread && thread->local_tid && !thread->tid && source->options.unknown_thread)
         source->options.unknown_thread(source->options.context, thread);
     return thread;
+}
+
+static inline nt_thread *thread_of(nt_source *source, nt_thread_row *row) {
+    return NT_LIKELY(row->user) ? row->user : meet_thread(source, row);
 }
 
 static void on_thread_ended(void *context NT_UNUSED, nt_thread_row *row) {
@@ -84,7 +85,7 @@ static unsigned handling_of(const nt_source *source, const nt_metadata *metadata
     return handling;
 }
 
-static int decide(nt_source *source, nt_metadata *metadata, nt_error *error) {
+static NT_NOINLINE int decide(nt_source *source, nt_metadata *metadata, nt_error *error) {
     if (source->options.process && metadata->known_provider == NT_PROVIDER_NETTRACED)
         return nt_fail(error, -EPERM, "the stream poses as the provider " NT_NAME_NETTRACED);
     if (source->options.duplicated)
@@ -139,7 +140,7 @@ static int handle(nt_source *source, const nt_event *event, int64_t time, nt_spa
 }
 
 /* Activity ids are checksummed with the pid that the stream shows, which may not be the host's. */
-static nt_labels *move_labels(nt_source *source, const nt_event *event, const nt_process *process) {
+static NT_NOINLINE nt_labels *move_labels(nt_source *source, const nt_event *event, const nt_process *process) {
     if (source->labels == event->labels && source->moved_for == process)
         return source->moved_labels;
 
@@ -155,7 +156,8 @@ static nt_labels *move_labels(nt_source *source, const nt_event *event, const nt
     return moved;
 }
 
-static inline int enqueue(nt_source *source, const nt_event *event, int64_t time, nt_span payload) {
+static NT_ALWAYS_INLINE int enqueue(nt_source *source, const nt_event *event, int64_t time,
+                                    nt_span payload, bool hidden) {
     nt_thread *thread = thread_of(source, event->thread);
     nt_thread *capture = thread_of(source, event->capture);
     nt_labels *labels = event->labels;
@@ -165,23 +167,29 @@ static inline int enqueue(nt_source *source, const nt_event *event, int64_t time
     if (labels && event->thread->pid != thread->process->identity.pid &&
         !(labels = move_labels(source, event, thread->process)))
         return -ENOMEM;
-
-    nt_record *record = nt_queue_push(&source->merger->queue, time, payload.size);
-    if (NT_UNLIKELY(!record))
-        return -ENOMEM;
-    record->metadata = event->metadata;
-    record->thread = thread;
-    record->capture = capture;
-    record->stack = event->stack;
-    record->labels = labels;
-    record->processor = event->processor;
-    record->hidden = (event->metadata->intake.handling & HANDLE_HIDE) != 0;
-    memcpy(record->payload, payload.data, payload.size);
-    nt_holds_take(source->merger, record);
-    return 0;
+    return nt_queue_push(&source->merger->queue,
+                         &(nt_record){.time = time,
+                                      .metadata = event->metadata,
+                                      .thread = thread,
+                                      .capture = capture,
+                                      .stack = event->stack,
+                                      .labels = labels,
+                                      .payload = payload.data,
+                                      .size = (uint32_t)payload.size,
+                                      .processor = event->processor,
+                                      .hidden = hidden});
 }
 
-static int fail_incredible(const nt_source *source, int64_t time, nt_error *error) {
+static NT_NOINLINE int handle_and_enqueue(nt_source *source, const nt_event *event, int64_t time) {
+    nt_span payload = event->payload;
+    int r = handle(source, event, time, &payload);
+
+    if (r <= 0)
+        return r;
+    return enqueue(source, event, time, payload, event->metadata->intake.handling & HANDLE_HIDE);
+}
+
+static NT_NOINLINE int fail_incredible(const nt_source *source, int64_t time, nt_error *error) {
     bool future = time >= source->credible.until;
     int64_t distance = future ? time - source->credible.until : source->credible.from - time;
 
@@ -192,8 +200,6 @@ static int fail_incredible(const nt_source *source, int64_t time, nt_error *erro
 static int on_event(void *context, const nt_event *event, nt_error *error) {
     nt_source *source = context;
     int64_t time = nt_time_clamp(nt_event_true_time(event) + source->shift);
-    nt_span payload = event->payload;
-    int r = 1;
 
     if (NT_UNLIKELY(time < source->credible.from || time >= source->credible.until))
         return fail_incredible(source, time, error);
@@ -203,10 +209,10 @@ static int on_event(void *context, const nt_event *event, nt_error *error) {
     source->counts.events++;
     if (event->sorted)
         source->watermark = NT_MAX(source->watermark, event->time);
-    if (NT_UNLIKELY(event->metadata->intake.handling))
-        r = handle(source, event, time, &payload);
-    if (r > 0)
-        r = enqueue(source, event, time, payload);
+
+    int r = NT_UNLIKELY(event->metadata->intake.handling)
+                ? handle_and_enqueue(source, event, time)
+                : enqueue(source, event, time, event->payload, false);
     return NT_UNLIKELY(r < 0) ? nt_fail_memory(error) : 0;
 }
 
@@ -219,15 +225,10 @@ static int on_loss(void *context, nt_thread_row *row, int64_t time, uint32_t cou
         return 0;
     time = NT_MAX(nt_time_clamp(time + source->shift), source->credible.from);
 
-    nt_thread *thread = thread_of(source, row);
-    nt_record *record =
-        thread ? nt_queue_push(&source->merger->queue, NT_MIN(time, source->credible.until), 0)
-               : NULL;
-    if (!record)
+    nt_record record = {.time = NT_MIN(time, source->credible.until), .lost = count};
+    record.thread = record.capture = thread_of(source, row);
+    if (!record.thread || nt_queue_push(&source->merger->queue, &record) < 0)
         return nt_fail_memory(error);
-    record->thread = record->capture = thread;
-    record->lost = count;
-    nt_holds_take(source->merger, record);
     return 0;
 }
 

@@ -84,9 +84,9 @@ typedef struct nt_mark {
     uint32_t id;
 } nt_mark;
 
-/* The merger's slot in a shared object: how many queued records need it, and what that costs. */
+/* The merger's slot in a shared object: how often its queue holds it, and what that costs. */
 typedef struct nt_hold {
-    uint32_t records;
+    uint32_t count;
     uint32_t bytes;
 } nt_hold;
 

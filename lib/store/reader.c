@@ -10,6 +10,10 @@
 /* Beyond this, records go out before their turn. Only a file without ordering hints gets near. */
 #define QUEUE_LIMIT (256 * NT_MIB)
 
+/* Files that overlap share this, so that what is queued stays in the processor's cache. */
+#define READ_AHEAD (256 * NT_KIB)
+#define READ_SIZE_MIN (4 * NT_KIB)
+
 /* The daemon starts a new file when the wall clock steps by more than the first of these. */
 #define SAME_BOOT_TOLERANCE (100 * NT_MILLISECOND)
 #define SAME_CLOCK_TOLERANCE (2 * NT_MILLISECOND)
@@ -231,7 +235,9 @@ static int begin_pass(nt_reader *reader, struct file *file, nt_source_purpose pu
 
 /* Returns 1 while there is more. */
 static int feed(nt_reader *reader, struct file *file, nt_source *source, nt_error *error) {
-    ssize_t size = nt_input_read(&file->input, reader->data, sizeof(reader->data), error);
+    size_t share = source == file->source ? READ_AHEAD / reader->active.count : SIZE_MAX;
+    size_t wanted = NT_MIN(NT_MAX(share, READ_SIZE_MIN), sizeof(reader->data));
+    ssize_t size = nt_input_read(&file->input, reader->data, wanted, error);
 
     if (size > 0) {
         int r = nt_source_feed(source, reader->data, (size_t)size, error);

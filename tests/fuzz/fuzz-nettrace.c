@@ -50,7 +50,7 @@ static void record(nt_span input) {
         nt_source_feed(source, input.data + at, NT_MIN(piece, input.size - at), NULL);
         REQUIRE(nt_merger_release(&merger, NT_TIME_MAX, NULL) == 0);
     }
-    REQUIRE(output.tally.lost == nt_source_count(source)->lost && merger.held == 0);
+    REQUIRE(output.tally.lost == nt_source_count(source)->lost && merger.queue.held == 0);
     nt_source_free(source);
     trace_output_finish(&output);
     nt_process_unref(options.process);

@@ -1,7 +1,6 @@
 #include "tests/unit/lib/analysis/scene.h"
 
 #include "lib/base/text.h"
-#include "lib/merge/holds.h"
 #include "tests/unit/test.h"
 
 #define GC_THREAD 99
@@ -30,48 +29,40 @@ static void release(scene *s) {
         s->status = r;
 }
 
-static nt_record *push(scene *s, int64_t ms, uint64_t tid) {
-    nt_record *record = nt_queue_push(&s->merger.queue, ms * MS, s->payload.size);
-
-    CHECK(record);
-    record->thread = record->capture = nt_process_thread(s->process, tid);
-    return record;
-}
-
-/* The queue's references take the place of those that the record was made with. */
-static void submit(scene *s, const nt_record *record) {
-    nt_holds_take(&s->merger, record);
-    nt_metadata_unref(record->metadata);
-    nt_stack_unref(record->stack);
-    nt_labels_unref(record->labels);
-    nt_thread_unref(record->thread);
+/* Takes over the record's references. */
+static void submit(scene *s, int64_t ms, uint64_t tid, nt_record record) {
+    record.time = ms * MS;
+    record.thread = record.capture = nt_process_thread(s->process, tid);
+    CHECK_INT(nt_queue_push(&s->merger.queue, &record), 0);
+    nt_metadata_unref(record.metadata);
+    nt_stack_unref(record.stack);
+    nt_labels_unref(record.labels);
+    nt_thread_unref(record.thread);
     release(s);
 }
 
 void scene_event(scene *s, int64_t ms, uint64_t tid, const char *provider, uint32_t id,
                  const char *name) {
-    nt_record *record = push(s, ms, tid);
+    nt_record record = {
+        .metadata = nt_metadata_new(provider, id, name, (nt_fields){0}),
+        .stack = s->stack,
+        .payload = s->payload.data,
+        .size = (uint32_t)s->payload.size,
+    };
 
-    record->metadata = nt_metadata_new(provider, id, name, (nt_fields){0});
-    record->metadata->version = 1;
-    record->stack = s->stack;
+    record.metadata->version = 1;
     if (s->activity) {
-        record->labels = nt_labels_new();
-        record->labels->activity.bytes[0] = s->activity;
+        record.labels = nt_labels_new();
+        record.labels->activity.bytes[0] = s->activity;
     }
-    if (s->payload.size)
-        memcpy(record->payload, s->payload.data, s->payload.size);
+    submit(s, ms, tid, record);
     nt_buf_clear(&s->payload);
     s->stack = NULL;
     s->activity = 0;
-    submit(s, record);
 }
 
 void scene_loss(scene *s, int64_t ms, uint64_t tid, uint32_t count) {
-    nt_record *record = push(s, ms, tid);
-
-    record->lost = count;
-    submit(s, record);
+    submit(s, ms, tid, (nt_record){.lost = count});
 }
 
 void scene_story(scene *s, int64_t ms, nt_story story) {

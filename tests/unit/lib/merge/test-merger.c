@@ -72,7 +72,7 @@ TEST(merger, every_event_and_loss_is_in_one_file_in_order) {
             lost -= it.last.lost;
         }
         CHECK_INT(lost, 0);
-        CHECK_INT(it.merger.held, 0);
+        CHECK_INT(it.merger.queue.held, 0);
         for (size_t i = 0; i < SOURCES; i++) {
             CHECK_INT(seen[i], made[i].events.count);
             sample_deinit(&made[i]);

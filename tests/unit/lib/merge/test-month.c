@@ -182,7 +182,7 @@ static void pass_a_minute(struct month *month, int minute) {
     finish_file(month);
     CHECK_INT(month->merger.processes.count, PROCESSES);
     CHECK(month->merger.names.names.count <= (size_t)PROCESSES * METHODS);
-    CHECK_INT(month->merger.held, 0);
+    CHECK_INT(month->merger.queue.held, 0);
     begin_file(month);
 }
 
