@@ -68,22 +68,18 @@ static bool is_inferred(const nt_method *method) {
 /* Returns whether any name is inferred. */
 static bool put_frames(lines *format, nt_buf *out, const nt_stack *stack,
                        const nt_symbols *symbols) {
-    bool inferred = false;
+    bool any_inferred = false;
 
     for (size_t i = 0; i < stack->count; i++) {
-        const nt_method *method = nt_symbols_find(symbols, stack->frames[i]);
+        bool inferred = nt_symbols_put_frame(&format->scratch, symbols, stack->frames[i]);
 
-        if (method)
-            nt_method_name_format(&format->scratch, method->name, true);
-        else
-            nt_scalar_put_hex(&format->scratch, stack->frames[i]);
         nt_buf_put_text(out, !format->json ? "\n    at " : i ? "," : "");
         put_scratch(format, out);
-        if (is_inferred(method) && !format->json)
+        if (inferred && !format->json)
             nt_buf_put_text(out, " (inferred)");
-        inferred |= is_inferred(method);
+        any_inferred |= inferred;
     }
-    return inferred;
+    return any_inferred;
 }
 
 /* Naming frames is most of the work, and the same few stacks come again and again. */

@@ -29,17 +29,12 @@ static void put_stack(nt_buf *entry, const nt_process *process, const nt_stack *
     NT_CLEANUP(nt_buf_deinit) nt_buf name = {0};
 
     for (size_t i = 0; i < stack->count; i++) {
-        const nt_method *method = nt_symbols_find(&process->symbols, stack->frames[i]);
-
         nt_buf_clear(&name);
-        if (method)
-            nt_method_name_format(&name, method->name, true);
-        else
-            nt_buf_printf(&name, "0x%" PRIx64, stack->frames[i]);
+        bool inferred = nt_symbols_put_frame(&name, &process->symbols, stack->frames[i]);
+
         nt_buf_put_text(&lines, i ? "\n" : "");
         nt_text_printable(&lines, nt_buf_span(&name));
-        nt_buf_put_text(&lines,
-                        method && (method->flags & NT_METHOD_INFERRED) ? " (inferred)" : "");
+        nt_buf_put_text(&lines, inferred ? " (inferred)" : "");
     }
     put_field(entry, "NETTRACED_STACK", &lines);
 }

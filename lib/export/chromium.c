@@ -123,7 +123,7 @@ static void put_stack(struct chromium *chromium, const nt_process *process, cons
     nt_buf_put_text(out, "\"stack\":[");
     for (size_t i = 0; stack && i < stack->count; i++) {
         nt_buf_put(out, ",", i > 0);
-        nt_export_put_frame(&chromium->export.text, process, stack->frames[i]);
+        nt_symbols_put_frame(&chromium->export.text, &process->symbols, stack->frames[i]);
         nt_text_json(out, nt_export_take_text(&chromium->export));
     }
     nt_buf_put_u8(out, ']');

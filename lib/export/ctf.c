@@ -184,7 +184,7 @@ static void put_context(nt_buf *packet, const nt_record *record) {
     for (size_t i = 0; i < frames; i++) {
         size_t start = packet->size;
 
-        nt_export_put_frame(packet, process, record->stack->frames[i]);
+        nt_symbols_put_frame(packet, &process->symbols, record->stack->frames[i]);
         nt_ctf_end_string(packet, start);
     }
 }

@@ -1,6 +1,5 @@
 #include "lib/export/export.h"
 
-#include "lib/decode/scalar.h"
 #include "lib/export/exporter.h"
 
 #define WRITE_SIZE (64 * NT_KIB)
@@ -60,15 +59,6 @@ int nt_export_relieve(nt_export *export, nt_error *error) {
     if (export->out.size < WRITE_SIZE)
         return nt_buf_status(&export->out);
     return nt_export_write(export, NULL, &export->out, error);
-}
-
-void nt_export_put_frame(nt_buf *out, const nt_process *process, uint64_t address) {
-    const nt_method *method = nt_symbols_find(&process->symbols, address);
-
-    if (method)
-        nt_method_name_format(out, method->name, true);
-    else
-        nt_scalar_put_hex(out, address);
 }
 
 static int explain(int r, nt_error *error) {

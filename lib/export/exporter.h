@@ -67,6 +67,3 @@ static inline nt_span nt_export_take_text(nt_export *export) {
 static inline uint64_t nt_export_elapsed(const nt_export *export, int64_t time) {
     return time > export->origin.time ? (uint64_t)(time - export->origin.time) : 0;
 }
-
-/* Appends the name of the method at `address`, or else the address. Not escaped. */
-void nt_export_put_frame(nt_buf *out, const nt_process *process, uint64_t address);

@@ -72,7 +72,7 @@ static void put_stack(struct heph *heph, const nt_process *process, const nt_sta
     nt_heph_begin_array(&heph->export.out, nt_span_of("_stack"), NT_HEPH_STRING,
                         (uint16_t)stack->count);
     for (size_t i = 0; i < stack->count; i++) {
-        nt_export_put_frame(&heph->export.text, process, stack->frames[i]);
+        nt_symbols_put_frame(&heph->export.text, &process->symbols, stack->frames[i]);
         nt_heph_put_string(&heph->export.out, nt_export_take_text(&heph->export));
     }
 }

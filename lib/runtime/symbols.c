@@ -3,6 +3,7 @@
 #include <stdlib.h>
 
 #include "lib/base/text.h"
+#include "lib/decode/scalar.h"
 #include "lib/runtime/command-line.h"
 
 /* No address this far above an entry point is taken to be in its method. */
@@ -219,6 +220,16 @@ const nt_method *nt_symbols_find(const nt_symbols *symbols, uint64_t address) {
         return NULL;
     return address - method->start < (method->size ? method->size : INFERRED_SIZE_MAX) ? method
                                                                                        : NULL;
+}
+
+bool nt_symbols_put_frame(nt_buf *out, const nt_symbols *symbols, uint64_t address) {
+    const nt_method *method = nt_symbols_find(symbols, address);
+
+    if (method)
+        nt_method_name_format(out, method->name, true);
+    else
+        nt_scalar_put_hex(out, address);
+    return method && (method->flags & NT_METHOD_INFERRED);
 }
 
 void nt_image_write(nt_buf *out, uint64_t start, uint64_t end, nt_span name) {

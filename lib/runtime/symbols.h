@@ -64,6 +64,9 @@ int nt_symbols_preview(nt_symbols *symbols, const nt_metadata *metadata, nt_span
 /* The method at `address`, or NULL. Its flags tell whether the answer is inferred. */
 const nt_method *nt_symbols_find(const nt_symbols *symbols, uint64_t address);
 
+/* Appends that method's name, not escaped, or else the address. Returns whether it is inferred. */
+bool nt_symbols_put_frame(nt_buf *out, const nt_symbols *symbols, uint64_t address);
+
 /* Appends to a list of images: precompiled code of the module called `name` lies in this range. */
 void nt_image_write(nt_buf *out, uint64_t start, uint64_t end, nt_span name);
 

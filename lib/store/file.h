@@ -14,7 +14,7 @@
 /* Closes `*fd` unless it is negative, and marks it closed. For NT_CLEANUP. */
 void nt_file_close(int *fd);
 
-/* Opens a regular file for reading; anything else is -EINVAL, and a FIFO does not block. */
+/* Opens a regular file, read-only but for `flags`. Anything else, a FIFO too, is -EINVAL. */
 int nt_file_open(int directory_fd, const char *name, int flags);
 
 /* Opens the folder that `path` lies in, and points `*name` at the rest of the path. */
