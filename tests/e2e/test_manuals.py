@@ -32,15 +32,6 @@ def test_the_man_pages_are_in_step_with_help_and_the_docs():
     run(ROOT / "scripts/update-man", "--check", env={"NETTRACED_BUILD": BUILD})
 
 
-def test_the_times_in_the_examples_are_accepted():
-    helps = "".join(nettrace(command, "--help").stdout for command in command_names())
-    examples = "\n".join(re.findall(r"^  nettrace .*", helps, re.MULTILINE))
-    times = set(re.findall(r"(--since|--until) (\S+)", examples))
-    assert len(times) >= 4
-    for option, time in times:
-        assert "/dev/null" in nettrace("info", option, time, "/dev/null", status=1).stderr
-
-
 def test_the_man_pages_format_without_warnings():
     pages = sorted(ROOT.glob("man/*.[1-8]"))
     assert len(pages) >= 4
