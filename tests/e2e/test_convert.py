@@ -169,15 +169,18 @@ def test_babeltrace_notices_a_missing_packet(sandbox, lossy):
 def test_ctf_lines_up_with_a_kernel_trace(sandbox, lossy):
     """The kernel's trace is a stand-in with LTTng's clock: a real one needs its kernel modules."""
     kernel = sandbox.folder("kernel")
-    (kernel / "channel0_0").write_bytes((TICKS + 5 * MS // 2).to_bytes(8, "little"))
+    # The packet's beginning and end, and its one event.
+    (kernel / "channel0_0").write_bytes(3 * (TICKS + 5 * MS // 2).to_bytes(8, "little"))
     (kernel / "metadata").write_text(
         f"""/* CTF 1.8 */
         trace {{ major = 1; minor = 8; byte_order = le; }};
         env {{ domain = "kernel"; tracer_name = "lttng-modules"; tracer_major = 2; }};
         clock {{ name = "monotonic"; uuid = "{BOOT_ID}"; freq = 1000000000;
             offset = {UTC - TICKS}; }};
-        stream {{ event.header := struct {{
-            integer {{ size = 64; align = 8; map = clock.monotonic.value; }} timestamp; }}; }};
+        typealias integer {{ size = 64; align = 8; map = clock.monotonic.value; }} := ticks;
+        stream {{
+            packet.context := struct {{ ticks timestamp_begin; ticks timestamp_end; }};
+            event.header := struct {{ ticks timestamp; }}; }};
         event {{ name = "sched_switch"; }};"""
     )
     folder = convert(sandbox, "ctf", lossy)
