@@ -12,6 +12,7 @@ from typing import Any, Optional
 from .environment import ROOT, built, program
 from .machine import Machine
 from .namespaces import after
+from .process import run
 from .wait import wait_for
 
 UNITS = ("nettraced.service", "nettraced.socket")
@@ -31,7 +32,7 @@ MANAGER_CAPABILITIES = (
 )
 
 MAKE_CGROUPS = """
-mkdir -p /run/systemd/system /run/manager
+mkdir -p /run/systemd/system /run/manager /run/user/0/systemd
 ln -s /run/manager/systemd/inaccessible /run/systemd/
 mount -t tmpfs tmpfs /sys/fs/cgroup
 mkdir /sys/fs/cgroup/systemd
@@ -49,6 +50,10 @@ mount --bind /run/top-cgroup /proc/1/cgroup
 
 # Whatever cgroup a program is really in, it must find itself at the top of the made-up ones.
 IN_TOP_CGROUP = after("mount --bind /run/top-cgroup /proc/$$/cgroup")
+
+# A user's manager of version 257 puts each hardened unit in a user namespace if it can, which the
+# system's does not. Under a root that another mount covers, the kernel refuses to make one.
+NO_USER_NAMESPACES = after("mount --rbind / /")
 
 
 def install_build(machine: Machine) -> None:
@@ -99,7 +104,7 @@ class Systemd:
     """Run by root, it applies all but cgroup limits. Run by the daemon's user, only LIFECYCLE."""
 
     def __init__(self, machine: Machine, units: dict[str, str], privileged: bool) -> None:
-        program("systemctl")
+        version = int(run(program("systemctl"), "--version").stdout.split()[1])
         self.machine = machine
         owner = "root" if privileged else "nettraced"
         machine.run("sh", "-ec", MAKE_CGROUPS, "-", owner)
@@ -116,6 +121,9 @@ class Systemd:
         self._user = {} if privileged else {"user": "nettraced", "group": "nettrace"}
         if privileged:
             rights = [f"--bounding-set={MANAGER_CAPABILITIES}"]
+            if version > 252:
+                # Later user managers leave the owner of a StateDirectory= as it is.
+                machine.run("install", "-d", "-onettraced", "-gnettrace", "/var/lib/nettraced")
         else:
             rights = ["--reuid=nettraced", "--regid=nettrace", "--clear-groups"]
             machine.run("install", "-d", "-o", owner, "/var/lib/nettraced", "/run/nettraced")
@@ -124,7 +132,7 @@ class Systemd:
         variables += ["XDG_RUNTIME_DIR=/run/manager", f"SYSTEMD_UNIT_PATH={UNIT_FOLDER}"]
         variables += ["SYSTEMD_LOG_TARGET=journal"]
         manager = ["setpriv", *rights, "env", *variables, "/lib/systemd/systemd", "--user"]
-        process = machine.start(*IN_TOP_CGROUP, *manager)
+        process = machine.start(*IN_TOP_CGROUP, *NO_USER_NAMESPACES, *manager)
 
         def answers() -> bool:
             assert process.running, process.log
