@@ -54,7 +54,7 @@ static void advance(struct daemon *daemon, int64_t watermark) {
 static void on_tick(uv_timer_t *timer) {
     struct daemon *daemon = NT_CONTAINER_OF(timer, struct daemon, tick);
 
-    advance(daemon, apps_tick(&daemon->apps, daemon->polled));
+    advance(daemon, apps_tick(&daemon->apps));
     if (!apps_empty(&daemon->apps))
         return;
     if (daemon->phase == DAEMON_DETACHING) {
@@ -67,10 +67,6 @@ static void on_tick(uv_timer_t *timer) {
     } else if (recorder_idle(&daemon->recorder)) {
         uv_timer_stop(timer);
     }
-}
-
-static void on_prepare(uv_prepare_t *prepare) {
-    NT_CONTAINER_OF(prepare, struct daemon, prepare)->polled = now();
 }
 
 void daemon_wake(struct daemon *daemon) {
@@ -175,8 +171,6 @@ static void on_broken(struct link *link) {
 static void open_handles(struct daemon *daemon) {
     uv_timer_init(&daemon->loop, &daemon->tick);
     notifier_init(&daemon->notifier, &daemon->loop, &daemon->apps);
-    uv_prepare_init(&daemon->loop, &daemon->prepare);
-    uv_prepare_start(&daemon->prepare, on_prepare);
     for (size_t i = 0; i < DAEMON_SIGNALS; i++) {
         uv_signal_init(&daemon->loop, &daemon->signals[i]);
         daemon->signals[i].data = daemon;
@@ -186,7 +180,6 @@ static void open_handles(struct daemon *daemon) {
 
 static void close_handles(struct daemon *daemon) {
     uv_close((uv_handle_t *)&daemon->tick, NULL);
-    uv_close((uv_handle_t *)&daemon->prepare, NULL);
     notifier_close(&daemon->notifier);
     for (size_t i = 0; i < DAEMON_SIGNALS; i++)
         uv_close((uv_handle_t *)&daemon->signals[i], NULL);

@@ -33,9 +33,7 @@ struct daemon {
 
     uv_loop_t loop;
     uv_timer_t tick;
-    uv_prepare_t prepare;
     uv_signal_t signals[DAEMON_SIGNALS];
-    int64_t polled;
 
     struct link link;
     struct recorder recorder;

@@ -5,7 +5,7 @@
 #include <unistd.h>
 
 #include "ipc/message.h"
-#include "lib/base/list.h"
+#include "ipc/sweeper.h"
 
 /* More than a socket holds, so that one read usually empties it. */
 #define READ_SIZE (256 * NT_KIB)
@@ -15,6 +15,7 @@
 
 struct ipc_hub {
     uv_loop_t *loop;
+    ipc_sweeper *sweeper;
     nt_list released;
     uint8_t buffer[READ_SIZE];
 };
@@ -40,13 +41,25 @@ struct ipc_channel {
     nt_buf reply;
     int fd; /* `poll` is in use unless this is -1 */
     uv_poll_t poll;
+    bool swept; /* the hub's sweeper has taken over from `poll` */
+    ipc_swept stream;
 };
 
 static void on_closed(uv_handle_t *handle) {
     free(handle->data);
 }
 
+static void stop_reading(ipc_channel *channel) {
+    channel->state = CHANNEL_DONE;
+    if (channel->swept)
+        ipc_sweeper_remove(channel->hub->sweeper, &channel->stream);
+    else if (channel->fd >= 0)
+        uv_poll_stop(&channel->poll);
+    channel->swept = false;
+}
+
 static void destroy(ipc_channel *channel) {
+    stop_reading(channel);
     nt_list_remove(&channel->link);
     nt_buf_deinit(&channel->reply);
     if (channel->fd < 0) {
@@ -57,12 +70,6 @@ static void destroy(ipc_channel *channel) {
     /* Unlike close(), this frees a blocked runtime even while the descriptor has a duplicate. */
     shutdown(channel->fd, SHUT_RDWR);
     close(channel->fd);
-}
-
-static void stop_reading(ipc_channel *channel) {
-    channel->state = CHANNEL_DONE;
-    if (channel->fd >= 0)
-        uv_poll_stop(&channel->poll);
 }
 
 static void deliver_reply(ipc_channel *channel, int status, nt_span payload,
@@ -127,20 +134,34 @@ static void read_reply(ipc_channel *channel) {
     deliver_reply(channel, r, payload, &error);
 }
 
-static void read_stream(ipc_channel *channel) {
+/* If the sweeper cannot take it, it is read as before. */
+static void hand_to_sweeper(ipc_channel *channel) {
+    channel->swept = ipc_sweeper_add(channel->hub->sweeper, &channel->stream, channel->fd) == 0;
+    if (channel->swept)
+        uv_poll_stop(&channel->poll);
+}
+
+static size_t read_stream(ipc_channel *channel) {
     ssize_t result = read_some(channel, READ_SIZE);
     nt_span bytes = {channel->hub->buffer, result > 0 ? (size_t)result : 0};
 
     channel->drained = bytes.size < READ_SIZE;
     channel->streamed += bytes.size;
     if (result == -EAGAIN)
-        return;
+        return 0;
     if (result <= 0)
         stop_reading(channel);
+    else if (!channel->swept && channel->owner && !ipc_channel_is_young(channel))
+        hand_to_sweeper(channel);
     if (channel->owner)
         channel->on_stream(channel->owner, (int)NT_MIN(result, 0), bytes);
     else if (!ipc_channel_is_young(channel))
         destroy(channel);
+    return bytes.size;
+}
+
+static size_t read_swept(ipc_swept *stream) {
+    return read_stream(NT_CONTAINER_OF(stream, ipc_channel, stream));
 }
 
 static void on_readable(uv_poll_t *poll, int status, NT_UNUSED int events) {
@@ -242,8 +263,10 @@ void ipc_channel_release(ipc_channel *channel) {
 ipc_hub *ipc_hub_new(uv_loop_t *loop) {
     ipc_hub *hub = malloc(sizeof(*hub));
 
-    if (!hub)
+    if (!hub || !(hub->sweeper = ipc_sweeper_new(loop, read_swept))) {
+        free(hub);
         return NULL;
+    }
     hub->loop = loop;
     nt_list_init(&hub->released);
     return hub;
@@ -251,6 +274,10 @@ ipc_hub *ipc_hub_new(uv_loop_t *loop) {
 
 uv_loop_t *ipc_hub_loop(const ipc_hub *hub) {
     return hub->loop;
+}
+
+int64_t ipc_hub_swept(const ipc_hub *hub) {
+    return ipc_sweeper_time(hub->sweeper);
 }
 
 void ipc_hub_free(ipc_hub *hub) {
@@ -262,5 +289,6 @@ void ipc_hub_free(ipc_hub *hub) {
         if (channel->state != CHANNEL_SENDING)
             destroy(channel);
     }
+    ipc_sweeper_free(hub->sweeper);
     free(hub);
 }

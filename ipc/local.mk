@@ -14,5 +14,7 @@ libipc_a_SOURCES = \
 	ipc/session.h \
 	ipc/socket-name.c \
 	ipc/socket-name.h \
+	ipc/sweeper.c \
+	ipc/sweeper.h \
 	ipc/transport.h \
 	ipc/wire.h

@@ -1,6 +1,6 @@
 /*
  * One EventPipe session of a client's process. It is always read, since a runtime whose socket is
- * full hangs at exit: once a loop turn, into a buffer that all sessions share. The rules for
+ * full hangs at exit: in turn with the others, into a buffer that they share. The rules for
  * callbacks are those of client.h.
  */
 #pragma once
@@ -58,10 +58,7 @@ void ipc_session_stop(ipc_session *session, int64_t timeout);
 /* Takes NULL. Ends the callbacks. A session that has not ended is stopped quietly. */
 void ipc_session_free(ipc_session *session);
 
-/*
- * Whether the last read emptied the socket. Between a loop's poll and its next timers, that means
- * that all has been delivered that was sent before the poll.
- */
+/* Whether the last read emptied the socket. Then all that came before ipc_hub_swept() is in. */
 bool ipc_session_drained(const ipc_session *session);
 
 /* Such as "stopped". */

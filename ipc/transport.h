@@ -11,7 +11,8 @@
 /* One request and the connection that it went out on. */
 typedef struct ipc_channel ipc_channel;
 
-/* What the clients on one loop share: a read buffer, and connections too young to close. */
+/* What the clients on one loop share: the reading of streams, and connections too young to close.
+ */
 typedef struct ipc_hub ipc_hub;
 
 typedef struct ipc_transport {
@@ -26,8 +27,11 @@ typedef struct ipc_transport {
 /* Takes over a descriptor on which the message has been sent, or takes a negative errno. */
 void ipc_transport_done(ipc_channel *channel, int fd_or_error);
 
-/* NULL when out of memory. */
+/* NULL without memory or a descriptor. */
 ipc_hub *ipc_hub_new(uv_loop_t *loop);
+
+/* Each stream that was readable at this time on CLOCK_MONOTONIC has been read since. */
+int64_t ipc_hub_swept(const ipc_hub *hub);
 
 /* Takes NULL. Free the clients first, and run the loop afterwards so that handles can close. */
 void ipc_hub_free(ipc_hub *hub);

@@ -56,7 +56,8 @@ void apps_handle(struct apps *apps, const struct message *message) {
         app_on_gone(app, &ending);
 }
 
-int64_t apps_tick(struct apps *apps, int64_t polled) {
+int64_t apps_tick(struct apps *apps) {
+    int64_t swept = ipc_hub_swept(apps->hub);
     int64_t time = now();
     int64_t watermark = time;
 
@@ -70,7 +71,7 @@ int64_t apps_tick(struct apps *apps, int64_t polled) {
         if (app->threads_asked && !app->gone)
             watermark = NT_MIN(watermark, apps->recorder->watermark);
         NT_LIST_FOR_EACH (struct session, session, &app->sessions, link) {
-            int64_t reached = session_watermark(session, polled);
+            int64_t reached = session_watermark(session, swept);
             watermark = NT_MIN(watermark, reached);
         }
     }

@@ -45,11 +45,8 @@ void apps_deinit(struct apps *apps);
 
 void apps_handle(struct apps *apps, const struct message *message);
 
-/*
- * Does what is due, and returns the watermark: the time up to which every session has delivered.
- * `polled` is when the loop last began to wait, after which all that was readable has been read.
- */
-int64_t apps_tick(struct apps *apps, int64_t polled);
+/* Does what is due, and returns the watermark: the time up to which all sessions have delivered. */
+int64_t apps_tick(struct apps *apps);
 
 /* Applies a new configuration, changing only the sessions that it must. */
 void apps_configure(struct apps *apps, const conf *config);

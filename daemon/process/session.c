@@ -425,11 +425,11 @@ const char *session_condition_name(enum session_condition condition) {
     return names[condition];
 }
 
-int64_t session_watermark(struct session *session, int64_t polled) {
+int64_t session_watermark(struct session *session, int64_t swept) {
     if (!session->source || session->plan.kind == SESSION_SNAPSHOT)
         return INT64_MAX;
     if (session->state == SESSION_STARTING || ipc_session_drained(session->ipc))
-        session->empty_at = NT_MAX(session->empty_at, polled);
+        session->empty_at = NT_MAX(session->empty_at, swept);
 
     int64_t promised = nt_source_watermark(session->source);
     return NT_MAX(promised, session->empty_at - apps_of(session)->config->limits->hold_back);

@@ -98,8 +98,8 @@ void session_retire(struct session *session, const char *reason);
 /* Returns false once there is nothing left to do but session_free(). */
 bool session_tick(struct session *session, int64_t time);
 
-/* The time up to which it has delivered its events. See apps_tick() for `polled`. */
-int64_t session_watermark(struct session *session, int64_t polled);
+/* The time up to which it has delivered its events. `swept` is from ipc_hub_swept(). */
+int64_t session_watermark(struct session *session, int64_t swept);
 
 enum session_condition session_condition(const struct session *session);
 const char *session_condition_name(enum session_condition condition);

@@ -1,0 +1,139 @@
+#include "ipc/sweeper.h"
+
+#include <sys/epoll.h>
+#include <unistd.h>
+
+#include "lib/base/array.h"
+
+/* A socket holds about 150 KB, so even at this pace a stream can send 3 MB a second. */
+#define INTERVAL_MS 50
+#define NEAR_FULL (64 * NT_KIB)
+#define ALERT_MS 250
+
+/* At most about ten milliseconds of parsing. */
+#define TURN_SIZE NT_MIB
+
+struct ipc_sweeper {
+    ipc_sweep_fn *read;
+    int epoll;
+    uv_timer_t timer;                    /* runs while there is a stream */
+    uv_poll_t poll;                      /* and this while it is alert */
+    NT_ARRAY(struct epoll_event) events; /* a place for each stream */
+    nt_list unread;
+    int64_t began, began_before;
+    uint64_t alert_until; /* in the loop's milliseconds */
+};
+
+static void begin_sweep(ipc_sweeper *sweeper) {
+    if (!nt_list_empty(&sweeper->unread))
+        return;
+
+    int64_t time = (int64_t)uv_hrtime();
+    int count = (int)sweeper->events.count;
+    if (count && (count = epoll_wait(sweeper->epoll, sweeper->events.items, count, 0)) < 0)
+        return;
+    sweeper->began_before = sweeper->began;
+    sweeper->began = time;
+    for (int i = 0; i < count; i++)
+        nt_list_append(&sweeper->unread, &((ipc_swept *)sweeper->events.items[i].data.ptr)->link);
+}
+
+int64_t ipc_sweeper_time(const ipc_sweeper *sweeper) {
+    if (!sweeper->events.count)
+        return (int64_t)uv_hrtime();
+    return nt_list_empty(&sweeper->unread) ? sweeper->began : sweeper->began_before;
+}
+
+/* Returns whether a stream may be waiting for us. */
+static bool take_turn(ipc_sweeper *sweeper) {
+    bool near_full = false;
+    size_t total = 0;
+
+    begin_sweep(sweeper);
+    for (ipc_swept *stream; (stream = NT_LIST_FIRST(&sweeper->unread, ipc_swept, link));) {
+        nt_list_remove(&stream->link);
+
+        size_t size = sweeper->read(stream);
+        near_full |= size >= NEAR_FULL;
+        if ((total += size) >= TURN_SIZE)
+            return true;
+    }
+    return near_full;
+}
+
+static void on_readable(uv_poll_t *poll, NT_UNUSED int status, NT_UNUSED int events) {
+    ipc_sweeper *sweeper = poll->data;
+
+    if (take_turn(sweeper))
+        sweeper->alert_until = uv_now(poll->loop) + ALERT_MS;
+}
+
+/* Starting the poll has the kernel look at every stream, so it is not done for each sweep. */
+static void on_timer(uv_timer_t *timer) {
+    ipc_sweeper *sweeper = timer->data;
+
+    on_readable(&sweeper->poll, 0, UV_READABLE);
+
+    bool alert = sweeper->events.count && uv_now(timer->loop) < sweeper->alert_until;
+    if (alert && !uv_is_active((uv_handle_t *)&sweeper->poll))
+        uv_poll_start(&sweeper->poll, UV_READABLE, on_readable);
+    else if (!alert && uv_is_active((uv_handle_t *)&sweeper->poll))
+        uv_poll_stop(&sweeper->poll);
+}
+
+int ipc_sweeper_add(ipc_sweeper *sweeper, ipc_swept *stream, int fd) {
+    struct epoll_event event = {.events = EPOLLIN, .data.ptr = stream};
+
+    if (!NT_ARRAY_RESERVE(&sweeper->events, sweeper->events.count + 1))
+        return -ENOMEM;
+    if (epoll_ctl(sweeper->epoll, EPOLL_CTL_ADD, fd, &event) < 0)
+        return -errno;
+    stream->fd = fd;
+    nt_list_init(&stream->link);
+    if (sweeper->events.count++ == 0)
+        uv_timer_start(&sweeper->timer, on_timer, 0, INTERVAL_MS);
+    return 0;
+}
+
+/* With no stream it leaves the loop alone, so that the loop can end. */
+void ipc_sweeper_remove(ipc_sweeper *sweeper, ipc_swept *stream) {
+    epoll_ctl(sweeper->epoll, EPOLL_CTL_DEL, stream->fd, NULL);
+    nt_list_remove(&stream->link);
+    if (--sweeper->events.count == 0) {
+        uv_poll_stop(&sweeper->poll);
+        uv_timer_stop(&sweeper->timer);
+    }
+}
+
+ipc_sweeper *ipc_sweeper_new(uv_loop_t *loop, ipc_sweep_fn *read) {
+    ipc_sweeper *sweeper = calloc(1, sizeof(*sweeper));
+
+    if (!sweeper)
+        return NULL;
+    sweeper->epoll = epoll_create1(EPOLL_CLOEXEC);
+    if (sweeper->epoll < 0 || uv_poll_init(loop, &sweeper->poll, sweeper->epoll) < 0) {
+        if (sweeper->epoll >= 0)
+            close(sweeper->epoll);
+        free(sweeper);
+        return NULL;
+    }
+    sweeper->read = read;
+    nt_list_init(&sweeper->unread);
+    uv_timer_init(loop, &sweeper->timer);
+    sweeper->poll.data = sweeper->timer.data = sweeper;
+    return sweeper;
+}
+
+static void on_timer_closed(uv_handle_t *handle) {
+    free(handle->data);
+}
+
+static void on_poll_closed(uv_handle_t *handle) {
+    uv_close((uv_handle_t *)&((ipc_sweeper *)handle->data)->timer, on_timer_closed);
+}
+
+void ipc_sweeper_free(ipc_sweeper *sweeper) {
+    uv_close((uv_handle_t *)&sweeper->poll, on_poll_closed);
+    close(sweeper->epoll);
+    free(sweeper->events.items);
+}
