@@ -1,4 +1,5 @@
 #include "ipc/queue.h"
+#include "lib/base/clock.h"
 
 static void take_turn(uv_timer_t *timer);
 
@@ -162,6 +163,7 @@ ipc_client *ipc_client_new(ipc_hub *hub, ipc_transport transport) {
         .transport = transport,
         .info_version = IPC_PROCESS_INFO_NEWEST,
         .collect_version = IPC_COLLECT_NEWEST,
+        .leave_at = UINT64_MAX,
     };
     nt_list_init(&client->queue);
     nt_list_init(&client->sessions);
@@ -177,6 +179,10 @@ void ipc_client_exited(ipc_client *client) {
     if (client->channel)
         ipc_channel_seal(client->channel);
     ipc_sessions_peer_exited(client);
+}
+
+void ipc_client_leave(ipc_client *client, int64_t patience) {
+    client->leave_at = uv_now(client->turn.loop) + (uint64_t)(patience / NT_MILLISECOND);
 }
 
 bool ipc_client_idle(const ipc_client *client) {

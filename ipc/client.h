@@ -51,5 +51,12 @@ int ipc_client_resume(ipc_client *client, ipc_resume_fn *done, void *context);
  */
 void ipc_client_exited(ipc_client *client);
 
+/*
+ * Says that after `patience` nanoseconds the client is freed as soon as its sessions have ended.
+ * One that times out then is not kept open for a later stop, and so takes no bytes that nobody
+ * gets.
+ */
+void ipc_client_leave(ipc_client *client, int64_t patience);
+
 /* Whether no command is under way and no session is left in the runtime. */
 bool ipc_client_idle(const ipc_client *client);

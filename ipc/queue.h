@@ -32,6 +32,7 @@ struct ipc_client {
     unsigned collect_version;
     bool probed;
     bool exited;
+    uint64_t leave_at; /* in the loop's milliseconds: see ipc_client_leave() */
 
     ipc_job probe;
     ipc_probe_fn *on_probe;

@@ -142,10 +142,12 @@ static bool is_sent(const ipc_session *session) {
 
 /*
  * Hanging up before the trace has begun can crash a runtime, and hanging up with no StopTracing can
- * deadlock one. A stop that waits behind another command will get its turn when the process runs.
+ * deadlock one. A stop that waits behind another command will get its turn when the process runs,
+ * if we are still there.
  */
 static bool may_hang_up(const ipc_session *session) {
-    bool stop_waits = !nt_list_empty(&session->stop.link) && session->client->channel;
+    bool stop_waits = !nt_list_empty(&session->stop.link) && session->client->channel &&
+                      uv_now(session->timer.loop) < session->client->leave_at;
 
     return session->channel && !ipc_channel_is_young(session->channel) && !stop_waits;
 }

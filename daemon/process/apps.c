@@ -86,6 +86,8 @@ void apps_configure(struct apps *apps, const conf *config) {
 
 void apps_stop(struct apps *apps) {
     apps->stop_by = now() + apps->config->limits->stop_timeout;
-    NT_LIST_FOR_EACH (struct app, app, &apps->list, link)
+    NT_LIST_FOR_EACH (struct app, app, &apps->list, link) {
+        ipc_client_leave(app->client, apps->config->limits->stop_timeout);
         app_detach(app, "the daemon stopped");
+    }
 }

@@ -350,6 +350,18 @@ TEST(ipc_session, is_kept_past_the_deadline_until_its_stop_has_had_a_turn) {
     tear_down();
 }
 
+TEST(ipc_session, is_not_kept_for_a_stop_by_a_client_that_is_leaving) {
+    int peer = set_up_streaming();
+
+    ipc_client_resume(f.client, NULL, NULL);
+    expect(IPC_RESUME_RUNTIME);
+    ipc_client_leave(f.client, 0);
+    ipc_session_stop(f.session, 0);
+    check_end(IPC_END_TIMEOUT, true);
+    CHECK(hung_up(peer));
+    tear_down();
+}
+
 TEST(ipc_session, no_stop_is_sent_after_the_stream_has_ended) {
     int peer = set_up_streaming();
 
