@@ -2,8 +2,10 @@
 
 import os
 import shutil
+import socket
 import stat
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -13,12 +15,13 @@ from support.cli import nettrace_json, printed
 from support.control import as_user, marks, session_states, story
 from support.environment import built, missing
 from support.fake_runtime import FAKE_PROVIDER
-from support.faults import PROMPT, lost, numbers, stop_and_verify, written
+from support.faults import FULL_SIZE, PROMPT, lost, numbers, sized, stop_and_verify, written
 from support.host import Host
 from support.namespaces import after, quoted
-from support.wait import wait_for
+from support.wait import DEADLINE, wait_for
 from support.workload import EVENTS
 
+SO_PASSRIGHTS = 83
 NAMES_SESSION = "Microsoft-Windows-DotNETRuntime:10"
 SHORT_STOP = "[limits]\nrate = off\nhold_back = 200ms\nstop_timeout = 500ms\n"
 
@@ -119,6 +122,36 @@ def test_endless_methods_fill_only_their_own_table(fake_runtime, daemon):
     assert session_states(recorder.listed(bad))["baseline"] == "running"
 
 
+def test_a_crowd_of_bad_peers_gets_bounded_memory_and_control_is_answered(fake_runtime, daemon):
+    neighbour = fake_runtime(rate=100)
+    recorder = daemon("--providers", FAKE_PROVIDER, config=PROMPT)
+    recorder.wait_recording(neighbour)
+    each = sized(1, 12)
+    crowd = [
+        fake_runtime(processes=each, count=0, fault=fault, provider=provider)
+        for fault, provider in [
+            ("metadata", FAKE_PROVIDER),
+            ("stacks", FAKE_PROVIDER),
+            ("threads", FAKE_PROVIDER),
+            ("methods", NAMES_SESSION),
+        ]
+    ]
+    recorder.wait_log("recording", count=1 + 4 * each)
+    waits, end = [], time.monotonic() + sized(0, 30)
+    while not waits or time.monotonic() < end:
+        began = time.monotonic()
+        assert recorder.ask("status")["processes"]["attached"] == 1 + 4 * each
+        waits.append(time.monotonic() - began)
+    if FULL_SIZE:
+        peak = int(proc.status(recorder.pid)["VmHWM"].split()[0]) // 1024
+        print(f"status took {max(waits):.1f} s at most, and RSS peaked at {peak} MiB")
+        assert peak <= 256 + 512 + 32, "the sum of memory, table_memory and write_queue"
+    for fakes in crowd:
+        fakes.close()
+
+    assert_whole(stop_and_verify(recorder), neighbour)
+
+
 def test_a_stream_cannot_pose_as_another_process(fake_runtime, daemon):
     victim = fake_runtime(count=5, name="Victim")
     liar = fake_runtime(count=7, name="Liar", pid=victim.pid)
@@ -167,6 +200,29 @@ def test_a_false_socket_gets_no_bytes_from_a_search_of_the_host(sandbox, fake_ru
     assert entry["cause"] == ("wrong_peer" if link is os.link else "not_dotnet")
     recorder.stop()
     assert hidden.commands() == []
+
+
+def succeeds(call, *args):
+    try:
+        call(*args)
+    except OSError:
+        return False
+    return True
+
+
+def test_a_peer_cannot_hand_over_descriptors_where_the_kernel_can_refuse_them(sandbox, daemon):
+    with socket.socket(socket.AF_UNIX) as listener, socket.socket(socket.AF_UNIX) as visitor:
+        listener.bind(str(sandbox.sockets / f"dotnet-diagnostic-{os.getpid()}-1-socket"))
+        listener.listen()
+        listener.settimeout(DEADLINE)
+        daemon("--diagnostic-port", sandbox / "port").wait_ready()
+        visitor.connect(str(sandbox / "port"))
+        # The first connection only asks who is there.
+        listener.accept()[0].close()
+        with listener.accept()[0] as probe, open(os.devnull) as file:
+            for connection in probe, visitor:
+                can_refuse = succeeds(connection.getsockopt, socket.SOL_SOCKET, SO_PASSRIGHTS)
+                assert succeeds(socket.send_fds, connection, [b"x"], [file.fileno()]) != can_refuse
 
 
 def start_on_dead_file_system(host, count, *wrapper):
