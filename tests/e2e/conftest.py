@@ -1,5 +1,6 @@
 """The fixtures that all end-to-end tests share. See tests/README.md."""
 
+import collections
 import functools
 import os
 import resource
@@ -36,6 +37,14 @@ def pytest_runtest_makereport(item):
         for value in item.funcargs.values():
             if isinstance(value, Sandbox):
                 report.sections.append(("Logs of the test's processes", value.logs()))
+
+
+def pytest_terminal_summary(terminalreporter):
+    """A line for each reason to skip, where pytest's own summary has one for each test."""
+    skips = terminalreporter.stats.get("skipped", [])
+    reasons = collections.Counter(each.longrepr[2].removeprefix("Skipped: ") for each in skips)
+    for reason, count in reasons.most_common():
+        terminalreporter.write_line(f"{count} skipped: {reason}", yellow=True)
 
 
 @pytest.fixture

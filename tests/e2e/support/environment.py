@@ -15,7 +15,7 @@ CACHE = Path(os.environ.get("NETTRACED_CACHE") or Path.home() / ".cache/nettrace
 EVERYTHING = os.environ.get("NETTRACED_TEST_ALL") == "1"
 
 
-def missing(what: str, cure: str = "scripts/install-deps installs what tests need") -> NoReturn:
+def missing(what: str, cure: str = "scripts/install-deps installs it or says why not") -> NoReturn:
     """Skips the test for want of `what`. Under EVERYTHING, conftest.py fails every skip."""
     raise pytest.skip.Exception(f"{what} is missing; {cure}")
 
