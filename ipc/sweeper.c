@@ -5,8 +5,9 @@
 
 #include "lib/base/array.h"
 
-/* A socket holds about 150 KB, so even at this pace a stream can send 3 MB a second. */
-#define INTERVAL_MS 50
+/* A socket holds about 150 KB, so even at the slowest pace a stream can send 3 MB a second. */
+#define PAUSE_MS_MAX 50
+#define ALERT_PAUSE_MS_MAX 4
 #define NEAR_FULL (64 * NT_KIB)
 #define ALERT_MS 250
 
@@ -16,8 +17,9 @@
 struct ipc_sweeper {
     ipc_sweep_fn *read;
     int epoll;
-    uv_timer_t timer;                    /* runs while there is a stream */
-    uv_poll_t poll;                      /* and this while it is alert */
+    uv_timer_t timer; /* while there is a stream, either this runs */
+    uv_idle_t idle;   /* or this, which comes back without a pause */
+    uint64_t pause;
     NT_ARRAY(struct epoll_event) events; /* a place for each stream */
     nt_list unread;
     int64_t began, began_before;
@@ -61,24 +63,34 @@ static bool take_turn(ipc_sweeper *sweeper) {
     return near_full;
 }
 
-static void on_readable(uv_poll_t *poll, NT_UNUSED int status, NT_UNUSED int events) {
-    ipc_sweeper *sweeper = poll->data;
+static void on_idle(uv_idle_t *idle);
+static void on_timer(uv_timer_t *timer);
 
-    if (take_turn(sweeper))
-        sweeper->alert_until = uv_now(poll->loop) + ALERT_MS;
+static void sweep(ipc_sweeper *sweeper) {
+    bool behind = take_turn(sweeper);
+    uint64_t now = uv_now(sweeper->timer.loop);
+
+    if (!sweeper->events.count)
+        return;
+    if (behind) {
+        sweeper->alert_until = now + ALERT_MS;
+        sweeper->pause = 0;
+        uv_idle_start(&sweeper->idle, on_idle);
+        return;
+    }
+
+    uint64_t longest = now < sweeper->alert_until ? ALERT_PAUSE_MS_MAX : PAUSE_MS_MAX;
+    sweeper->pause = NT_MIN(2 * sweeper->pause + 1, longest);
+    uv_idle_stop(&sweeper->idle);
+    uv_timer_start(&sweeper->timer, on_timer, sweeper->pause, 0);
 }
 
-/* Starting the poll has the kernel look at every stream, so it is not done for each sweep. */
+static void on_idle(uv_idle_t *idle) {
+    sweep(idle->data);
+}
+
 static void on_timer(uv_timer_t *timer) {
-    ipc_sweeper *sweeper = timer->data;
-
-    on_readable(&sweeper->poll, 0, UV_READABLE);
-
-    bool alert = sweeper->events.count && uv_now(timer->loop) < sweeper->alert_until;
-    if (alert && !uv_is_active((uv_handle_t *)&sweeper->poll))
-        uv_poll_start(&sweeper->poll, UV_READABLE, on_readable);
-    else if (!alert && uv_is_active((uv_handle_t *)&sweeper->poll))
-        uv_poll_stop(&sweeper->poll);
+    sweep(timer->data);
 }
 
 int ipc_sweeper_add(ipc_sweeper *sweeper, ipc_swept *stream, int fd) {
@@ -91,7 +103,7 @@ int ipc_sweeper_add(ipc_sweeper *sweeper, ipc_swept *stream, int fd) {
     stream->fd = fd;
     nt_list_init(&stream->link);
     if (sweeper->events.count++ == 0)
-        uv_timer_start(&sweeper->timer, on_timer, 0, INTERVAL_MS);
+        uv_timer_start(&sweeper->timer, on_timer, 0, 0);
     return 0;
 }
 
@@ -100,7 +112,7 @@ void ipc_sweeper_remove(ipc_sweeper *sweeper, ipc_swept *stream) {
     epoll_ctl(sweeper->epoll, EPOLL_CTL_DEL, stream->fd, NULL);
     nt_list_remove(&stream->link);
     if (--sweeper->events.count == 0) {
-        uv_poll_stop(&sweeper->poll);
+        uv_idle_stop(&sweeper->idle);
         uv_timer_stop(&sweeper->timer);
     }
 }
@@ -111,16 +123,15 @@ ipc_sweeper *ipc_sweeper_new(uv_loop_t *loop, ipc_sweep_fn *read) {
     if (!sweeper)
         return NULL;
     sweeper->epoll = epoll_create1(EPOLL_CLOEXEC);
-    if (sweeper->epoll < 0 || uv_poll_init(loop, &sweeper->poll, sweeper->epoll) < 0) {
-        if (sweeper->epoll >= 0)
-            close(sweeper->epoll);
+    if (sweeper->epoll < 0) {
         free(sweeper);
         return NULL;
     }
     sweeper->read = read;
     nt_list_init(&sweeper->unread);
     uv_timer_init(loop, &sweeper->timer);
-    sweeper->poll.data = sweeper->timer.data = sweeper;
+    uv_idle_init(loop, &sweeper->idle);
+    sweeper->idle.data = sweeper->timer.data = sweeper;
     return sweeper;
 }
 
@@ -128,12 +139,12 @@ static void on_timer_closed(uv_handle_t *handle) {
     free(handle->data);
 }
 
-static void on_poll_closed(uv_handle_t *handle) {
+static void on_idle_closed(uv_handle_t *handle) {
     uv_close((uv_handle_t *)&((ipc_sweeper *)handle->data)->timer, on_timer_closed);
 }
 
 void ipc_sweeper_free(ipc_sweeper *sweeper) {
-    uv_close((uv_handle_t *)&sweeper->poll, on_poll_closed);
+    uv_close((uv_handle_t *)&sweeper->idle, on_idle_closed);
     close(sweeper->epoll);
     free(sweeper->events.items);
 }

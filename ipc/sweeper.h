@@ -3,9 +3,9 @@
  * began, over as many turns of the loop as it takes to leave others their share.
  *
  * A runtime sends each block in a dozen small writes, and waking for every one would be most of
- * the cost of a quiet host. So sweeps go by a timer, until a socket is found near full. Then the
- * sweeper is alert for a while, and reads whatever comes at once. A runtime waits for one interval
- * at most, and only on its sending thread.
+ * the cost of a quiet host. So there is a pause between sweeps. It vanishes when a socket is found
+ * near full, and stays short for a while after. A runtime waits for one pause at most, and only on
+ * its sending thread.
  */
 #pragma once
 

@@ -1,8 +1,5 @@
 #include "daemon/spool/ledger.h"
 
-/* About what an event takes in a file besides its payload. */
-#define EVENT_OVERHEAD 8
-
 static struct share *find_share(struct ledger *ledger, nt_process *process) {
     nt_map_entry *position = nt_map_find(&ledger->positions, process->serial);
 
@@ -19,11 +16,8 @@ static struct share *find_share(struct ledger *ledger, nt_process *process) {
 }
 
 static inline struct share *share_of(struct ledger *ledger, nt_process *process) {
-    size_t hint = process->hint;
-
-    if (NT_LIKELY(hint < ledger->shares.count && ledger->shares.items[hint].process == process))
-        return &ledger->shares.items[hint];
-    return find_share(ledger, process);
+    struct share *share = ledger_hinted(ledger, process);
+    return share ? share : find_share(ledger, process);
 }
 
 static inline void reach_back(struct ledger *ledger, int64_t time) {
@@ -53,24 +47,21 @@ static bool keep_story(struct ledger *ledger, const nt_record *record) {
     return true;
 }
 
-void ledger_add(struct ledger *ledger, const nt_record *record) {
+void ledger_add_any(struct ledger *ledger, const nt_record *record) {
     nt_story_kind kind = ledger_story_kind(record);
 
     /* Its readings are totals, so the next one makes up for it. */
-    if (NT_UNLIKELY(kind == NT_STORY_USAGE))
+    if (kind == NT_STORY_USAGE)
         return;
     reach_back(ledger, record->time);
-    if (NT_UNLIKELY(kind) && keep_story(ledger, record))
+    if (kind && keep_story(ledger, record))
         return;
 
     struct share *share = share_of(ledger, nt_record_process(record));
-    if (NT_UNLIKELY(!record->metadata)) {
+    if (record->metadata)
+        ledger_count(ledger, share, record);
+    else
         share->lost += record->lost;
-        return;
-    }
-    share->events++;
-    share->bytes += record->size + EVENT_OVERHEAD;
-    ledger->events++;
 }
 
 static void add_counts(struct share *to, const struct share *from) {

@@ -13,6 +13,9 @@
 #define LEDGER_PROCESSES_MAX 4096
 #define LEDGER_STORY_MAX (4 * NT_MIB)
 
+/* About what an event takes in a file besides its payload. */
+#define LEDGER_EVENT_OVERHEAD 8
+
 struct share {
     nt_process *process; /* a reference */
     uint64_t events;
@@ -34,8 +37,6 @@ struct ledger {
 /* Leaves it empty and ready. */
 void ledger_clear(struct ledger *ledger);
 
-void ledger_add(struct ledger *ledger, const nt_record *record);
-
 /* Leaves `from` empty. */
 void ledger_move(struct ledger *to, struct ledger *from);
 
@@ -45,6 +46,32 @@ static inline bool ledger_empty(const struct ledger *ledger) {
 
 /* The kind of a story event, or zero for any other record. */
 static inline nt_story_kind ledger_story_kind(const nt_record *record) {
-    bool story = record->metadata && record->metadata->known_provider == NT_PROVIDER_NETTRACED;
-    return story ? (nt_story_kind)record->metadata->event_id : 0;
+    return nt_record_is_story(record) ? (nt_story_kind)record->metadata->event_id : 0;
+}
+
+/* The share of `process` if it is where it was last found, else NULL. */
+static inline struct share *ledger_hinted(const struct ledger *ledger, const nt_process *process) {
+    size_t hint = process->hint;
+    bool holds = hint < ledger->shares.count && ledger->shares.items[hint].process == process;
+
+    return holds ? &ledger->shares.items[hint] : NULL;
+}
+
+static inline void ledger_count(struct ledger *ledger, struct share *share,
+                                const nt_record *record) {
+    share->events++;
+    share->bytes += record->size + LEDGER_EVENT_OVERHEAD;
+    ledger->events++;
+}
+
+/* The slow path of ledger_add(). */
+void ledger_add_any(struct ledger *ledger, const nt_record *record);
+
+static inline void ledger_add(struct ledger *ledger, const nt_record *record) {
+    struct share *share = ledger_hinted(ledger, nt_record_process(record));
+
+    if (share && record->metadata && !nt_record_is_story(record) && record->time >= ledger->since)
+        ledger_count(ledger, share, record);
+    else
+        ledger_add_any(ledger, record);
 }

@@ -123,7 +123,7 @@ static struct parcel *pack(struct spool *spool) {
     return parcel;
 }
 
-static void flush(struct spool *spool) {
+static NT_NOINLINE void flush(struct spool *spool) {
     struct parcel *parcel = pack(spool);
 
     if (parcel)
@@ -227,7 +227,7 @@ static bool make_ready(struct spool *spool, int64_t time) {
     return spool->open;
 }
 
-static void keep_in_bounds(struct spool *spool) {
+static inline void keep_in_bounds(struct spool *spool) {
     if (nt_composer_size(spool->composer) >= spool->config->output->max_size)
         spool_finish(spool, NULL, NULL);
     else if (nt_composer_buffered(spool->composer) >= NT_COMPOSER_BLOCK_SIZE)
@@ -246,7 +246,7 @@ static void discard(struct spool *spool, const nt_record *record) {
     nt_summarizer_miss(&spool->summarizer, record);
 }
 
-static void add(struct spool *spool, const nt_record *record) {
+static NT_ALWAYS_INLINE void add(struct spool *spool, const nt_record *record) {
     spool->counts.events += record->metadata != NULL;
     spool->reached = NT_MAX(spool->reached, record->time);
     ledger_add(&spool->unflushed, record);
@@ -268,19 +268,26 @@ static void note_story(struct spool *spool, const nt_record *record) {
         nt_symbols_forget(&process->symbols);
 }
 
-void spool_take(struct spool *spool, const nt_record *record) {
-    bool troubled = !spool->open || !ledger_empty(&spool->owed) || is_tight(spool);
-
+static NT_NOINLINE void take_any(struct spool *spool, const nt_record *record, bool troubled) {
     if (!record->metadata)
         spool->counts.lost += record->lost;
     /* A late record does not date a file: its place in it is now. */
-    if (NT_LIKELY(!troubled) ||
+    if (!troubled ||
         (has_room_for(spool, record) && make_ready(spool, NT_MAX(record->time, spool->reached))))
         add(spool, record);
     else
         discard(spool, record);
-    if (NT_UNLIKELY(ledger_story_kind(record)))
+    if (nt_record_is_story(record))
         note_story(spool, record);
+}
+
+void spool_take(struct spool *spool, const nt_record *record) {
+    bool troubled = !spool->open || !ledger_empty(&spool->owed) || is_tight(spool);
+
+    if (NT_LIKELY(!troubled && record->metadata && !nt_record_is_story(record)))
+        add(spool, record);
+    else
+        take_any(spool, record, troubled);
 }
 
 void spool_tick(struct spool *spool, int64_t time) {

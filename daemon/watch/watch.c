@@ -3,6 +3,7 @@
 #include "lib/analysis/tracker.h"
 
 #define OCCASION(on) (1U << (on))
+#define ANY_EVENT (OCCASION(CONF_ON_EVENT) | OCCASION(CONF_ON_LOG))
 
 const int64_t watch_pause_bounds[WATCH_PAUSE_BOUNDS] = {
     NT_MILLISECOND,      5 * NT_MILLISECOND,   10 * NT_MILLISECOND,  25 * NT_MILLISECOND,
@@ -144,21 +145,28 @@ static void take_event(struct watch *watch, const nt_metadata *metadata) {
         announce(watch, (struct occurrence){.on = CONF_ON_LOG});
 }
 
-static int take(void *context, const nt_record *record, nt_error *error) {
-    struct watch *watch = context;
+static NT_NOINLINE int look_at(struct watch *watch, const nt_record *record, nt_error *error) {
     const nt_metadata *metadata = record->metadata;
 
     watch->record = record;
-    if (metadata && (watch->occasions & (OCCASION(CONF_ON_EVENT) | OCCASION(CONF_ON_LOG))))
+    if (metadata && (watch->occasions & ANY_EVENT))
         take_event(watch, metadata);
-    if (metadata && metadata->known_provider == NT_PROVIDER_OTHER)
+    if (nt_record_is_custom(record))
         return 0;
 
     struct subject *subject = nt_map_get(&watch->subjects, nt_record_process(record)->serial);
     int r = subject ? nt_tracker_take(&subject->tracker, record) : 0;
-    if (r >= 0 && metadata && metadata->known_provider == NT_PROVIDER_NETTRACED)
+    if (r >= 0 && nt_record_is_story(record))
         r = take_story(watch, record);
     return r < 0 ? nt_fail_memory(error) : 0;
+}
+
+static int take(void *context, const nt_record *record, nt_error *error) {
+    struct watch *watch = context;
+
+    if (nt_record_is_custom(record) && !(watch->occasions & ANY_EVENT))
+        return 0;
+    return look_at(watch, record, error);
 }
 
 static bool add_rule(struct watch *watch, struct rule rule) {

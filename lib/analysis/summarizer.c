@@ -37,7 +37,7 @@ struct subject {
 static struct row *find_row(struct subject *subject, int64_t time) {
     nt_summarizer *summarizer = subject->summarizer;
     int64_t utc = nt_clock_to_utc(summarizer->clock, time);
-    int64_t into = ((utc % NT_SUMMARY_INTERVAL) + NT_SUMMARY_INTERVAL) % NT_SUMMARY_INTERVAL;
+    int64_t into = nt_time_past(utc, NT_SUMMARY_INTERVAL);
     nt_buf *key = &summarizer->scratch;
 
     nt_buf_clear(key);
@@ -56,10 +56,12 @@ static struct row *find_row(struct subject *subject, int64_t time) {
     return subject->row;
 }
 
-static inline struct row *row_at(struct subject *subject, int64_t time) {
-    if (NT_LIKELY(subject->row && time >= subject->span.from && time < subject->span.until))
-        return subject->row;
-    return find_row(subject, time);
+static inline bool is_in_last_row(const struct subject *subject, int64_t time) {
+    return subject->row && time >= subject->span.from && time < subject->span.until;
+}
+
+static struct row *row_at(struct subject *subject, int64_t time) {
+    return is_in_last_row(subject, time) ? subject->row : find_row(subject, time);
 }
 
 static void add_wait(uint64_t *sum, uint64_t *longest, int64_t duration) {
@@ -204,11 +206,7 @@ static void take_story(struct subject *subject, const nt_record *record) {
         subject_free(subject);
 }
 
-static bool is_story(const nt_record *record) {
-    return record->metadata && record->metadata->known_provider == NT_PROVIDER_NETTRACED;
-}
-
-void nt_summarizer_take(nt_summarizer *summarizer, const nt_record *record) {
+static NT_NOINLINE void take_any(nt_summarizer *summarizer, const nt_record *record) {
     bool late = record->time < summarizer->time;
 
     summarizer->time = NT_MAX(summarizer->time, record->time);
@@ -223,19 +221,32 @@ void nt_summarizer_take(nt_summarizer *summarizer, const nt_record *record) {
     } else {
         row->figures.lost_events += record->lost;
     }
-    if (record->metadata && record->metadata->known_provider == NT_PROVIDER_OTHER)
+    if (nt_record_is_custom(record))
         return;
     if (nt_tracker_take(&subject->tracker, record) < 0)
         summarizer->status = -ENOMEM;
-    if (is_story(record))
+    if (nt_record_is_story(record))
         take_story(subject, record);
+}
+
+void nt_summarizer_take(nt_summarizer *summarizer, const nt_record *record) {
+    struct subject *subject = nt_record_process(record)->user;
+
+    /* A flood's event only counts. */
+    if (nt_record_is_custom(record) && record->time >= summarizer->time && subject &&
+        is_in_last_row(subject, record->time)) {
+        summarizer->time = record->time;
+        subject->row->figures.events++;
+    } else {
+        take_any(summarizer, record);
+    }
 }
 
 void nt_summarizer_miss(nt_summarizer *summarizer, const nt_record *record) {
     struct subject *subject = nt_record_process(record)->user;
 
     summarizer->time = NT_MAX(summarizer->time, record->time);
-    if (subject && is_story(record))
+    if (subject && nt_record_is_story(record))
         take_story(subject, record);
 }
 

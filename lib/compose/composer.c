@@ -339,7 +339,7 @@ static void dismiss(nt_composer *composer, nt_process *process) {
 /* Returns false if nothing more is to be written for the record. */
 static NT_NOINLINE bool wants_known_event(nt_composer *composer, const nt_record *record) {
     nt_process *process = nt_record_process(record);
-    bool story = record->metadata->known_provider == NT_PROVIDER_NETTRACED;
+    bool story = nt_record_is_story(record);
     nt_role role = nt_role_of(record->metadata);
 
     if (role == NT_ROLE_PROCESS_INFO || role == NT_ROLE_RUNTIME_INFO ||

@@ -32,10 +32,6 @@ void nt_filter_deinit(nt_filter *filter) {
     *filter = (nt_filter){0};
 }
 
-static bool is_story(const nt_record *record) {
-    return record->metadata && record->metadata->known_provider == NT_PROVIDER_NETTRACED;
-}
-
 static bool takes_pid(const nt_selection *selection, uint64_t pid) {
     for (size_t i = 0; i < selection->pids.count; i++)
         if (selection->pids.items[i] == pid)
@@ -73,7 +69,9 @@ static int takes_service(nt_filter *filter, const nt_record *record) {
                             ? VERDICT_TAKEN
                             : VERDICT_LEFT;
 
-    int r = known->number != VERDICT_TAKEN && is_story(record) ? takes_unit(filter, record) : 0;
+    int r = known->number != VERDICT_TAKEN && nt_record_is_story(record)
+                ? takes_unit(filter, record)
+                : 0;
     if (r > 0)
         known->number = VERDICT_TAKEN;
     return r < 0 ? r : known->number == VERDICT_TAKEN;
@@ -84,7 +82,7 @@ static int takes_process(nt_filter *filter, const nt_record *record) {
     const nt_selection *selection = filter->selection;
     uint64_t pid = nt_record_process(record)->identity.pid;
 
-    if (pid == 0 && selection->with_story && is_story(record))
+    if (pid == 0 && selection->with_story && nt_record_is_story(record))
         return 1;
     if (!takes_pid(selection, pid))
         return 0;
@@ -95,7 +93,7 @@ static bool takes_type(nt_filter *filter, const nt_record *record) {
     nt_metadata *metadata = record->metadata;
     size_t slot = (uintptr_t)metadata / sizeof(*metadata) % NT_FILTER_TYPES_KEPT;
 
-    if (!metadata || (filter->selection->with_story && is_story(record)))
+    if (!metadata || (filter->selection->with_story && nt_record_is_story(record)))
         return true;
     if (filter->types[slot].metadata != metadata) {
         nt_metadata_unref(filter->types[slot].metadata);
@@ -163,7 +161,8 @@ static int take(void *context, const nt_record *record, nt_error *error) {
         return r;
     r = takes_process(filter, record);
     if (r > 0 && early)
-        r = filter->selection->with_story && is_story(record) ? note_story(filter, record) : 0;
+        r = filter->selection->with_story && nt_record_is_story(record) ? note_story(filter, record)
+                                                                        : 0;
     if (r < 0)
         return nt_fail_memory(error);
     if (r == 0 || record->time >= filter->range.until || !takes_type(filter, record))

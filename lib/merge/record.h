@@ -33,3 +33,12 @@ static inline nt_span nt_record_payload(const nt_record *record) {
 static inline nt_process *nt_record_process(const nt_record *record) {
     return record->thread->process;
 }
+
+static inline bool nt_record_is_story(const nt_record *record) {
+    return record->metadata && record->metadata->known_provider == NT_PROVIDER_NETTRACED;
+}
+
+/* Whether it is an event of a provider that nettraced knows nothing of. */
+static inline bool nt_record_is_custom(const nt_record *record) {
+    return record->metadata && record->metadata->known_provider == NT_PROVIDER_OTHER;
+}

@@ -47,8 +47,7 @@ static void sweep(nt_report *report) {
 /* A foreign trace that names no process has pid 0 too. */
 static bool is_host(const nt_process *process, const nt_record *first) {
     return process->identity.pid == 0 &&
-           (*process->identity.boot_id ||
-            (first->metadata && first->metadata->known_provider == NT_PROVIDER_NETTRACED));
+           (*process->identity.boot_id || (nt_record_is_story(first)));
 }
 
 static nt_subject *admit(nt_report *report, const nt_record *record) {
@@ -105,9 +104,8 @@ static int take(void *context, const nt_record *record, nt_error *error) {
     if (NT_UNLIKELY(!subject) && !(subject = admit(report, record)))
         return nt_fail_memory(error);
 
-    int r = record->metadata && record->metadata->known_provider == NT_PROVIDER_NETTRACED
-                ? take_story(report, subject, record)
-                : nt_subject_take(subject, record, NULL);
+    int r = nt_record_is_story(record) ? take_story(report, subject, record)
+                                       : nt_subject_take(subject, record, NULL);
     return r < 0 ? nt_fail_memory(error) : 0;
 }
 

@@ -86,9 +86,9 @@ TEST(sweeper, reads_quiet_streams_only_now_and_then) {
     crowd_init(&it, 100);
 
     uint64_t start = uv_now(&it.loop);
-    while (it.reads < 3 * PEERS)
+    while (it.reads < 8 * PEERS)
         uv_run(&it.loop, UV_RUN_ONCE);
-    CHECK(uv_now(&it.loop) - start >= 100);
+    CHECK(uv_now(&it.loop) - start >= 1 + 3 + 7 + 15 + 31 + 50 + 50);
     crowd_deinit(&it);
 }
 
