@@ -135,7 +135,7 @@ def test_an_activated_socket_is_served_and_kept_from_the_connector(sandbox):
     assert not (sandbox / "unused").exists()
 
     if os.geteuid() != 0:
-        missing("the right to look into the connector")
+        missing("the right to look into the connector", cure="root has it")
     (connector,) = run(program("pgrep"), "-P", recorder.pid).stdout.split()
     listener = os.readlink(f"/proc/{recorder.pid}/fd/3")
     assert listener.startswith("socket:")
