@@ -7,7 +7,7 @@
 
 /* A socket holds about 150 KB, so even at the slowest pace a stream can send 3 MB a second. */
 #define PAUSE_MS_MAX 50
-#define ALERT_PAUSE_MS_MAX 4
+#define ALERT_PAUSE_MS_MAX 15
 #define NEAR_FULL (64 * NT_KIB)
 #define ALERT_MS 250
 
