@@ -37,7 +37,7 @@ struct scan_host {
     uint64_t last_id;
     unsigned looks;
     nt_map suspects; /* pids, with the number of looks left */
-    nt_map examined; /* pids whose errand is under way */
+    nt_map examined; /* errands under way, by key_of() */
     nt_map warned;   /* pids; emptied by each walk that finds it large */
     bool warned_blind;
 };
@@ -49,6 +49,11 @@ struct examination {
     uint64_t local_id;
     int socket_fd, connection; /* or a negative errno */
 };
+
+/* A stuck errand outlives its process, and must not hide another user's that gets the pid. */
+static uint64_t key_of(uint64_t uid, uint64_t pid) {
+    return uid << 32 | pid;
+}
 
 static bool is_known(const struct scan_host *scan, uint64_t pid) {
     const struct target *target = nt_map_get(&scan->connector->targets_by_pid, pid);
@@ -123,7 +128,7 @@ static void conclude(const struct examination *examination, struct scan_host *sc
         look_again(scan, pid, RETRY_LOOKS);
     else if (r == -ENOENT || r == -ECONNREFUSED)
         look_again(scan, pid, examination->looks - 1);
-    nt_map_remove(&scan->examined, pid);
+    nt_map_remove(&scan->examined, key_of(examination->errand.uid, pid));
     connector_end_search(scan->connector);
 }
 
@@ -142,8 +147,9 @@ static void on_examined(struct errand *errand) {
 static int examine(struct scan_host *scan, uint64_t pid, uint64_t looks) {
     struct proc_status status = {0};
     NT_CLEANUP(nt_file_close) int proc_fd = open_process(pid, &status);
+    uint64_t key = key_of(status.uid, pid);
 
-    if (proc_fd < 0 || nt_map_find(&scan->examined, pid))
+    if (proc_fd < 0 || nt_map_find(&scan->examined, key))
         return proc_fd < 0 ? proc_fd : -EAGAIN;
 
     struct examination *examination = malloc(sizeof(*examination));
@@ -157,11 +163,11 @@ static int examine(struct scan_host *scan, uint64_t pid, uint64_t looks) {
         .connection = -1,
     };
 
-    int r = nt_map_insert(&scan->examined, pid)
+    int r = nt_map_insert(&scan->examined, key)
                 ? errands_add(&scan->connector->errands, &examination->errand)
                 : -ENOMEM;
     if (r < 0) {
-        nt_map_remove(&scan->examined, pid);
+        nt_map_remove(&scan->examined, key);
         free(examination);
         return r;
     }

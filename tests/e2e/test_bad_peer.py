@@ -10,7 +10,7 @@ from pathlib import Path
 
 import pytest
 
-from support import proc
+from support import dotnet, proc
 from support.cli import nettrace_json, printed
 from support.control import as_user, marks, session_states, story
 from support.environment import built, missing
@@ -228,7 +228,7 @@ def test_a_peer_cannot_hand_over_descriptors_where_the_kernel_can_refuse_them(sa
 def start_on_dead_file_system(host, count, *wrapper):
     """Processes with a thread, whose TMPDIR is on a FUSE mount that its server never answers."""
     if not Path("/dev/fuse").exists():
-        missing("/dev/fuse")
+        missing("/dev/fuse", cure="it takes a kernel with FUSE")
     folder = host.sandbox.folder("dead")
     options = "fd=3,rootmode=40000,user_id=0,group_id=0,allow_other"
     mount = quoted("mount", "-inc", "-t", "fuse", "-o", options, "dead", folder)
@@ -239,12 +239,13 @@ def start_on_dead_file_system(host, count, *wrapper):
     processes = [host.start(*command, env={"TMPDIR": folder}) for _ in range(count)]
     for process in processes:
         process.read_line()
-    return server, [host.pid(process) for process in processes]
+    return server, processes
 
 
 def test_a_process_that_stalls_the_connector_costs_only_itself(sandbox):
     host = Host(sandbox)
-    _, (stuck,) = start_on_dead_file_system(host, 1)
+    _, (process,) = start_on_dead_file_system(host, 1)
+    stuck = host.pid(process)
     recorder = host.daemon("--providers", EVENTS, config=PROMPT)
     recorder.wait_log(f"looking at pid {stuck} hangs")
     app = host.workload()
@@ -266,12 +267,27 @@ def test_many_that_stall_the_connector_cost_only_their_user_while_it_lasts(sandb
     recorder = host.daemon("--providers", EVENTS, config=PROMPT)
     recorder.wait_log("hangs", count=8)
     sibling = host.start(*as_user(), shutil.copy(built("fake-runtime"), sandbox.path))
+    sibling.read_line()
     host.wait_recording(recorder, host.workload())
     (entry,) = recorder.ask("doctor", host.pid(sibling))["processes"]
     assert entry["cause"] == "stuck"
 
     server.kill()
     recorder.wait_log(rf"recording .* \(pid {host.pid(sibling)}\)")
+    stop_and_verify(recorder)
+
+
+def test_a_stall_does_not_pass_to_another_user_with_the_pid(sandbox):
+    sandbox.path.chmod(0o755)
+    host = Host(sandbox)
+    _, (process,) = start_on_dead_file_system(host, 1, *as_user())
+    pid = host.pid(process)
+    recorder = host.daemon("--providers", EVENTS, config=PROMPT)
+    recorder.wait_log(f"looking at pid {pid} hangs")
+    process.close()
+
+    app = host.workload_with_pid(pid, dotnet.command("Workload"))
+    assert host.wait_recording(recorder, app) == pid
     stop_and_verify(recorder)
 
 
