@@ -30,11 +30,18 @@ static void run(struct errand *errand) {
     inquiry->status = r < 0 ? r : nt_buf_status(&inquiry->body);
 }
 
+static int begin(struct target *target, struct inquiry question);
+
 static void conclude(const struct inquiry *inquiry, struct target *target) {
-    target->inquiries &= ~(1U << inquiry->answer);
+    unsigned bit = 1U << inquiry->answer;
+
+    target->inquiries &= ~bit;
     if (inquiry->status == 0)
         connector_say(target->connector, inquiry->answer, target->number,
                       nt_buf_span(&inquiry->body));
+    if (target->asked_again & bit)
+        begin(target, (struct inquiry){.answer = inquiry->answer, .read = inquiry->read});
+    target->asked_again &= ~bit;
     if (inquiry->answer != MESSAGE_FOUND)
         return;
     target->traceable = inquiry->traceable;
@@ -60,8 +67,13 @@ static void done(struct errand *errand) {
 }
 
 static int begin(struct target *target, struct inquiry question) {
-    if (target->inquiries & (1U << question.answer))
-        return -EBUSY;
+    unsigned bit = 1U << question.answer;
+
+    /* The open one may have done its reading already, before whatever prompted this one. */
+    if (target->inquiries & bit) {
+        target->asked_again |= bit;
+        return 0;
+    }
 
     struct inquiry *inquiry = malloc(sizeof(*inquiry));
     if (!inquiry)
@@ -74,7 +86,7 @@ static int begin(struct target *target, struct inquiry question) {
     if (r < 0)
         free(inquiry);
     else
-        target->inquiries |= 1U << question.answer;
+        target->inquiries |= bit;
     return r;
 }
 

@@ -8,6 +8,6 @@ int inquiry_facts(struct target *target, const struct facts_numbers *numbers);
 
 void inquiry_threads(struct target *target);
 
-/* These are not answered if they fail, or while the same question is still open. */
+/* These are not answered if they fail. All that come while one is open share the next answer. */
 void inquiry_images(struct target *target);
 void inquiry_usage(struct target *target);

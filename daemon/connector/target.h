@@ -35,8 +35,9 @@ struct target {
     uv_timer_t timer;
 
     bool announced;
-    unsigned inquiries; /* under way: a bit for each type of answer */
-    unsigned holds;     /* by handles and errands */
+    unsigned inquiries;   /* under way: a bit for each type of answer */
+    unsigned asked_again; /* of those, the ones to repeat */
+    unsigned holds;       /* by handles and errands */
 };
 
 /* Who is behind a connection. */
