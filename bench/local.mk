@@ -10,9 +10,11 @@ EXTRA_DIST += \
 	bench/suite/__init__.py \
 	bench/suite/__main__.py \
 	bench/suite/application.py \
+	bench/suite/growth.py \
 	bench/suite/inputs.py \
 	bench/suite/meter.py \
 	bench/suite/peers.py \
 	bench/suite/reading.py \
 	bench/suite/recording.py \
+	bench/suite/storing.py \
 	bench/suite/table.py

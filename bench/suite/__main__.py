@@ -12,7 +12,7 @@ from typing import Callable, Iterator
 
 from support import dotnet
 
-from . import application, reading, recording
+from . import application, growth, reading, recording, storing
 from .table import HEADING, Row, Settings
 
 GROUPS: dict[str, Callable[[Settings], Iterator[Row]]] = {
@@ -25,21 +25,22 @@ GROUPS: dict[str, Callable[[Settings], Iterator[Row]]] = {
     "hundred": recording.hundred_processes,
     "thousand": recording.thousand_processes,
     "idle": recording.idle,
-    "disk": recording.disk,
+    "disk": storing.disk,
     "requests": application.requests,
     "exceptions": application.exceptions,
     "profiles": application.profiles,
-    "growth": reading.growth,
+    "file-growth": growth.of_files,
+    "daemon-growth": growth.of_daemon,
 }
-ON_REQUEST = {"growth"}
+ON_REQUEST = {"file-growth", "daemon-growth"}
 
 
 def parse_arguments() -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         prog="bench/run",
         description=__doc__,
-        epilog=f"Groups: {', '.join(GROUPS)}. The default is all but growth, which compares each "
-        "size with ten times that. Inputs are kept in $NETTRACED_CACHE/bench "
+        epilog=f"Groups: {', '.join(GROUPS)}. The default is all but the last two, which compare "
+        "each size with ten times that. Inputs are kept in $NETTRACED_CACHE/bench "
         "(~/.cache/nettraced/bench), which may be deleted at any time.",
     )
     parser.add_argument("groups", nargs="*", metavar="GROUP", help="the rows to measure")

@@ -14,6 +14,7 @@ from functools import partial
 from typing import Callable, ContextManager, Iterator
 
 from support.daemon import start_daemon
+from support.process import Args
 from support.sandbox import Sandbox
 from support.workload import Service, start_service
 
@@ -32,6 +33,10 @@ PROFILES = (
 # Code is optimised once, at its first call. Otherwise the cost of a request keeps drifting.
 STEADY = {"DOTNET_TieredCompilation": 0, "DOTNET_ReadyToRun": 0}
 
+# The event of a throw, with its stack, and no other: the least that a collector can ask for.
+THROWS_ONLY = ("--providers", "Microsoft-Windows-DotNETRuntime:0x8000:2")
+
+STORM_SECONDS = 30  # holds the time before the session is shed, and one retry
 WARM_UP_SECONDS = 3
 SNAPSHOT_SECONDS = 0.25  # by when the daemon has asked for its first rundown
 QUIET_CPU_SECONDS = 0.002
@@ -75,9 +80,10 @@ class Twins:
         shutil.rmtree(daemon.output)
 
     @contextlib.contextmanager
-    def dotnet_trace(self, service: Service) -> Iterator[None]:
+    def dotnet_trace(self, service: Service, args: Args = ()) -> Iterator[None]:
         path = self.sandbox / "peer.nettrace"
-        tracer = peers.start_dotnet_trace(self.sandbox, service, path, wrapper=peers.on_core(-1))
+        core = peers.on_core(-1)
+        tracer = peers.start_dotnet_trace(self.sandbox, service, path, *args, wrapper=core)
         yield
         tracer.signal(signal.SIGINT)
         tracer.wait()
@@ -123,10 +129,14 @@ def requests(settings: Settings) -> Iterator[Row]:
 def exceptions(settings: Settings) -> Iterator[Row]:
     few = settings.runs(3, 2)
     with Sandbox() as sandbox:
-        yield _compare(Twins(sandbox, "/mixed"), "one in ten throws", settings.runs(6, 2), few, 3)
-    # Turns are long here, so that they hold the time before the session is shed, and after.
+        twins, rounds = Twins(sandbox, "/mixed"), settings.runs(6, 2)
+        yield _compare(twins, "one in ten throws", rounds, few, 3)
+        least = partial(twins.dotnet_trace, args=THROWS_ONLY)
+        floor = Overhead([twins.ratio(least) for _ in range(rounds)])
+        yield Row("The same with only the throws recorded", "", f"dotnet-trace: {floor}")
     with Sandbox() as sandbox:
-        yield _compare(Twins(sandbox, "/throw", seconds=8), "first 8 s of a storm", few, few, 10)
+        twins = Twins(sandbox, "/throw", seconds=STORM_SECONDS)
+        yield _compare(twins, f"a storm of {STORM_SECONDS} s", few, few, 10)
 
 
 def profiles(settings: Settings) -> Iterator[Row]:

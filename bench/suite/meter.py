@@ -8,8 +8,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Callable, Iterable, Mapping, TypeVar
 
-from support.environment import program
+from support.environment import built, program
 from support.process import Env, Process, environment, run
+
+from .table import Sample
 
 K = TypeVar("K")
 V = TypeVar("V")
@@ -23,8 +25,8 @@ TIMED_OUT = 124
 class Cost:
     cpu: float  # user and system, in seconds
     memory: float  # peak RSS, in MB
-    output: str
-    finished: bool  # or else stopped at its time limit, so that the figures are lower bounds
+    output: str = ""
+    finished: bool = True  # or else stopped at its time limit, so that the figures are lower bounds
 
 
 def cost_of(*command: object, env: Env = None, limit: int = 0) -> Cost:
@@ -40,6 +42,10 @@ def cost_of(*command: object, env: Env = None, limit: int = 0) -> Cost:
         assert child.returncode in (0, TIMED_OUT), f"{command[:4]} failed:\n{output.read()}"
         cpu, memory = usage.ru_utime + usage.ru_stime, int(peak.read()) * 1024 / MB
         return Cost(cpu, memory, output.read(), child.returncode == 0)
+
+
+def nettrace_cost(*args: object) -> Cost:
+    return cost_of(built("nettrace"), *args)
 
 
 def interleave(runs: int, contenders: Mapping[K, Callable[[], V]]) -> dict[K, list[V]]:
@@ -66,6 +72,32 @@ def pss(pids: Iterable[int]) -> float:
     """In MB."""
     texts = (Path(f"/proc/{pid}/smaps_rollup").read_text() for pid in pids)
     return sum(int(text.partition("\nPss:")[2].split()[0]) for text in texts) * 1024 / MB
+
+
+def peak_rss(pids: Iterable[int]) -> float:
+    """In MB."""
+    texts = (Path(f"/proc/{pid}/status").read_text() for pid in pids)
+    return sum(int(text.partition("\nVmHWM:")[2].split()[0]) for text in texts) * 1024 / MB
+
+
+def seconds_of(costs: Iterable[Cost]) -> Sample:
+    return Sample((cost.cpu for cost in costs), "s")
+
+
+def memory_of(costs: Iterable[Cost]) -> Sample:
+    return Sample((cost.memory for cost in costs), "MB")
+
+
+def size_of(files: Iterable[Path]) -> float:
+    """In MB."""
+    return sum(file.stat().st_size for file in files) / MB
+
+
+def packed_size_of(files: Iterable[Path]) -> float:
+    """In MB, at zstd's default level, which is the daemon's."""
+    with tempfile.NamedTemporaryFile() as packed:
+        subprocess.run([program("zstd"), "--stdout", *files], stdout=packed, check=True)
+        return size_of([Path(packed.name)])
 
 
 class CoreShare:

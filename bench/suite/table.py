@@ -43,6 +43,18 @@ def number(value: float) -> str:
     return f"{value:,.{min(max(digits, 0), 3)}f}"
 
 
+def size_row(work: str, plain: float, packed: float, raw: float, raw_packed: float) -> Row:
+    """Sizes are in MB."""
+    return Row(
+        f"Size of {work}",
+        f"{number(plain)} MB; {number(packed)} MB with zstd",
+        f"raw: {number(raw)} MB; {number(raw_packed)} MB with zstd",
+        f"{plain / raw:.2f} times; {packed / raw:.2f}",
+        "1.1 times; 0.2",
+        plain <= 1.1 * raw and packed <= raw / 5,
+    )
+
+
 class Sample:
     """Repeated measurements of one thing. It reads as their median, least and greatest."""
 
