@@ -52,7 +52,7 @@ static void check_provider(nt_cursor *in, unsigned version) {
     check_bool(in);
 
     uint32_t event_ids = nt_cursor_u32(in);
-    nt_cursor_take(in, sizeof(uint32_t) * NT_MIN(event_ids, IPC_MESSAGE_MAX_SIZE));
+    nt_cursor_take(in, sizeof(uint32_t) * NT_MIN(event_ids, IPC_MESSAGE_SIZE_MAX));
 }
 
 /* A buffer of size 0, or an unknown format, crashes .NET 6 to 9. */
@@ -61,7 +61,7 @@ static void check_collect(nt_cursor *in, unsigned version) {
         require(in, nt_cursor_u32(in) == IPC_SESSION_STREAMING);
 
     uint32_t buffer_mb = nt_cursor_u32(in);
-    require(in, buffer_mb >= 1 && buffer_mb <= IPC_BUFFER_MAX_MB);
+    require(in, buffer_mb >= 1 && buffer_mb <= IPC_BUFFER_MB_MAX);
     require(in, nt_cursor_u32(in) == IPC_FORMAT_NETTRACE);
     if (version >= IPC_COLLECT_RUNDOWN_KEYWORDS)
         nt_cursor_u64(in);

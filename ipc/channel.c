@@ -142,19 +142,19 @@ static void hand_to_sweeper(ipc_channel *channel) {
 }
 
 static size_t read_stream(ipc_channel *channel) {
-    ssize_t result = read_some(channel, READ_SIZE);
-    nt_span bytes = {channel->hub->buffer, result > 0 ? (size_t)result : 0};
+    ssize_t r = read_some(channel, READ_SIZE);
+    nt_span bytes = {channel->hub->buffer, r > 0 ? (size_t)r : 0};
 
     channel->drained = bytes.size < READ_SIZE;
     channel->streamed += bytes.size;
-    if (result == -EAGAIN)
+    if (r == -EAGAIN)
         return 0;
-    if (result <= 0)
+    if (r <= 0)
         stop_reading(channel);
     else if (!channel->swept && channel->owner && !ipc_channel_is_young(channel))
         hand_to_sweeper(channel);
     if (channel->owner)
-        channel->on_stream(channel->owner, (int)NT_MIN(result, 0), bytes);
+        channel->on_stream(channel->owner, (int)NT_MIN(r, 0), bytes);
     else if (!ipc_channel_is_young(channel))
         destroy(channel);
     return bytes.size;

@@ -18,9 +18,9 @@ static int finish(nt_buf *out, nt_error *error) {
 
     if (out->failed)
         return nt_fail_memory(error);
-    if (out->size > IPC_MESSAGE_MAX_SIZE)
+    if (out->size > IPC_MESSAGE_SIZE_MAX)
         return nt_fail(error, -E2BIG, "the request takes %zu bytes, and a runtime accepts %d",
-                       out->size, IPC_MESSAGE_MAX_SIZE);
+                       out->size, IPC_MESSAGE_SIZE_MAX);
     nt_buf_patch(out, sizeof(IPC_MAGIC), &size, sizeof(size));
     if (!ipc_command_allowed(nt_buf_span(out)))
         return nt_fail(error, -EINVAL, "the request is malformed");
@@ -75,8 +75,8 @@ static void put_provider(nt_buf *out, unsigned version, const ipc_provider *prov
 }
 
 static int check_config(const ipc_config *config, nt_error *error) {
-    if (config->buffer_mb < 1 || config->buffer_mb > IPC_BUFFER_MAX_MB)
-        return nt_fail(error, -EINVAL, "a session's buffer takes 1 to %d MiB", IPC_BUFFER_MAX_MB);
+    if (config->buffer_mb < 1 || config->buffer_mb > IPC_BUFFER_MB_MAX)
+        return nt_fail(error, -EINVAL, "a session's buffer takes 1 to %d MiB", IPC_BUFFER_MB_MAX);
     if (config->provider_count < 1 || config->provider_count > IPC_PROVIDERS_MAX)
         return nt_fail(error, -EINVAL, "a session takes 1 to %d providers", IPC_PROVIDERS_MAX);
     for (size_t i = 0; i < config->provider_count; i++) {

@@ -11,7 +11,7 @@
 #include "lib/base/error.h"
 
 #define IPC_HEADER_SIZE 20
-#define IPC_MESSAGE_MAX_SIZE 65535
+#define IPC_MESSAGE_SIZE_MAX 65535
 #define IPC_ADVERTISE_SIZE 34
 #define IPC_COOKIE_SIZE 16
 
@@ -24,7 +24,7 @@
 #define IPC_COLLECT_RUNDOWN_KEYWORDS 4
 #define IPC_COLLECT_EVENT_FILTER 5
 
-#define IPC_BUFFER_MAX_MB 4096
+#define IPC_BUFFER_MB_MAX 4096
 
 /* What a runtime uses when it cannot be told. */
 #define IPC_RUNDOWN_DEFAULT UINT64_C(0x80020139)

@@ -7,8 +7,7 @@
 #define QUIET_STOP_MS 10000
 #define STOP_RETRY_MS 250
 
-/* A stop's timeout is used up in beats, so a turn of the loop counts as one however long it takes.
- */
+/* A stop's timeout is used up in beats: a turn of the loop counts as one, however long. */
 #define BEAT_MS 50
 
 /* A runtime's own limit. It bounds the sessions that a bad peer never lets us hang up on. */
@@ -41,21 +40,14 @@ struct ipc_session {
     size_t unread;     /* time is up but we may not hang up: our user still gets this much */
 };
 
-static const struct {
-    const char *name;
-    const char *message;
-} reasons[] = {
-    [IPC_END_STOPPED] = {"stopped", "the session was stopped"},
-    [IPC_END_CANCELLED] = {"cancelled", "the session was stopped before it began"},
-    [IPC_END_TIMEOUT] = {"timeout", "the runtime did not end the session in time"},
-    [IPC_END_CLOSED] = {"closed", "the runtime ended the session"},
-    [IPC_END_EXITED] = {"exited", "the process has exited"},
-    [IPC_END_FAILED] = {"failed", "the session failed"},
+static const char *const messages[] = {
+    [IPC_END_STOPPED] = "the session was stopped",
+    [IPC_END_CANCELLED] = "the session was stopped before it began",
+    [IPC_END_TIMEOUT] = "the runtime did not end the session in time",
+    [IPC_END_CLOSED] = "the runtime ended the session",
+    [IPC_END_EXITED] = "the process has exited",
+    [IPC_END_FAILED] = "the session failed",
 };
-
-const char *ipc_end_reason_name(ipc_end_reason reason) {
-    return reasons[reason].name;
-}
 
 static void drop_requests(ipc_session *session) {
     for (size_t i = 0; i < NT_COUNT(session->requests); i++)
@@ -90,7 +82,7 @@ static void report_end(ipc_session *session, ipc_end_reason reason, int status,
         .asked = session->stopping,
         .started = session->id != 0,
         .status = failed ? status : 0,
-        .message = failed ? error->message : reasons[reason].message,
+        .message = failed ? error->message : messages[reason],
     };
 
     session->callbacks = (ipc_session_callbacks){0};

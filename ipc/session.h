@@ -60,6 +60,3 @@ void ipc_session_free(ipc_session *session);
 
 /* Whether the last read emptied the socket. Then all that came before ipc_hub_swept() is in. */
 bool ipc_session_drained(const ipc_session *session);
-
-/* Such as "stopped". */
-const char *ipc_end_reason_name(ipc_end_reason reason);

@@ -11,8 +11,7 @@
 /* One request and the connection that it went out on. */
 typedef struct ipc_channel ipc_channel;
 
-/* What the clients on one loop share: the reading of streams, and connections too young to close.
- */
+/* What the clients on a loop share: the reading of streams, and connections too young to close. */
 typedef struct ipc_hub ipc_hub;
 
 typedef struct ipc_transport {

@@ -50,5 +50,5 @@ static inline ipc_header ipc_take_header(nt_cursor *in) {
 static inline nt_span ipc_take_string(nt_cursor *in) {
     uint32_t units = nt_cursor_u32(in);
 
-    return nt_cursor_take(in, 2 * (size_t)NT_MIN(units, IPC_MESSAGE_MAX_SIZE));
+    return nt_cursor_take(in, 2 * (size_t)NT_MIN(units, IPC_MESSAGE_SIZE_MAX));
 }

@@ -67,9 +67,10 @@ char *cgroup_path(const char *file) {
     return path ? strndup(path, strcspn(path, "\n")) : NULL;
 }
 
-static bool has_suffix(const char *name, size_t size, const char *suffix) {
-    size_t length = strlen(suffix);
-    return size > length && memcmp(name + size - length, suffix, length) == 0;
+/* A suffix alone is no name. */
+static bool is_unit(nt_span name) {
+    return (nt_span_ends_with(name, ".service") && !nt_span_is(name, ".service")) ||
+           (nt_span_ends_with(name, ".scope") && !nt_span_is(name, ".scope"));
 }
 
 /*
@@ -82,7 +83,7 @@ char *cgroup_unit(const char *path) {
 
         size_t size = strcspn(name, "/");
         bool manager = strncmp(name, "user@", strlen("user@")) == 0 && name[size];
-        if (!manager && (has_suffix(name, size, ".service") || has_suffix(name, size, ".scope")))
+        if (!manager && is_unit((nt_span){(const uint8_t *)name, size}))
             return strndup(name, size);
     }
     return NULL;

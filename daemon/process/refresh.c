@@ -2,14 +2,13 @@
 
 #include "daemon/base/log.h"
 #include "daemon/base/now.h"
+#include "lib/decode/ids.h"
 
 /*
  * Loader, JIT, and the entry points of precompiled code. Loads carry names only at level 5, which
  * together with the GC keyword would turn on allocation ticks: hence a session of its own.
  */
 #define NAMES_KEYWORDS UINT64_C(0x2000000018)
-#define LEVEL_VERBOSE 5
-#define LEVEL_CRITICAL 1
 
 /* A runtime is left to finish starting first. */
 #define AGE_MIN (500 * NT_MILLISECOND)
@@ -32,7 +31,7 @@ static char runtime_name[] = NT_NAME_RUNTIME;
 static char silent_name[] = NT_NAME_EVENTPIPE;
 
 struct session_plan refresh_names_plan(void) {
-    static conf_provider provider = {runtime_name, NAMES_KEYWORDS, LEVEL_VERBOSE, NULL};
+    static conf_provider provider = {runtime_name, NAMES_KEYWORDS, NT_LEVEL_VERBOSE, NULL};
 
     return (struct session_plan){
         .kind = SESSION_NAMES, .name = "names", .providers = {&provider, 1, 1}};
@@ -72,7 +71,7 @@ void refresh_reset(struct app *app, const conf_providers *stopped) {
 }
 
 static int begin_reset(struct app *app) {
-    static conf_provider provider = {.name = runtime_name, .level = LEVEL_CRITICAL};
+    static conf_provider provider = {.name = runtime_name, .level = NT_LEVEL_CRITICAL};
 
     return session_new(app, &(struct session_plan){.kind = SESSION_SNAPSHOT,
                                                    .name = "reset",

@@ -189,7 +189,7 @@ static void check_end(ipc_end_reason reason, bool asked) {
     RUN_UNTIL(f.ends);
     settle();
     CHECK_INT(f.ends, 1);
-    CHECK_TEXT(ipc_end_reason_name(f.end.reason), ipc_end_reason_name(reason));
+    CHECK_INT(f.end.reason, reason);
     CHECK_INT(f.end.asked, asked);
 }
 
