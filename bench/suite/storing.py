@@ -10,7 +10,7 @@ from support.workload import DotnetProcess, start_service, start_workload
 
 from . import peers
 from .inputs import FLOOD_PROVIDER
-from .meter import MB, size_of
+from .meter import MB, packed_size_of, size_of
 from .recording import FLOOD_EVENTS, FLOOD_FLAGS, UNLIMITED
 from .table import Row, Settings, size_row
 
@@ -21,8 +21,8 @@ def _sizes(
     provider: str,
     flags: Sequence[str],
     work: Callable[[], object],
-) -> tuple[float, float, float]:
-    """Of the daemon's files, plain and compressed, and of plain copies made at the same time."""
+) -> tuple[float, ...]:
+    """Plain and compressed: of the daemon's files, and of copies made at the same time."""
     folder = sandbox.folder("raw")
     daemon = start_daemon(sandbox, "--set=output.compress=zstd", *flags)
     daemon.wait_recording(*apps)
@@ -35,7 +35,8 @@ def _sizes(
     wait_for(lambda: all(file.suffix == ".zst" for file in daemon.files()), "compression")
     status = daemon.ask("status")
     assert not any(status["lost"].values()), status
-    return status["bytes"] / MB, size_of(daemon.files()), size_of(folder.iterdir())
+    raw = list(folder.iterdir())
+    return status["bytes"] / MB, size_of(daemon.files()), size_of(raw), packed_size_of(raw)
 
 
 def disk(settings: Settings) -> Iterator[Row]:
