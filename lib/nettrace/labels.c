@@ -143,7 +143,8 @@ static void write_activity(nt_buf *out, uint8_t kind, const nt_guid *id, size_t 
     if (nt_guid_is_zero(id))
         return;
     *last = out->size;
-    write_label(out, &(nt_label){.kind = kind, .value = {id->bytes, NT_GUID_SIZE}});
+    nt_buf_put_u8(out, kind);
+    nt_buf_put(out, id->bytes, NT_GUID_SIZE);
 }
 
 void nt_labels_write(nt_buf *out, const nt_labels *labels) {
@@ -156,11 +157,12 @@ void nt_labels_write(nt_buf *out, const nt_labels *labels) {
         last = out->size;
         write_label(out, &label);
     }
+    /* Not by write_label(), which would clean the key: an overloaded daemon writes millions. */
     if (labels->late) {
         last = out->size;
-        write_label(out, &(nt_label){.kind = NT_LABEL_NUMBER,
-                                     .key = nt_span_of(NT_LABEL_KEY_ORIGINAL_TIME),
-                                     .number = labels->original_time});
+        nt_buf_put_u8(out, NT_LABEL_NUMBER);
+        nt_buf_put_string(out, nt_span_of(NT_LABEL_KEY_ORIGINAL_TIME));
+        nt_buf_put_varint(out, labels->original_time);
     }
     if (last != SIZE_MAX && !out->failed)
         out->data[last] |= NT_LABEL_LAST;
@@ -187,6 +189,8 @@ static void change_pid(nt_guid *id, uint64_t from, uint64_t to) {
 }
 
 void nt_labels_change_pid(nt_labels *labels, uint64_t from, uint64_t to) {
+    if (from == to)
+        return;
     change_pid(&labels->activity, from, to);
     change_pid(&labels->related_activity, from, to);
 }
