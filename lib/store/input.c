@@ -181,9 +181,13 @@ ssize_t nt_input_read(nt_input *input, void *data, size_t size, nt_error *error)
     return (ssize_t)kept + NT_MAX(rest, 0);
 }
 
+/* Some AMD processors copy far slower to just past a page's start, where malloc() points. */
+uint8_t *nt_input_room(void) {
+    return aligned_alloc(PAGE_ALIGNMENT, NT_INPUT_READ_SIZE);
+}
+
 int nt_input_parse(nt_input *input, nt_parser *parser, nt_progress progress, nt_error *error) {
-    /* Some AMD processors copy far slower to just past a page's start, where malloc() points. */
-    uint8_t *data = aligned_alloc(PAGE_ALIGNMENT, NT_INPUT_READ_SIZE);
+    uint8_t *data = nt_input_room();
     uint64_t told = 0;
     ssize_t size = 1;
     int r = 0;

@@ -32,6 +32,9 @@ void nt_input_deinit(nt_input *input);
 int nt_input_open(nt_input *input, bool again, nt_error *error);
 void nt_input_close(nt_input *input);
 
+/* NT_INPUT_READ_SIZE bytes to read into, and to free(). NULL when out of memory. */
+uint8_t *nt_input_room(void);
+
 /* Returns the number of bytes, or zero at the end. -EBADMSG if compressed data is damaged. */
 ssize_t nt_input_read(nt_input *input, void *data, size_t size, nt_error *error);
 

@@ -39,7 +39,7 @@ struct nt_reader {
     size_t opened;
     NT_ARRAY(struct file *) active;
     bool damaged;
-    uint8_t data[NT_INPUT_READ_SIZE];
+    uint8_t *data;
 };
 
 static void warn(nt_reader *reader, const struct file *file, const nt_error *error) {
@@ -178,8 +178,10 @@ int nt_reader_open(nt_reader **out, const nt_paths *paths, const nt_reader_optio
     nt_error cause;
     int r = 0;
 
-    if (!reader)
+    if (!reader || !(reader->data = nt_input_room())) {
+        free(reader);
         return nt_fail_memory(error);
+    }
     reader->options = *options;
     if (!options->selection)
         reader->options.selection = &everything;
@@ -212,6 +214,7 @@ void nt_reader_free(nt_reader *reader) {
         close_file(&reader->files.items[i]);
     free(reader->files.items);
     free(reader->active.items);
+    free(reader->data);
     nt_filter_deinit(&reader->filter);
     nt_merger_deinit(&reader->merger);
     nt_header_deinit(&reader->header);
@@ -236,7 +239,7 @@ static int begin_pass(nt_reader *reader, struct file *file, nt_source_purpose pu
 /* Returns 1 while there is more. */
 static int feed(nt_reader *reader, struct file *file, nt_source *source, nt_error *error) {
     size_t share = source == file->source ? READ_AHEAD / reader->active.count : SIZE_MAX;
-    size_t wanted = NT_MIN(NT_MAX(share, READ_SIZE_MIN), sizeof(reader->data));
+    size_t wanted = NT_MIN(NT_MAX(share, READ_SIZE_MIN), NT_INPUT_READ_SIZE);
     ssize_t size = nt_input_read(&file->input, reader->data, wanted, error);
 
     if (size > 0) {

@@ -49,7 +49,7 @@ static void on_block(void *context, nt_block_kind kind) {
 
 static int scan_init(struct scan *scan, nt_repair *result, nt_error *error) {
     *result = (nt_repair){0};
-    *scan = (struct scan){.result = result, .data = malloc(NT_INPUT_READ_SIZE)};
+    *scan = (struct scan){.result = result, .data = nt_input_room()};
     if (nt_verifier_init(&scan->verifier) < 0 || !scan->data)
         return nt_fail_memory(error);
     scan->verifier.block = on_block;
