@@ -285,8 +285,9 @@ void ipc_hub_free(ipc_hub *hub) {
         return;
     NT_LIST_FOR_EACH (ipc_channel, channel, &hub->released, link) {
         nt_list_remove(&channel->link);
-        channel->hub = NULL;
-        if (channel->state != CHANNEL_SENDING)
+        if (channel->state == CHANNEL_SENDING)
+            channel->hub = NULL;
+        else
             destroy(channel);
     }
     ipc_sweeper_free(hub->sweeper);
