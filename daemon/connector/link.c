@@ -6,6 +6,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include "daemon/base/log.h"
 #include "daemon/connector/connector.h"
 #include "lib/base/clock.h"
 #include "lib/store/file.h"
@@ -144,6 +145,9 @@ bool link_reap(struct link *link) {
     }
     /* It may be stuck in the kernel, so it is not waited for again. */
     kill(link->pid, SIGKILL);
+    if (!link->hung)
+        log_error(
+            "the connector does not end, so it is killed; a file system may not be answering");
     return false;
 }
 

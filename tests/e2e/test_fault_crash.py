@@ -142,6 +142,16 @@ def test_a_hung_connector_stops_no_stream_and_then_fails_the_daemon(workload, da
     assert_unharmed(app)
 
 
+def test_a_connector_that_does_not_end_is_named_as_the_cause_of_a_failed_stop(daemon):
+    recorder = daemon(config="[limits]\nstall_timeout = 1h")
+    recorder.wait_ready()
+    os.kill(proc.only_child(recorder.pid), signal.SIGSTOP)
+    recorder.signal(signal.SIGTERM)
+
+    assert recorder.wait() == 1
+    assert "the connector does not end" in recorder.log
+
+
 def test_when_the_connector_dies_the_daemon_finishes_its_file_and_fails(workload, daemon):
     app = workload()
     recorder = daemon("--providers", EVENTS, config="[limits]\nstop_timeout = 500ms")
