@@ -227,8 +227,8 @@ def test_a_peer_cannot_hand_over_descriptors_where_the_kernel_can_refuse_them(sa
 
 def start_on_dead_file_system(host, count, *wrapper):
     """Processes with a thread, whose TMPDIR is on a FUSE mount that its server never answers."""
-    if not Path("/dev/fuse").exists():
-        missing("/dev/fuse", cure="it takes a kernel with FUSE")
+    if not succeeds(lambda: open("/dev/fuse", "rb").close()):
+        missing("a /dev/fuse that opens", cure="it takes a kernel with FUSE")
     folder = host.sandbox.folder("dead")
     options = "fd=3,rootmode=40000,user_id=0,group_id=0,allow_other"
     mount = quoted("mount", "-inc", "-t", "fuse", "-o", options, "dead", folder)
