@@ -5,7 +5,6 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-#include "daemon/base/now.h"
 #include "ipc/message.h"
 #include "tests/fuzz/fuzz.h"
 
@@ -153,7 +152,7 @@ void stage_tick(struct stage *stage) {
     struct daemon *daemon = &stage->daemon;
 
     uv_run(&daemon->loop, UV_RUN_NOWAIT);
-    apps_tick(&daemon->apps, now());
+    apps_tick(&daemon->apps);
     release(stage);
     triggers_act(&daemon->watch.triggers, &daemon->apps, &daemon->keeper);
     hear_commands(stage);
