@@ -4,6 +4,8 @@ import contextlib
 import os
 from pathlib import Path
 
+from .environment import missing
+
 
 def status(pid: int) -> dict[str, str]:
     lines = Path(f"/proc/{pid}/status").read_text().splitlines()
@@ -33,6 +35,8 @@ def sockets(pid: int) -> int:
 
 def watches(pid: int, other: int) -> bool:
     """Whether it holds the other's folder in /proc open, as a connector does until the exit."""
+    if not os.access(f"/proc/{pid}/fd", os.R_OK):
+        missing("the right to look into the connector", cure="root has it")
     for path in Path(f"/proc/{pid}/fd").iterdir():
         with contextlib.suppress(FileNotFoundError):
             if os.readlink(path).split()[0] == f"/proc/{other}":
