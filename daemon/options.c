@@ -116,8 +116,11 @@ static int take_option(struct options *options, int option, const char *word) {
     default:
         break;
     }
+    if (option == ':')
+        return usage("this option needs a value", word);
     if (option < OPTION_FIRST_KEY)
-        return usage(option == ':' ? "this option needs a value" : "unknown option", word);
+        return usage("unknown option",
+                     strncmp(word, "--", 2) == 0 ? word : (char[]){'-', (char)optopt, '\0'});
 
     conf_override override = keys[option - OPTION_FIRST_KEY];
     if (!override.value)
@@ -134,8 +137,15 @@ int options_parse(struct options *options, int argc, char **argv) {
                                    keys[i].value ? no_argument : required_argument, NULL,
                                    OPTION_FIRST_KEY + (int)i};
     memcpy(table + NT_COUNT(keys), others, sizeof(others));
-    for (int option; status < 0 && (option = getopt_long(argc, argv, ":hV", table, NULL)) != -1;)
-        status = take_option(options, option, argv[optind - 1]);
+    while (status < 0) {
+        int first = optind;
+        int option = getopt_long(argc, argv, ":hV", table, NULL);
+
+        if (option == -1)
+            break;
+        /* Within a group of letters, optind has not moved on yet. */
+        status = take_option(options, option, optind > first ? argv[optind - 1] : "");
+    }
     return status < 0 && optind < argc ? usage("unexpected argument", argv[optind]) : status;
 }
 

@@ -191,6 +191,9 @@ def test_the_connector_is_a_process_of_its_own_that_ends_with_it(fake_runtime, d
     "flags, culprit",
     [
         (["--no-such-flag"], "--no-such-flag"),
+        (["-xy"], "-x: unknown option"),
+        (["--force", "-xy"], "-x: unknown option"),
+        (["--force=yes"], "--force=yes: unknown option"),
         (["--max-size", "plenty"], "plenty"),
         (["--profile", "no-such-profile"], "no-such-profile"),
         (["--providers", "Acme:not-hex"], "not-hex"),
