@@ -122,7 +122,7 @@ static inline const nt_record *nt_queue_peek(const nt_queue *queue) {
     return winner ? &NT_CONTAINER_OF(winner, nt_run, entrant)->record : NULL;
 }
 
-/* Drops the oldest record. The queue must not be empty. */
+/* Drops the oldest record, which must exist. No push may come between this and its peek. */
 static NT_ALWAYS_INLINE void nt_queue_pop(nt_queue *queue) {
     nt_run *run = NT_CONTAINER_OF(queue->runs.nodes[1].winner, nt_run, entrant);
     nt_record *record = &run->record;

@@ -2,8 +2,13 @@
 
 #include <assert.h>
 
-/* Far enough below a block's limit for any one more row. */
+/*
+ * Far enough below a block's limit for any one more row. Events are checked against it only when
+ * their buffer must grow, so they can reach twice this.
+ */
 #define ROWS_SIZE_MAX (4 * NT_MIB)
+
+_Static_assert(2 * ROWS_SIZE_MAX + NT_LIMIT_PAYLOAD < NT_LIMIT_BLOCK, "a block must hold its rows");
 
 void nt_writer_deinit(nt_writer *writer) {
     nt_buf_deinit(&writer->out);
@@ -71,7 +76,7 @@ static void flush_table(nt_writer *writer, nt_writer_table *table, nt_block_kind
     table->flushed_id = table->last_id;
 }
 
-void nt_writer_flush(nt_writer *writer) {
+static void flush(nt_writer *writer) {
     flush_table(writer, &writer->metadata, NT_BLOCK_METADATA);
     flush_table(writer, &writer->threads, NT_BLOCK_THREAD);
     flush_table(writer, &writer->stacks, NT_BLOCK_STACK);
@@ -92,7 +97,7 @@ void nt_writer_flush(nt_writer *writer) {
 }
 
 void nt_writer_seal(nt_writer *writer) {
-    nt_writer_flush(writer);
+    flush(writer);
     if (!writer->unsealed)
         return;
 
@@ -103,7 +108,7 @@ void nt_writer_seal(nt_writer *writer) {
 
 static uint32_t begin_row(nt_writer *writer, nt_writer_table *table) {
     if (table->rows.size > ROWS_SIZE_MAX)
-        nt_writer_flush(writer);
+        flush(writer);
     writer->defined -= table->rows.size;
     return ++table->last_id;
 }
@@ -153,7 +158,7 @@ uint32_t nt_writer_add_labels(nt_writer *writer, nt_span list) {
 
 uint8_t *nt_writer_make_room(nt_writer *writer, int64_t time, size_t size) {
     if (writer->events.size + size > ROWS_SIZE_MAX)
-        nt_writer_flush(writer);
+        flush(writer);
     if (!writer->events.size)
         writer->first_time = time;
     return nt_buf_reserve(&writer->events, size);
@@ -161,7 +166,7 @@ uint8_t *nt_writer_make_room(nt_writer *writer, int64_t time, size_t size) {
 
 void nt_writer_sequence_point(nt_writer *writer, int64_t time,
                               const nt_writer_checkpoint *checkpoints, size_t count) {
-    nt_writer_flush(writer);
+    flush(writer);
 
     size_t start = begin_block(writer);
     nt_buf_put_u64(&writer->out, (uint64_t)time);

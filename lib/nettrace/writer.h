@@ -69,12 +69,10 @@ uint32_t nt_writer_add_labels(nt_writer *writer, nt_span list);
 void nt_writer_sequence_point(nt_writer *writer, int64_t time,
                               const nt_writer_checkpoint *checkpoints, size_t count);
 
-/* Moves everything written so far into `out`, as whole blocks. */
-void nt_writer_flush(nt_writer *writer);
-
 /*
- * Flushes, and follows a last event block or sequence point with an empty metadata block. Finding
- * that intact tells lib/store/repair.h that no tail of zeros or garbage began ahead of it.
+ * Moves everything written so far into `out`, as whole blocks. It follows a last event block or
+ * sequence point with an empty metadata block: finding that intact tells lib/store/repair.h that no
+ * tail of zeros or garbage began ahead of it.
  */
 void nt_writer_seal(nt_writer *writer);
 
