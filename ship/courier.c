@@ -171,7 +171,7 @@ static ship_outcome note_delivery(courier *self, const ship_item *item, uint64_t
     if (r == -E2BIG)
         nt_fail(&self->link.error, r,
                 "sent, but the spool holds more than %d traces; raise max_size or max_age",
-                NT_RECEIPTS_MAX_STEMS);
+                NT_RECEIPTS_STEMS_MAX);
     else if (r < 0)
         nt_fail_memory(&self->link.error);
     if (r < 0)

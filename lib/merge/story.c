@@ -2,9 +2,9 @@
 
 #include "lib/base/clock.h"
 #include "lib/base/text.h"
+#include "lib/decode/ids.h"
 #include "lib/nettrace/payload.h"
 
-#define LEVEL_INFORMATIONAL 4
 #define FIELDS_MAX 10
 
 /* Keeps the longest event within the 64 KB that TraceEvent allows. */
@@ -110,7 +110,7 @@ nt_metadata *nt_story_metadata(nt_story_kind kind) {
     nt_metadata *metadata =
         nt_metadata_new(NT_NAME_NETTRACED, kind, kinds[kind].name, (nt_fields){layout, count});
     if (metadata)
-        metadata->level = LEVEL_INFORMATIONAL;
+        metadata->level = NT_LEVEL_INFORMATIONAL;
     return metadata;
 }
 

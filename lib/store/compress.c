@@ -29,9 +29,9 @@ static int compress_chunk(compressor *state, size_t size, nt_sink sink, nt_error
         if (ZSTD_isError(unflushed))
             return nt_fail(error, -EIO, "cannot compress: %s", ZSTD_getErrorName(unflushed));
 
-        int result = out.pos ? sink.write(sink.context, out.dst, out.pos) : 0;
-        if (result < 0)
-            return nt_fail_errno(error, result, "cannot write the compressed copy");
+        int r = out.pos ? sink.write(sink.context, out.dst, out.pos) : 0;
+        if (r < 0)
+            return nt_fail_errno(error, r, "cannot write the compressed copy");
     } while (size ? in.pos < in.size : unflushed > 0);
     return 0;
 }
@@ -44,9 +44,9 @@ static int compress_all(compressor *state, int fd, nt_sink sink, nt_error *error
 
         if (got < 0)
             return nt_fail_errno(error, (int)got, "cannot read");
-        int result = compress_chunk(state, (size_t)got, sink, error);
-        if (result < 0 || got == 0)
-            return result;
+        int r = compress_chunk(state, (size_t)got, sink, error);
+        if (r < 0 || got == 0)
+            return r;
     }
 }
 
@@ -57,29 +57,29 @@ int nt_compress(int fd, nt_sink sink, nt_error *error) {
         return nt_fail_memory(error);
     state->context = ZSTD_createCCtx();
 
-    int result = state->context ? compress_all(state, fd, sink, error) : nt_fail_memory(error);
+    int r = state->context ? compress_all(state, fd, sink, error) : nt_fail_memory(error);
     ZSTD_freeCCtx(state->context);
     free(state);
-    return result;
+    return r;
 }
 
 static int compress_into(int fd, int directory_fd, const char *name, nt_error *error) {
     NT_CLEANUP(nt_draft_deinit) nt_draft draft = {0};
     struct stat status;
-    int result = nt_draft_begin(&draft, directory_fd, name);
+    int r = nt_draft_begin(&draft, directory_fd, name);
 
-    if (result < 0)
-        return nt_fail_errno(error, result, "cannot create the compressed copy");
-    result = nt_compress(fd, nt_file_sink(&draft.fd), error);
-    if (result < 0)
-        return result;
+    if (r < 0)
+        return nt_fail_errno(error, r, "cannot create the compressed copy");
+    r = nt_compress(fd, nt_file_sink(&draft.fd), error);
+    if (r < 0)
+        return r;
 
     /* The time of a trace says when it was finished, and ages are counted from it. */
     if (fstat(fd, &status) < 0 ||
         futimens(draft.fd, (struct timespec[]){status.st_atim, status.st_mtim}) < 0)
         return nt_fail_errno(error, -errno, "cannot date the compressed copy");
-    result = nt_draft_commit(&draft);
-    return result < 0 ? nt_fail_errno(error, result, "cannot finish the compressed copy") : 0;
+    r = nt_draft_commit(&draft);
+    return r < 0 ? nt_fail_errno(error, r, "cannot finish the compressed copy") : 0;
 }
 
 int nt_compress_trace(int directory_fd, const nt_stem *stem, nt_error *error) {
@@ -92,9 +92,9 @@ int nt_compress_trace(int directory_fd, const nt_stem *stem, nt_error *error) {
         return nt_fail_errno(error, fd, "cannot open %s", plain);
 
     nt_spool_name(stem, NT_SPOOL_COMPRESSED, compressed);
-    int result = compress_into(fd, directory_fd, compressed, error);
-    if (result < 0)
-        return nt_error_prefix(error, result, "%s", plain);
+    int r = compress_into(fd, directory_fd, compressed, error);
+    if (r < 0)
+        return nt_error_prefix(error, r, "%s", plain);
     if (unlinkat(directory_fd, plain, 0) < 0 && errno != ENOENT)
         return nt_fail_errno(error, -errno, "cannot remove %s", plain);
     return 0;

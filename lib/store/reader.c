@@ -336,10 +336,6 @@ const nt_header *nt_reader_header(const nt_reader *reader) {
     return &reader->header;
 }
 
-nt_merger *nt_reader_merger(nt_reader *reader) {
-    return &reader->merger;
-}
-
 size_t nt_reader_files(const nt_reader *reader, uint64_t *bytes) {
     *bytes = reader->bytes;
     return reader->files.count;

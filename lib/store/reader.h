@@ -39,9 +39,6 @@ void nt_reader_free(nt_reader *reader);
  * files share. Pointers in records are always 64 bits wide. */
 const nt_header *nt_reader_header(const nt_reader *reader);
 
-/* For its processes: nt_merger_next_process(). */
-nt_merger *nt_reader_merger(nt_reader *reader);
-
 /* Once only. Fails with the consumer's error, or for lack of memory. */
 int nt_reader_run(nt_reader *reader, nt_consumer consumer, nt_error *error);
 

@@ -10,11 +10,11 @@
 #define MAGIC "nettrace-receipts"
 #define FORMAT_VERSION "1"
 #define SUFFIX ".receipts"
-#define MAX_LINE 512
-#define MAX_FILE_SIZE (16 * NT_MIB)
+#define LINE_SIZE_MAX 512
+#define FILE_SIZE_MAX (16 * NT_MIB)
 
 /* Keeps sums and differences of the figures from overflowing. */
-#define MAX_FIGURE (INT64_MAX / 2)
+#define FIGURE_MAX (INT64_MAX / 2)
 
 static const struct figure {
     const char *name;
@@ -111,7 +111,7 @@ int nt_receipts_add(nt_receipts *receipts, const nt_stem *stem, unsigned parts) 
     size_t index;
 
     if (!locate(receipts, stem, &index)) {
-        if (receipts->stems.count >= NT_RECEIPTS_MAX_STEMS)
+        if (receipts->stems.count >= NT_RECEIPTS_STEMS_MAX)
             return -E2BIG;
         if (!NT_ARRAY_RESERVE(&receipts->stems, receipts->stems.count + 1))
             return -ENOMEM;
@@ -153,7 +153,7 @@ void nt_receipts_format(const nt_receipts *receipts, nt_buf *out) {
 
         memcpy(&value, (const char *)receipts + figures[i].offset, sizeof(value));
         nt_buf_printf(out, "%s %" PRId64 "\n", figures[i].name,
-                      NT_MIN(NT_MAX(value, 0), MAX_FIGURE));
+                      NT_MIN(NT_MAX(value, 0), FIGURE_MAX));
     }
     nt_buf_printf(out, "last_error %s\n", receipts->status.last_error);
     for (size_t i = 0; i < receipts->stems.count; i++) {
@@ -176,15 +176,15 @@ int nt_receipts_save(const nt_receipts *receipts, int directory_fd, const char *
     const char *file_name = nt_buf_text(&file);
     if (text.failed || file.failed)
         return nt_fail_memory(error);
-    int result = nt_file_replace(directory_fd, file_name, nt_buf_span(&text));
-    return result < 0 ? nt_fail_errno(error, result, "cannot write %s", file_name) : 0;
+    int r = nt_file_replace(directory_fd, file_name, nt_buf_span(&text));
+    return r < 0 ? nt_fail_errno(error, r, "cannot write %s", file_name) : 0;
 }
 
 static int parse_figure(nt_receipts *receipts, const struct figure *figure, const char *text) {
     char *end;
     int64_t value = strtoll(text, &end, 10);
 
-    if (end == text || *end || value < 0 || value > MAX_FIGURE)
+    if (end == text || *end || value < 0 || value > FIGURE_MAX)
         return -EBADMSG;
     memcpy((char *)receipts + figure->offset, &value, sizeof(value));
     return 0;
@@ -216,8 +216,8 @@ static int parse_line(nt_receipts *receipts, const char *word, const char *value
 }
 
 /* Copies the next line and ends it after its first word. Returns the rest, or NULL if malformed. */
-static const char *take_line(nt_cursor *cursor, char line[MAX_LINE]) {
-    const uint8_t *end = memchr(cursor->at, '\n', NT_MIN(nt_cursor_left(cursor), MAX_LINE));
+static const char *take_line(nt_cursor *cursor, char line[LINE_SIZE_MAX]) {
+    const uint8_t *end = memchr(cursor->at, '\n', NT_MIN(nt_cursor_left(cursor), LINE_SIZE_MAX));
 
     if (!end)
         return NULL;
@@ -234,7 +234,7 @@ static const char *take_line(nt_cursor *cursor, char line[MAX_LINE]) {
 }
 
 static int parse_lines(nt_receipts *receipts, nt_cursor cursor, nt_error *error) {
-    char word[MAX_LINE];
+    char word[LINE_SIZE_MAX];
     const char *value = take_line(&cursor, word);
 
     if (!value || strcmp(word, MAGIC) != 0)
@@ -244,13 +244,13 @@ static int parse_lines(nt_receipts *receipts, nt_cursor cursor, nt_error *error)
     for (size_t number = 2; nt_cursor_left(&cursor); number++) {
         value = take_line(&cursor, word);
 
-        int result = value ? parse_line(receipts, word, value) : -EBADMSG;
-        if (result == -ENOMEM)
+        int r = value ? parse_line(receipts, word, value) : -EBADMSG;
+        if (r == -ENOMEM)
             return nt_fail_memory(error);
-        if (result == -E2BIG)
-            return nt_fail(error, result, "more than %d receipts", NT_RECEIPTS_MAX_STEMS);
-        if (result < 0)
-            return nt_fail(error, result, "line %zu is damaged", number);
+        if (r == -E2BIG)
+            return nt_fail(error, r, "more than %d receipts", NT_RECEIPTS_STEMS_MAX);
+        if (r < 0)
+            return nt_fail(error, r, "line %zu is damaged", number);
     }
     return 0;
 }
@@ -258,10 +258,10 @@ static int parse_lines(nt_receipts *receipts, nt_cursor cursor, nt_error *error)
 int nt_receipts_parse(nt_receipts *receipts, nt_span text, nt_error *error) {
     nt_receipts_deinit(receipts);
 
-    int result = parse_lines(receipts, nt_cursor_over(text.data, text.size), error);
-    if (result < 0)
+    int r = parse_lines(receipts, nt_cursor_over(text.data, text.size), error);
+    if (r < 0)
         nt_receipts_deinit(receipts);
-    return result;
+    return r;
 }
 
 int nt_receipts_load(nt_receipts *receipts, const char *directory, const char *name,
@@ -276,11 +276,11 @@ int nt_receipts_load(nt_receipts *receipts, const char *directory, const char *n
     if (fd == -EINVAL || fd == -ELOOP)
         return nt_fail(error, -EBADMSG, "%s is not a regular file", path);
 
-    int result = fd < 0 ? fd : nt_file_read_all(fd, MAX_FILE_SIZE, &text);
-    if (result == -E2BIG)
-        return nt_fail(error, result, "%s is larger than %zu MiB", path, MAX_FILE_SIZE / NT_MIB);
-    if (result < 0)
-        return nt_fail_errno(error, result, "cannot read %s", path);
-    result = nt_receipts_parse(receipts, nt_buf_span(&text), error);
-    return result < 0 ? nt_error_prefix(error, result, "%s", path) : 0;
+    int r = fd < 0 ? fd : nt_file_read_all(fd, FILE_SIZE_MAX, &text);
+    if (r == -E2BIG)
+        return nt_fail(error, r, "%s is larger than %zu MiB", path, FILE_SIZE_MAX / NT_MIB);
+    if (r < 0)
+        return nt_fail_errno(error, r, "cannot read %s", path);
+    r = nt_receipts_parse(receipts, nt_buf_span(&text), error);
+    return r < 0 ? nt_error_prefix(error, r, "%s", path) : 0;
 }

@@ -13,7 +13,7 @@
 #include "lib/base/buf.h"
 #include "lib/store/names.h"
 
-#define NT_RECEIPTS_MAX_STEMS 100000
+#define NT_RECEIPTS_STEMS_MAX 100000
 
 /* The shipper saves at least this often, so much older receipts mean that it is not running. */
 #define NT_RECEIPTS_HEARTBEAT_SECONDS 60
@@ -74,7 +74,7 @@ unsigned nt_receipts_owed(const nt_receipts *receipts, unsigned takes, const nt_
 void nt_receipts_count_backlog(nt_receipts *receipts, unsigned takes,
                                const nt_spool_listing *listing);
 
-/* Records `parts` as received. -E2BIG past NT_RECEIPTS_MAX_STEMS. */
+/* Records `parts` as received. -E2BIG past NT_RECEIPTS_STEMS_MAX. */
 int nt_receipts_add(nt_receipts *receipts, const nt_stem *stem, unsigned parts);
 
 /* Forgets the stems that have no file in the spool any more. */
