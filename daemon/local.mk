@@ -61,6 +61,8 @@ libdaemon_a_SOURCES = \
 	daemon/control/control.h \
 	daemon/control/describe.c \
 	daemon/control/describe.h \
+	daemon/control/dispatch.c \
+	daemon/control/dispatch.h \
 	daemon/control/findings.c \
 	daemon/control/findings.h \
 	daemon/control/ps.c \

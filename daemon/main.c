@@ -5,6 +5,7 @@
 
 #include "daemon/base/heap.h"
 #include "daemon/base/log.h"
+#include "daemon/connector/survey.h"
 #include "daemon/control/findings.h"
 #include "daemon/daemon.h"
 
@@ -27,6 +28,27 @@ static void prepare_process(void) {
     signal(SIGXFSZ, SIG_IGN);
 }
 
+/* Prints what `doctor` would answer, with no daemon. Returns the exit status. */
+static int print_survey(const struct options *options, const conf *config) {
+    NT_CLEANUP(request_deinit) struct request request = {.answer = json_object()};
+    NT_CLEANUP(survey_deinit)
+    struct survey survey = {
+        .folders = &config->discovery->socket_dir,
+        .pid = options->only_pid,
+        .passive = !options->only_pid,
+    };
+
+    survey_run(&survey);
+    request_set_array(&request, request.answer, "processes");
+    request_set_array(&request, request.answer, "stale_sockets");
+    request_set(&request, request.answer, "complete", json_boolean(!survey.incomplete));
+    for (size_t i = 0; i < survey.findings.count; i++)
+        findings_add(&request, &survey.findings.items[i]);
+    if (request.incomplete || json_dumpf(request.answer, stdout, JSON_ENSURE_ASCII) < 0)
+        return EXIT_FAILURE;
+    return putchar('\n') < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
+}
+
 static int run(const struct options *options) {
     conf *config;
     nt_error error;
@@ -37,7 +59,7 @@ static int run(const struct options *options) {
         return strncmp(error.message, "--", 2) == 0 ? EXIT_USAGE : EXIT_FAILURE;
     }
     if (options->survey) {
-        int status = findings_print(options, config);
+        int status = print_survey(options, config);
 
         conf_free(config);
         return status;

@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "daemon/base/now.h"
+#include "daemon/control/dispatch.h"
 #include "daemon/daemon.h"
 
 #define LINE_SIZE_MAX (64 * NT_KIB)
@@ -51,7 +52,7 @@ void client_admit(struct client *client) {
 void client_refuse(int fd, int code, const nt_error *error) {
     NT_CLEANUP(nt_buf_deinit) nt_buf line = {0};
 
-    request_put_error(&line, code, error);
+    dispatch_put_error(&line, code, error);
     send(fd, line.data, line.size, MSG_NOSIGNAL);
 }
 
@@ -94,12 +95,12 @@ static void serve_line(struct client *client, size_t size) {
 
     if (size > LINE_SIZE_MAX) {
         nt_fail(&error, 0, "a request may have at most %zu bytes", LINE_SIZE_MAX);
-        request_put_error(&client->outbox, -E2BIG, &error);
+        dispatch_put_error(&client->outbox, -E2BIG, &error);
         client->ended = true;
         size = client->inbox.size;
     } else {
-        request_begin(&client->request, client->control, client->peer.uid,
-                      (nt_span){client->inbox.data, size}, &client->outbox);
+        dispatch_begin(&client->request, client->control, client->peer.uid,
+                       (nt_span){client->inbox.data, size}, &client->outbox);
     }
     nt_buf_consume(&client->inbox, size);
 }
@@ -111,7 +112,7 @@ static bool is_free(const struct client *client) {
 /* One request a turn, so that a long script holds up no trace. */
 static void serve(struct client *client) {
     if (client->request.command) {
-        request_resume(&client->request, &client->outbox);
+        dispatch_resume(&client->request, &client->outbox);
         return;
     }
     if (is_free(client) && !next_line(client) && !client->ended)
@@ -157,9 +158,9 @@ bool client_advance(struct client *client) {
 
 void client_dismiss(struct client *client) {
     if (client->request.command)
-        request_resume(&client->request, &client->outbox);
+        dispatch_resume(&client->request, &client->outbox);
     if (client->request.command)
-        request_abandon(&client->request, &client->outbox);
+        dispatch_abandon(&client->request, &client->outbox);
     flush(client);
     client_free(client);
 }

@@ -4,7 +4,8 @@
  *     control.c   the socket, and admitting clients
  *     access.c    who may come in
  *     client.c    one connection: reading lines, and writing answers
- *     request.c   one request: its form, its command, and its answer
+ *     dispatch.c  one request: its form, its command, and its answer's line
+ *     request.c   what commands read their arguments and build their answers with
  *     the rest    the commands
  *
  * Nothing here blocks, and every client costs a bounded amount of memory and time.

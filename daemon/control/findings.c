@@ -1,7 +1,8 @@
 #include "daemon/control/findings.h"
 
+#include <stdio.h>
+
 #include "conf/target.h"
-#include "daemon/connector/survey.h"
 
 /* The reason is `before`, then the finding's detail and `after` unless that is NULL. */
 static const struct {
@@ -91,24 +92,4 @@ void findings_add(struct request *request, const struct finding *finding) {
                        describe(request, finding));
     else if (stale)
         request_append(request, stale, request_json_text(finding->detail));
-}
-
-int findings_print(const struct options *options, const conf *config) {
-    NT_CLEANUP(request_deinit) struct request request = {.answer = json_object()};
-    NT_CLEANUP(survey_deinit)
-    struct survey survey = {
-        .folders = &config->discovery->socket_dir,
-        .pid = options->only_pid,
-        .passive = !options->only_pid,
-    };
-
-    survey_run(&survey);
-    request_set_array(&request, request.answer, "processes");
-    request_set_array(&request, request.answer, "stale_sockets");
-    request_set(&request, request.answer, "complete", json_boolean(!survey.incomplete));
-    for (size_t i = 0; i < survey.findings.count; i++)
-        findings_add(&request, &survey.findings.items[i]);
-    if (request.incomplete || json_dumpf(request.answer, stdout, JSON_ENSURE_ASCII) < 0)
-        return EXIT_FAILURE;
-    return putchar('\n') < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
 }

@@ -3,11 +3,6 @@
 
 #include "daemon/connector/protocol.h"
 #include "daemon/control/request.h"
-#include "daemon/options.h"
 
 /* Adds it to "processes" or "stale_sockets" in the answer. */
 void findings_add(struct request *request, const struct finding *finding);
-
-/* nettraced --survey: prints what `doctor` would answer, with no daemon. Returns the exit status.
- */
-int findings_print(const struct options *options, const conf *config);

@@ -48,19 +48,7 @@ extern const struct command command_rotate;
 extern const struct command command_snapshot;
 extern const struct command command_status;
 
-/* Each appends the answer's line to `out` once there is one, and then leaves `request` idle. */
-void request_begin(struct request *request, struct control *control, uid_t uid, nt_span line,
-                   nt_buf *out);
-void request_resume(struct request *request, nt_buf *out);
-void request_abandon(struct request *request, nt_buf *out);
-
-/* The first step of request_begin(), which needs no daemon: fills in `body` and `command`. */
-int request_parse(struct request *request, nt_span line);
-
 void request_deinit(struct request *request);
-
-/* The answer to something that never became a request. */
-void request_put_error(nt_buf *out, int code, const nt_error *error);
 
 /* Each leaves `*value` alone if the key is absent or null. */
 int request_text(struct request *request, const char *key, const char **value);

@@ -63,11 +63,11 @@ static struct stage *set_stage(void) {
 static bool is_runnable(nt_span line) {
     NT_CLEANUP(request_deinit) struct request request = {0};
     NT_CLEANUP(nt_buf_deinit) nt_buf out = {0};
-    int r = request_parse(&request, line);
+    int r = dispatch_parse(&request, line);
 
     if (r >= 0)
         return request.command != &command_rotate && request.command != &command_reload;
-    request_put_error(&out, r, &request.error);
+    dispatch_put_error(&out, r, &request.error);
     REQUIRE(fuzz_require_json_lines(nt_buf_span(&out)) == 1);
     return false;
 }

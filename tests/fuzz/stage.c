@@ -181,7 +181,7 @@ bool stage_reply(struct stage *stage, nt_span bytes, bool hang_up) {
 
 void stage_ask(struct stage *stage, nt_span line) {
     nt_buf_clear(&stage->answer);
-    request_begin(&stage->request, &stage->daemon.control, 0, line, &stage->answer);
+    dispatch_begin(&stage->request, &stage->daemon.control, 0, line, &stage->answer);
 }
 
 void stage_conclude(struct stage *stage) {
@@ -190,7 +190,7 @@ void stage_conclude(struct stage *stage) {
     if (request->command) {
         request->began -= NT_HOUR;
         request->deadline = 0;
-        request_resume(request, &stage->answer);
+        dispatch_resume(request, &stage->answer);
     }
     REQUIRE(!request->command && fuzz_require_json_lines(nt_buf_span(&stage->answer)) == 1);
     fuzz_require_printable(nt_buf_span(&stage->answer), true);

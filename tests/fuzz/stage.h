@@ -8,7 +8,7 @@
  */
 #pragma once
 
-#include "daemon/control/request.h"
+#include "daemon/control/dispatch.h"
 #include "daemon/daemon.h"
 #include "tests/fuzz/trace.h"
 
