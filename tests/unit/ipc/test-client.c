@@ -450,6 +450,7 @@ TEST(ipc_session, can_be_freed_while_it_delivers) {
 
     f.free_in_callback = true;
     stream(peer, 1);
+    RUN_UNTIL(f.bytes == HEADER_SIZE + 1);
     CHECK(hung_up(peer));
     CHECK_INT(f.ends, 0);
     tear_down();
