@@ -9,7 +9,7 @@ from support.cli import nettrace
 from support.daemon import LOSSLESS
 from support.environment import built
 from support.fake_runtime import FAKE_PROVIDER
-from support.proc import only_child
+from support.proc import is_blocked_sending, only_child
 from support.process import run
 from support.providers import RUNTIME
 from support.wait import wait_for
@@ -143,12 +143,14 @@ def test_a_process_killed_in_a_flood_leaves_a_valid_file(workload, daemon, reade
     # A full socket leaves the runtime in the middle of writing a block.
     recorder.freeze()
     app.run("flood", count=100_000)
+    wait_for(lambda: is_blocked_sending(app.pid), "the socket to be full")
     app.kill()
     recorder.thaw()
     files = recorder.stop()
 
     nettrace("verify", *files)
     kept = [event["fields"]["number"] for event in reader.events(*files, event="Flood")]
+    assert 0 < len(kept) < 100_000
     assert kept == list(range(len(kept)))
     assert reader.marks(*files) == [(app.pid, "before the flood")]
 

@@ -54,3 +54,12 @@ def innermost(pid: int) -> int:
     """The process that a chain of wrappers has started."""
     children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
     return innermost(int(children[0])) if children else pid
+
+
+def is_blocked_sending(pid: int) -> bool:
+    """Whether one of its threads waits for room in a socket."""
+    for task in Path(f"/proc/{pid}/task").iterdir():
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+            if (task / "wchan").read_text().startswith(("sock_alloc_send", "unix_stream_sendmsg")):
+                return True
+    return False
