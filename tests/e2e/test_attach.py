@@ -4,8 +4,9 @@ import os
 
 import pytest
 from support.cli import nettrace, printed
-from support.control import Connection, marks, session_states, story
+from support.control import Connection, session_states
 from support.dotnet import runtimes
+from support.story import marks, story
 from support.wait import wait_for
 from support.workload import EVENTS
 

@@ -12,12 +12,13 @@ import pytest
 
 from support import dotnet, proc
 from support.cli import nettrace_json, printed
-from support.control import as_user, marks, session_states, story
+from support.control import session_states
 from support.environment import built, missing
 from support.fake_runtime import FAKE_PROVIDER
 from support.faults import FULL_SIZE, PROMPT, lost, numbers, sized, stop_and_verify, written
 from support.host import Host
-from support.namespaces import after, quoted
+from support.namespaces import after, as_user, quoted
+from support.story import marks, story
 from support.wait import DEADLINE, wait_for
 from support.workload import EVENTS
 

@@ -4,9 +4,10 @@ import signal
 
 import pytest
 from support.cli import nettrace_json, printed
-from support.control import marks, session_states, story
+from support.control import session_states
 from support.environment import ROOT, built
 from support.process import run
+from support.story import marks, story
 from support.wait import wait_for
 from support.workload import EVENTS, PROVIDER
 

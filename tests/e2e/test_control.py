@@ -9,10 +9,12 @@ from pathlib import Path
 
 import pytest
 from support.cli import nettrace, nettrace_json
-from support.control import NOBODY, Connection, as_user, marks
+from support.control import Connection
 from support.daemon import Daemon
 from support.environment import built, missing, program
+from support.namespaces import NOBODY, as_user
 from support.process import run
+from support.story import marks
 from support.wait import wait_for
 from support.workload import EVENTS
 

@@ -5,10 +5,9 @@ import time
 import pytest
 from support import dotnet
 from support.cli import nettrace
-from support.control import as_user
 from support.dotnet import runtimes
 from support.host import Host
-from support.namespaces import after, container, quoted
+from support.namespaces import after, as_user, container, quoted
 from support.workload import ACTIVITY_IDS, EVENTS, PROVIDER
 
 ID_LIMIT = 1 << 22

@@ -6,9 +6,9 @@ import socket
 import pytest
 from support import dotnet
 from support.cli import nettrace, nettrace_json
-from support.control import NOBODY, as_user
 from support.dotnet import runtimes
 from support.host import Host
+from support.namespaces import NOBODY, as_user
 from support.wait import wait_for
 
 

@@ -11,7 +11,6 @@ import pytest
 
 from support import proc
 from support.cli import nettrace, printed
-from support.control import marks, story
 from support.daemon import LOSSLESS
 from support.dotnet import runtimes
 from support.faults import (
@@ -23,6 +22,7 @@ from support.faults import (
     sized,
     stop_and_verify,
 )
+from support.story import marks, story
 from support.wait import wait_for
 from support.workload import EVENTS
 

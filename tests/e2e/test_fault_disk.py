@@ -8,7 +8,6 @@ import signal
 import pytest
 
 from support.cli import nettrace, nettrace_json
-from support.control import marks, story
 from support.fake_runtime import FAKE_PROVIDER
 from support.faults import (
     PROMPT,
@@ -23,6 +22,7 @@ from support.faults import (
     stop_and_verify,
     written,
 )
+from support.story import marks, story
 from support.wait import wait_for
 from support.workload import EVENTS
 

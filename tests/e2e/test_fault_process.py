@@ -6,7 +6,6 @@ import signal
 import pytest
 
 from support.cli import nettrace, nettrace_json, printed
-from support.control import marks, story
 from support.daemon import LOSSLESS
 from support.dotnet import runtimes
 from support.environment import program
@@ -22,6 +21,7 @@ from support.faults import (
     written,
 )
 from support.reports import report_on
+from support.story import marks, story
 from support.wait import wait_for
 from support.workload import EVENTS
 

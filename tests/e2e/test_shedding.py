@@ -2,8 +2,9 @@
 
 import pytest
 from support.cli import nettrace, printed
-from support.control import session_states, story
+from support.control import session_states
 from support.dotnet import runtimes
+from support.story import story
 from support.wait import wait_for
 
 BUDGET = "[limits]\nexception_rate = 16K\n"

@@ -5,10 +5,9 @@ import signal
 import pytest
 from support import proc
 from support.cli import nettrace_json, printed
+from support.providers import SAMPLER
 from support.wait import wait_for
 from support.workload import EVENTS, PROVIDER
-
-SAMPLER = "Microsoft-DotNETCore-SampleProfiler"
 
 
 def configured(sandbox, daemon, text, *flags):

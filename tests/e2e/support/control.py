@@ -1,16 +1,11 @@
-"""Speaking the control protocol without nettrace, and reading the daemon's story from its files."""
+"""Speaking the control protocol without nettrace, and reading its answers."""
 
 import json
-import os
 import socket
 from pathlib import Path
 from typing import Any
 
-from .cli import printed
-from .environment import missing, program
 from .wait import DEADLINE
-
-NOBODY = 65534
 
 
 class Connection:
@@ -40,30 +35,6 @@ class Connection:
     def ask(self, **request: object) -> Any:
         self.send(**request)
         return self.receive()
-
-
-def as_user(uid: object = NOBODY, gid: object = NOBODY, groups: str = "") -> list[object]:
-    """What to put before a command to run it as someone else."""
-    if os.geteuid() != 0:
-        missing("the right to become another user", cure="root has it")
-    others = f"--groups={groups}" if groups else "--clear-groups"
-    return [program("setpriv"), f"--reuid={uid}", f"--regid={gid}", others]
-
-
-def story(files: list[Path], pid: int, *names: str) -> list[dict[str, Any]]:
-    """The fields of these events of the provider Nettraced, with their "event" and "time"."""
-    events = printed(*files, "--provider", "Nettraced", "--pid", pid)
-    return [
-        {"event": event["event"], "time": event["time"], **event["fields"]}
-        for event in events
-        if event["event"] in names
-    ]
-
-
-def marks(files: list[Path], pid: int) -> list[str]:
-    """The texts of a workload's `mark` events."""
-    events = printed(*files, "--pid", pid, "--event", "Mark")
-    return [event["fields"]["text"] for event in events]
 
 
 def session_states(entry: dict[str, Any]) -> dict[str, str]:

@@ -11,7 +11,8 @@ from typing import Any, Sequence
 
 from .cli import nettrace, nettrace_json, printed
 from .daemon import LOSSLESS, Daemon, start_daemon
-from .environment import built, missing
+from .environment import built
+from .namespaces import unshare
 from .process import Process, run
 from .sandbox import Sandbox
 from .wait import DEADLINE, wait_for
@@ -120,12 +121,10 @@ class SmallDisk:
     """A real file system of 16 MB in a mount namespace of its own, whose fault is to be full."""
 
     def __init__(self, sandbox: Sandbox) -> None:
-        if run("unshare", "--mount", "true", status=None).returncode != 0:
-            missing("the right to make namespaces")
         script = 'mount -t tmpfs -o size=16M small "$0" && echo && exec cat'
         self.sandbox = sandbox
         self._holder: Process = sandbox.start(
-            "unshare", "--mount", "sh", "-c", script, sandbox.folder("out")
+            *unshare("--mount"), "sh", "-c", script, sandbox.folder("out")
         )
         self._holder.read_line()
         self._folder = Path(f"/proc/{self._holder.pid}/root{sandbox / 'out'}")

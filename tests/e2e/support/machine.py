@@ -10,9 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from . import dotnet
-from .control import as_user
 from .environment import program
-from .namespaces import after, container, start_init
+from .namespaces import after, as_user, container, start_init
 from .process import Process, run
 from .sandbox import Sandbox
 from .wait import wait_for

@@ -1,11 +1,14 @@
-"""Linux namespaces, and wrappers: words to put before a command to change where it runs."""
+"""Linux namespaces, and wrappers: words to put before a command to change how it runs."""
 
+import os
 import shlex
 
 from .environment import missing, program
 from .proc import innermost
 from .process import Args, Env, run
 from .sandbox import Sandbox
+
+NOBODY = 65534
 
 
 def unshare(*options: str) -> list[object]:
@@ -19,6 +22,14 @@ def unshare(*options: str) -> list[object]:
 def container(*options: str) -> list[object]:
     """A wrapper that makes its command pid 1 of a container."""
     return unshare("--pid", "--fork", "--mount-proc", "--kill-child", *options)
+
+
+def as_user(uid: object = NOBODY, gid: object = NOBODY, groups: str = "") -> list[object]:
+    """What to put before a command to run it as someone else."""
+    if os.geteuid() != 0:
+        missing("the right to become another user", cure="root has it")
+    others = f"--groups={groups}" if groups else "--clear-groups"
+    return [program("setpriv"), f"--reuid={uid}", f"--regid={gid}", others]
 
 
 def after(script: str) -> list[str]:
