@@ -7,6 +7,7 @@
 #include "lib/decode/layout.h"
 #include "lib/decode/render.h"
 #include "lib/decode/values.h"
+#include "lib/merge/selection.h"
 
 bool occurrence_is_log(const nt_metadata *metadata) {
     return metadata->known_provider == NT_PROVIDER_OTHER &&
@@ -23,20 +24,19 @@ static bool matches_type(const conf_list *patterns, nt_span type) {
     return conf_list_matches(patterns, nt_buf_text(&text));
 }
 
-static bool matches_event(const conf_condition *when, const nt_metadata *metadata) {
-    char id[16];
+/* Unlike with --event, a pattern can also match the id. */
+bool occurrence_is_event_of(const nt_metadata *metadata, const conf_condition *when) {
+    char id[sizeof("4294967295")];
 
-    if (!conf_list_passes(&when->provider, metadata->provider))
+    if (when->on != CONF_ON_EVENT || !conf_list_passes(&when->provider, metadata->provider))
         return false;
     snprintf(id, sizeof(id), "%" PRIu32, metadata->event_id);
-    return conf_list_passes(&when->event, nt_layout_of(metadata).name) ||
+    return nt_patterns_take_event(&when->event, conf_list_matches, metadata) ||
            conf_list_matches(&when->event, id);
 }
 
 bool occurrence_matches(const struct occurrence *occurrence, const conf_condition *when) {
-    if (when->on != occurrence->on ||
-        (when->on == CONF_ON_EVENT && !matches_event(when, occurrence->record->metadata)) ||
-        !conf_list_passes(&when->service, nt_process_name(nt_record_process(occurrence->record))))
+    if (!conf_list_passes(&when->service, nt_process_name(nt_record_process(occurrence->record))))
         return false;
     if (when->on == CONF_ON_GC_PAUSE)
         return occurrence->happening->duration >= when->threshold;

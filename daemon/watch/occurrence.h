@@ -15,6 +15,10 @@ struct occurrence {
 /* Whether the event is an ILogger message with its text. */
 bool occurrence_is_log(const nt_metadata *metadata);
 
+/* Whether `when` is for events, and its `provider` and `event` take these. */
+bool occurrence_is_event_of(const nt_metadata *metadata, const conf_condition *when);
+
+/* Checks the other keys of a condition that is for this occasion. */
 bool occurrence_matches(const struct occurrence *occurrence, const conf_condition *when);
 
 /* When it began, on the daemon's timeline. */

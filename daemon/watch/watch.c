@@ -5,6 +5,9 @@
 #define OCCASION(on) (1U << (on))
 #define ANY_EVENT (OCCASION(CONF_ON_EVENT) | OCCASION(CONF_ON_LOG))
 
+/* As many as `watched.rules` in an nt_metadata has bits. */
+#define RULES_REMEMBERED 64
+
 const int64_t watch_pause_bounds[WATCH_PAUSE_BOUNDS] = {
     NT_MILLISECOND,      5 * NT_MILLISECOND,   10 * NT_MILLISECOND,  25 * NT_MILLISECOND,
     50 * NT_MILLISECOND, 100 * NT_MILLISECOND, 250 * NT_MILLISECOND, 500 * NT_MILLISECOND,
@@ -25,13 +28,32 @@ struct subject {
     nt_tracker tracker;
 };
 
+/* Names are matched once for each type of event, unless there are very many rules. */
+static bool asks_for(const struct watch *watch, size_t index, nt_metadata *metadata) {
+    const struct rule *rules = watch->rules.items;
+
+    if (index >= RULES_REMEMBERED)
+        return occurrence_is_event_of(metadata, rules[index].when);
+    if (metadata->watched.revision != watch->revision) {
+        metadata->watched.revision = watch->revision;
+        metadata->watched.rules = 0;
+        for (size_t i = 0; i < NT_MIN(watch->rules.count, RULES_REMEMBERED); i++)
+            metadata->watched.rules |= (uint64_t)occurrence_is_event_of(metadata, rules[i].when)
+                                       << i;
+    }
+    return metadata->watched.rules >> index & 1;
+}
+
 static void announce(struct watch *watch, struct occurrence occurrence) {
     if (!(watch->occasions & OCCASION(occurrence.on)))
         return;
     occurrence.record = watch->record;
-    for (const struct rule *rule = watch->rules.items;
-         rule < watch->rules.items + watch->rules.count; rule++) {
-        if (!occurrence_matches(&occurrence, rule->when))
+    for (size_t i = 0; i < watch->rules.count; i++) {
+        const struct rule *rule = &watch->rules.items[i];
+
+        if (rule->when->on != occurrence.on ||
+            (occurrence.on == CONF_ON_EVENT && !asks_for(watch, i, watch->record->metadata)) ||
+            !occurrence_matches(&occurrence, rule->when))
             continue;
         if (rule->trigger)
             triggers_notice(&watch->triggers, rule->trigger, &occurrence);
@@ -178,6 +200,7 @@ int watch_configure(struct watch *watch, const conf *config) {
     bool ok = true;
 
     watch->rules.count = 0;
+    watch->revision++;
     watch->occasions = 0;
     for (const conf_trigger *at = NULL; ok && (at = conf_next(config, &conf_trigger_kind, at));)
         ok = add_rule(watch, (struct rule){.when = &at->when, .trigger = at});

@@ -32,6 +32,7 @@ struct watch {
     struct forwards forwards;
 
     NT_ARRAY(struct rule) rules;
+    uint64_t revision;       /* of the rules */
     unsigned occasions;      /* a bit for each conf_occasion that some rule has */
     nt_map subjects;         /* by the process's serial */
     const nt_record *record; /* being taken */

@@ -59,16 +59,16 @@ nt_interval nt_selection_range(const nt_selection *selection, nt_clock clock) {
 }
 
 /* "GC/Start" also goes by "GCStart" and "GC", and "RequestStart" by "Request/Start". */
-static bool takes_name(const nt_patterns *events, const char *name) {
+static bool takes_name(const nt_patterns *events, nt_matcher *match, const char *name) {
     char other[NT_LIMIT_NAME + sizeof("/")];
     const char *slash = strchr(name, '/');
     const char *verb = strrchr(name, 'S');
 
-    if (nt_patterns_match(events, name))
+    if (match(events, name))
         return true;
     if (slash) {
         snprintf(other, sizeof(other), "%.*s%s", (int)(slash - name), name, slash + 1);
-        if (nt_patterns_match(events, other))
+        if (match(events, other))
             return true;
         snprintf(other, sizeof(other), "%.*s", (int)(slash - name), name);
     } else if (verb && (strcmp(verb, "Start") == 0 || strcmp(verb, "Stop") == 0)) {
@@ -76,10 +76,10 @@ static bool takes_name(const nt_patterns *events, const char *name) {
     } else {
         return false;
     }
-    return nt_patterns_match(events, other);
+    return match(events, other);
 }
 
-static bool takes_id(const nt_patterns *events, const nt_metadata *metadata) {
+static bool takes_id(const nt_patterns *events, nt_matcher *match, const nt_metadata *metadata) {
     char id[sizeof("4294967295")];
 
     snprintf(id, sizeof(id), "%" PRIu32, metadata->event_id);
@@ -88,25 +88,30 @@ static bool takes_id(const nt_patterns *events, const nt_metadata *metadata) {
             return true;
     for (size_t i = 0; i < NT_COUNT(aliases); i++)
         if (metadata->known_provider == NT_PROVIDER_RUNTIME && metadata->event_id == aliases[i].id)
-            return nt_patterns_match(events, aliases[i].name);
+            return match(events, aliases[i].name);
     return false;
 }
 
 /* As `print` shows an EventSource's event. */
-static bool takes_full_name(const nt_patterns *events, const nt_metadata *metadata) {
+static bool takes_full_name(const nt_patterns *events, nt_matcher *match,
+                            const nt_metadata *metadata) {
     char name[2 * NT_LIMIT_NAME + sizeof("/")];
 
     snprintf(name, sizeof(name), "%s/%s", metadata->provider, metadata->name);
     for (size_t i = 0; i < events->count; i++)
-        if (strchr(events->items[i], '/') && fnmatch(events->items[i], name, FNM_CASEFOLD) == 0)
+        if (strchr(events->items[i], '/') &&
+            match(&(nt_patterns){.items = &events->items[i], .count = 1}, name))
             return true;
     return false;
 }
 
-bool nt_selection_takes_type(const nt_selection *selection, const nt_metadata *metadata) {
-    const nt_patterns *events = &selection->events;
+bool nt_patterns_take_event(const nt_patterns *events, nt_matcher *match,
+                            const nt_metadata *metadata) {
+    return !events->count || takes_name(events, match, nt_layout_of(metadata).name) ||
+           takes_id(events, match, metadata) || takes_full_name(events, match, metadata);
+}
 
+bool nt_selection_takes_type(const nt_selection *selection, const nt_metadata *metadata) {
     return nt_patterns_match(&selection->providers, metadata->provider) &&
-           (takes_name(events, nt_layout_of(metadata).name) || takes_id(events, metadata) ||
-            takes_full_name(events, metadata));
+           nt_patterns_take_event(&selection->events, nt_patterns_match, metadata);
 }

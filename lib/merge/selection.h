@@ -29,7 +29,17 @@ typedef struct nt_selection {
 
 void nt_selection_deinit(nt_selection *selection);
 
+typedef bool nt_matcher(const nt_patterns *patterns, const char *name);
+
 bool nt_patterns_match(const nt_patterns *patterns, const char *name);
+
+/*
+ * Whether `match` takes any name of this type, or its id is listed. An event goes by its name, with
+ * or without the slash or its provider; by the runtime's own name for it; or by the part before the
+ * slash. This is too slow to ask for each event.
+ */
+bool nt_patterns_take_event(const nt_patterns *events, nt_matcher *match,
+                            const nt_metadata *metadata);
 
 /* Whether it leaves out any provider or event, and whether it leaves out anything at all. */
 bool nt_selection_limits_events(const nt_selection *selection);
@@ -38,8 +48,5 @@ bool nt_selection_limits(const nt_selection *selection);
 /* Its times on the timeline of `clock`. */
 nt_interval nt_selection_range(const nt_selection *selection, nt_clock clock);
 
-/*
- * Whether `providers` and `events` take this type. An event goes by its name, with or without the
- * slash; by the runtime's own name for it; by the part before the slash; or by its id.
- */
+/* Whether `providers` and `events` take this type. */
 bool nt_selection_takes_type(const nt_selection *selection, const nt_metadata *metadata);

@@ -112,6 +112,12 @@ typedef struct nt_metadata {
         nt_interval dropped;
         unsigned handling;
     } intake;
+
+    /* Which of the daemon's rules ask for these events, a bit for each, as of their `revision`. */
+    struct {
+        uint64_t revision;
+        uint64_t rules;
+    } watched;
 } nt_metadata;
 
 /* Copies the names and the fields. NULL when out of memory. */

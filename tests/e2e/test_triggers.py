@@ -95,6 +95,30 @@ def test_each_kind_fires_and_others_do_not(sandbox, workload, daemon, case):
     assert printed(*pinned(recorder), "--provider", "Nettraced", "--event", "Trigger")
 
 
+def test_events_go_by_the_names_that_readers_take_also_after_a_reload(sandbox, workload, daemon):
+    def rules(**events):
+        rule = "[trigger {}]\non = event\nevent = {}\nafter = 0s\n"
+        return "".join(rule.format(*pair) for pair in events.items())
+
+    app = workload()
+    recorder = configured(sandbox, daemon, rules(first="GCStart"))
+    recorder.wait_recording(app)
+    app.run("gc")
+    recorder.wait_log("trigger first: .*GC/Start")
+
+    # The verdicts of only the first 64 rules are remembered for each type of event.
+    names = {"shown": "GC/Start", "alias": "GCEnd", "ids": "[2]", "full": f"{PROVIDER}/Mark"}
+    idle = {f"idle{i}": "NoSuchEvent" for i in range(64)}
+    (sandbox / "conf").write_text(rules(part="GCStar", **names, **idle, far="GCStop"))
+    recorder.tell("reload")
+    app.run("gc")
+    app.run("mark")
+    for name in [*names, "far"]:
+        recorder.wait_log(f"trigger {name}: ")
+    recorder.stop()
+    assert {fields["Name"] for fields in firings(recorder)} == {"first", "far", *names}
+
+
 def test_an_exit_just_before_the_daemon_stops_is_acted_on(sandbox, workload, daemon):
     recorder = configured(sandbox, daemon, "[trigger crash]\non = exit\nafter = 1h\n")
     app = workload()
