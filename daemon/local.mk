@@ -112,8 +112,8 @@ libdaemon_a_SOURCES = \
 	daemon/spool/keeper.h \
 	daemon/spool/ledger.c \
 	daemon/spool/ledger.h \
-	daemon/spool/parcel.c \
-	daemon/spool/parcel.h \
+	daemon/spool/piece.c \
+	daemon/spool/piece.h \
 	daemon/spool/recorder.c \
 	daemon/spool/recorder.h \
 	daemon/spool/recovery.c \

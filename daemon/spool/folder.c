@@ -113,12 +113,13 @@ static int recover(struct folder *folder, const struct leftover *leftover, nt_er
 static void take_over(struct folder *folder, const nt_spool_entry *entry, bool summaries) {
     struct leftover leftover = {.stem = entry->stem, .summarize = summaries};
     char name[NT_SPOOL_NAME_SIZE];
-    char draft[NT_SPOOL_NAME_SIZE + sizeof(".tmp")];
+    char draft[NT_SPOOL_NAME_SIZE + sizeof(NT_DRAFT_SUFFIX)];
     nt_error error;
 
     folder->last_sequence = NT_MAX(folder->last_sequence, entry->stem.sequence);
     for (nt_spool_kind kind = NT_SPOOL_TRACE; kind < NT_SPOOL_KINDS; kind++) {
-        snprintf(draft, sizeof(draft), "%s.tmp", nt_spool_name(&entry->stem, kind, name));
+        snprintf(draft, sizeof(draft), "%s" NT_DRAFT_SUFFIX,
+                 nt_spool_name(&entry->stem, kind, name));
         unlinkat(folder->fd, draft, 0);
     }
     if (entry->files[NT_SPOOL_PART].exists && !nt_spool_finished(entry) &&

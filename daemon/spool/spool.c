@@ -6,7 +6,7 @@
 #include "daemon/base/host.h"
 #include "daemon/base/log.h"
 #include "daemon/base/now.h"
-#include "daemon/spool/parcel.h"
+#include "daemon/spool/piece.h"
 #include "lib/base/units.h"
 
 /* With the hold-back, this bounds what a crash of the daemon can lose. */
@@ -54,42 +54,42 @@ static void drop_open_file(struct spool *spool) {
     spool->open = false;
 }
 
-static void on_parcel_done(struct disk_job *job) {
-    struct parcel *parcel = NT_CONTAINER_OF(job, struct parcel, job);
-    struct spool *spool = parcel->spool;
+static void on_piece_done(struct disk_job *job) {
+    struct piece *piece = NT_CONTAINER_OF(job, struct piece, job);
+    struct spool *spool = piece->spool;
 
     if (job->status < 0 && job->status != -ECANCELED)
         note_failure(spool, &job->error);
-    if (job->status < 0 && spool->open && spool->stem.sequence == parcel->stem.sequence)
+    if (job->status < 0 && spool->open && spool->stem.sequence == piece->stem.sequence)
         drop_open_file(spool);
-    if (job->status == 0 && parcel->size && spool->failing) {
+    if (job->status == 0 && piece->size && spool->failing) {
         log_info("writing to %s works again", spool->config->output->directory);
         spool->failing = false;
     }
-    if (!spool->failing && ledger_empty(&spool->owed) && parcel->written)
+    if (!spool->failing && ledger_empty(&spool->owed) && piece->written)
         spool->discard_reason.message[0] = 0;
-    count_backlog(spool, &parcel->ledger, false);
-    if (!parcel->written)
-        write_off(spool, &parcel->ledger);
-    ledger_clear(&parcel->ledger);
-    spool->counts.bytes += parcel->written ? parcel->size : 0;
-    spool->counts.files += job->status == 0 && parcel->ended;
-    if (spool->on_file && (parcel->ended || job->status < 0))
+    count_backlog(spool, &piece->ledger, false);
+    if (!piece->written)
+        write_off(spool, &piece->ledger);
+    ledger_clear(&piece->ledger);
+    spool->counts.bytes += piece->written ? piece->size : 0;
+    spool->counts.files += job->status == 0 && piece->ended;
+    if (spool->on_file && (piece->ended || job->status < 0))
         spool->on_file(spool->file_context);
-    if (parcel->done)
-        parcel->done(parcel->context);
-    free(parcel);
+    if (piece->done)
+        piece->done(piece->context);
+    free(piece);
 }
 
-static struct parcel *parcel_new(struct spool *spool) {
-    struct parcel *parcel = calloc(1, sizeof(*parcel));
+static struct piece *piece_new(struct spool *spool) {
+    struct piece *piece = calloc(1, sizeof(*piece));
 
-    if (!parcel)
+    if (!piece)
         return NULL;
-    parcel->job = (struct disk_job){.run = parcel_write, .done = on_parcel_done};
-    parcel->spool = spool;
-    parcel->stem = spool->stem;
-    return parcel;
+    piece->job = (struct disk_job){.run = piece_write, .done = on_piece_done};
+    piece->spool = spool;
+    piece->stem = spool->stem;
+    return piece;
 }
 
 static void fail_memory(struct spool *spool) {
@@ -100,34 +100,34 @@ static void fail_memory(struct spool *spool) {
     drop_open_file(spool);
 }
 
-/* Returns the parcel to submit, or NULL after giving up on the file. */
-static struct parcel *pack(struct spool *spool) {
+/* Returns the piece to submit, or NULL after giving up on the file. */
+static struct piece *pack(struct spool *spool) {
     nt_buf *blocks = nt_composer_flush(spool->composer);
-    struct parcel *parcel = blocks ? parcel_new(spool) : NULL;
+    struct piece *piece = blocks ? piece_new(spool) : NULL;
 
-    if (!parcel) {
+    if (!piece) {
         fail_memory(spool);
         return NULL;
     }
-    parcel->first = !spool->created;
-    parcel->summarized = spool->config->output->summaries;
-    parcel->blocks = *blocks;
-    parcel->job.size = sizeof(*parcel) + blocks->capacity;
+    piece->first = !spool->created;
+    piece->summarized = spool->config->output->summaries;
+    piece->blocks = *blocks;
+    piece->job.size = sizeof(*piece) + blocks->capacity;
     *blocks = (nt_buf){0};
-    parcel->size = parcel->blocks.size;
-    parcel->ledger = spool->unflushed;
+    piece->size = piece->blocks.size;
+    piece->ledger = spool->unflushed;
     spool->unflushed = (struct ledger){0};
-    count_backlog(spool, &parcel->ledger, true);
+    count_backlog(spool, &piece->ledger, true);
     spool->created = true;
     spool->flushed = now();
-    return parcel;
+    return piece;
 }
 
 static NT_NOINLINE void flush(struct spool *spool) {
-    struct parcel *parcel = pack(spool);
+    struct piece *piece = pack(spool);
 
-    if (parcel)
-        disk_submit(&spool->disk, &parcel->job);
+    if (piece)
+        disk_submit(&spool->disk, &piece->job);
 }
 
 static bool is_full(const struct spool *spool) {
@@ -329,28 +329,28 @@ static void summarize(struct spool *spool, nt_buf *out) {
 }
 
 void spool_finish(struct spool *spool, spool_finished_fn *done, void *context) {
-    struct parcel *parcel = NULL;
+    struct piece *piece = NULL;
 
     if (spool->open) {
         nt_composer_end(spool->composer);
-        parcel = pack(spool);
-        if (parcel && spool->config->output->summaries)
-            summarize(spool, &parcel->summary);
+        piece = pack(spool);
+        if (piece && spool->config->output->summaries)
+            summarize(spool, &piece->summary);
         drop_open_file(spool);
     }
-    if (parcel)
-        parcel->ended = true;
+    if (piece)
+        piece->ended = true;
     else
-        parcel = parcel_new(spool);
-    if (!parcel) {
+        piece = piece_new(spool);
+    if (!piece) {
         if (done)
             done(context);
         return;
     }
-    parcel->last = true;
-    parcel->done = done;
-    parcel->context = context;
-    disk_submit(&spool->disk, &parcel->job);
+    piece->last = true;
+    piece->done = done;
+    piece->context = context;
+    disk_submit(&spool->disk, &piece->job);
 }
 
 static void close_round(void *context) {

@@ -4,7 +4,7 @@
 #include "daemon/spool/spool.h"
 
 /* Blocks for a file, perhaps its first, perhaps its last. */
-struct parcel {
+struct piece {
     struct disk_job job;
     struct spool *spool;
     nt_stem stem;
@@ -21,4 +21,4 @@ struct parcel {
 };
 
 /* The job's `run`. It frees the blocks and the summary, and leaves the ledger alone. */
-int parcel_write(struct disk_job *job, struct folder *folder);
+int piece_write(struct disk_job *job, struct folder *folder);
