@@ -10,6 +10,7 @@
 #include <xxhash.h>
 
 #include "lib/store/file.h"
+#include "lib/store/listing.h"
 #include "ship/parcel.h"
 #include "ship/queue.h"
 #include "ship/system.h"

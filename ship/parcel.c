@@ -8,6 +8,7 @@
 
 #include "lib/store/compress.h"
 #include "lib/store/file.h"
+#include "lib/store/machine-id.h"
 #include "lib/store/receipts.h"
 #include "ship/rows.h"
 

@@ -9,6 +9,7 @@
 #pragma once
 
 #include "lib/base/dict.h"
+#include "lib/store/listing.h"
 #include "lib/store/receipts.h"
 #include "ship/transport.h"
 

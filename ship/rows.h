@@ -2,7 +2,8 @@
 #pragma once
 
 #include "lib/base/buf.h"
-#include "lib/store/names.h"
+#include "lib/base/error.h"
+#include "lib/store/machine-id.h"
 
 /* Overwrites `id` if the summary starts with a line that has a valid one. */
 void ship_rows_machine_id(int fd, char id[NT_MACHINE_ID_SIZE]);

@@ -7,6 +7,7 @@
 
 #include "lib/nettrace/format.h"
 #include "lib/store/file.h"
+#include "lib/store/machine-id.h"
 
 static struct {
     char boot_id[NT_BOOT_ID_SIZE];

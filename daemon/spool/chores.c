@@ -10,6 +10,7 @@
 #include "daemon/spool/hosts.h"
 #include "lib/store/compress.h"
 #include "lib/store/file.h"
+#include "lib/store/listing.h"
 
 #define COMPRESS_TIME_MAX NT_SECOND
 

@@ -39,7 +39,7 @@ int folder_begin_file(struct folder *folder, const nt_stem *stem, bool summary, 
 /* `blocks` are whole. On failure none of them is kept, and the file is finished without them. */
 int folder_append(struct folder *folder, nt_span blocks, nt_error *error);
 
-/* Puts the summary beside the open file. Do it before finishing that: see lib/store/names.h. */
+/* Puts the summary beside the open file. Do it before finishing that: see lib/store/listing.h. */
 int folder_write_summary(struct folder *folder, nt_span lines, nt_error *error);
 
 /* Syncs the file, gives it its finished name and syncs that. Adds the end marker unless `ended`. */

@@ -6,7 +6,7 @@
 #pragma once
 
 #include "lib/base/dict.h"
-#include "lib/store/names.h"
+#include "lib/store/listing.h"
 
 struct hosts {
     const char *current; /* borrowed */

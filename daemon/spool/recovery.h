@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "lib/store/names.h"
+#include "lib/store/listing.h"
 
 struct leftover {
     nt_stem stem;

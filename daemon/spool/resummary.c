@@ -3,6 +3,7 @@
 #include "daemon/base/host.h"
 #include "lib/analysis/summarizer.h"
 #include "lib/nettrace/format.h"
+#include "lib/store/machine-id.h"
 #include "lib/store/reader.h"
 
 static int take(void *context, const nt_record *record, nt_error *error NT_UNUSED) {

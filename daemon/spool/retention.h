@@ -5,7 +5,7 @@
 #pragma once
 
 #include "lib/nettrace/metadata.h"
-#include "lib/store/names.h"
+#include "lib/store/listing.h"
 
 /* Zero turns a limit off. */
 struct retention_rules {

@@ -7,6 +7,7 @@
 #include "lib/decode/layout.h"
 #include "lib/merge/filter.h"
 #include "lib/store/file.h"
+#include "lib/store/listing.h"
 #include "lib/store/relevance.h"
 #include "lib/store/tail.h"
 

@@ -6,7 +6,7 @@
 #include <zstd.h>
 
 #include "lib/store/file.h"
-#include "lib/store/names.h"
+#include "lib/store/listing.h"
 
 #define MAGIC_SIZE 4
 #define PAGE_ALIGNMENT 4096

@@ -7,6 +7,10 @@ libnettrace_a_SOURCES += \
 	lib/store/follower.h \
 	lib/store/input.c \
 	lib/store/input.h \
+	lib/store/listing.c \
+	lib/store/listing.h \
+	lib/store/machine-id.c \
+	lib/store/machine-id.h \
 	lib/store/names.c \
 	lib/store/names.h \
 	lib/store/paths.c \

@@ -4,7 +4,7 @@
 #include <stdio.h>
 #include <sys/stat.h>
 
-#include "lib/store/names.h"
+#include "lib/store/listing.h"
 
 static int add(nt_paths *paths, const char *folder, const char *name) {
     nt_buf path = {0};

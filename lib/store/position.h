@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "lib/base/error.h"
 #include "lib/store/names.h"
 
 #define NT_POSITION_END UINT64_MAX

@@ -11,7 +11,7 @@
 #pragma once
 
 #include "lib/base/buf.h"
-#include "lib/store/names.h"
+#include "lib/store/listing.h"
 
 #define NT_RECEIPTS_STEMS_MAX 100000
 

@@ -1,4 +1,5 @@
 #include "lib/base/clock.h"
+#include "lib/store/listing.h"
 #include "ship/queue.h"
 #include "tests/unit/test.h"
 

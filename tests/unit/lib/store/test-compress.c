@@ -4,6 +4,7 @@
 
 #include "lib/base/clock.h"
 #include "lib/store/compress.h"
+#include "lib/store/listing.h"
 #include "tests/unit/lib/store/scratch.h"
 #include "tests/unit/test.h"
 

@@ -2,7 +2,8 @@
 #include <unistd.h>
 
 #include "lib/base/clock.h"
-#include "lib/store/names.h"
+#include "lib/store/listing.h"
+#include "lib/store/machine-id.h"
 #include "tests/unit/lib/store/scratch.h"
 #include "tests/unit/test.h"
 

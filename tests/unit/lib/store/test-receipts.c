@@ -3,6 +3,7 @@
 #include <unistd.h>
 
 #include "lib/store/file.h"
+#include "lib/store/listing.h"
 #include "lib/store/receipts.h"
 #include "tests/unit/lib/store/scratch.h"
 #include "tests/unit/test.h"
