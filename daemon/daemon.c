@@ -7,31 +7,48 @@
 #include "daemon/base/log.h"
 #include "daemon/base/now.h"
 #include "daemon/base/privileges.h"
+#include "daemon/control/control.h"
+#include "daemon/core/core.h"
+#include "daemon/metrics/textfile.h"
+#include "daemon/notifier.h"
 
 #define TICK_MS 100
 #define STOPPING_TICK_MS 10
 
-static const int handled_signals[DAEMON_SIGNALS] = {SIGTERM, SIGINT, SIGHUP, SIGUSR1};
+static const int handled_signals[] = {SIGTERM, SIGINT, SIGHUP, SIGUSR1};
+
+struct daemon {
+    const struct options *options;
+    int status;
+
+    struct core core;
+    uv_timer_t tick;
+    uv_signal_t signals[NT_COUNT(handled_signals)];
+    int inherited_socket; /* until the control socket takes it over */
+    struct control control;
+    struct notifier notifier;
+    struct textfile textfile;
+};
 
 static void mask_signals(int how) {
     sigset_t set;
 
     sigemptyset(&set);
-    for (size_t i = 0; i < DAEMON_SIGNALS; i++)
+    for (size_t i = 0; i < NT_COUNT(handled_signals); i++)
         sigaddset(&set, handled_signals[i]);
     pthread_sigmask(how, &set, NULL);
 }
 
 static void on_kept(void *context) {
-    uv_stop(&((struct daemon *)context)->loop);
+    uv_stop(&((struct daemon *)context)->core.loop);
 }
 
 static void on_finished(void *context) {
     struct daemon *daemon = context;
 
-    if (daemon->recorder.spool.failing)
+    if (daemon->core.recorder.spool.failing)
         daemon->status = EXIT_FAILURE;
-    keeper_finish(&daemon->keeper, on_kept, daemon);
+    keeper_finish(&daemon->core.keeper, on_kept, daemon);
 }
 
 /* Threads that are stuck in the kernel cannot be joined. The sessions have all ended by now. */
@@ -41,57 +58,60 @@ static void on_disk_overdue(uv_timer_t *timer) {
     log_error("the disk has stalled for [limits] stall_timeout, so the daemon stops without it; "
               "the next start recovers what was written");
     control_close(&daemon->control);
-    link_close(&daemon->link);
-    link_reap(&daemon->link);
+    link_close(&daemon->core.link);
+    link_reap(&daemon->core.link);
     _exit(EXIT_FAILURE);
 }
 
 static void advance(struct daemon *daemon, int64_t watermark) {
-    recorder_advance(&daemon->recorder, watermark);
-    triggers_act(&daemon->watch.triggers, &daemon->apps, &daemon->keeper);
+    recorder_advance(&daemon->core.recorder, watermark);
+    triggers_act(&daemon->core.watch.triggers, &daemon->core.apps, &daemon->core.keeper);
 }
 
 static void on_tick(uv_timer_t *timer) {
     struct daemon *daemon = NT_CONTAINER_OF(timer, struct daemon, tick);
 
-    advance(daemon, apps_tick(&daemon->apps));
-    if (!apps_empty(&daemon->apps))
+    advance(daemon, apps_tick(&daemon->core.apps));
+    if (!apps_empty(&daemon->core.apps))
         return;
-    if (daemon->phase == DAEMON_DETACHING) {
+    if (daemon->core.phase == CORE_DETACHING) {
         /* The exits that this tick told of lie past its watermark, and may fire triggers too. */
         advance(daemon, now());
-        daemon->phase = DAEMON_FINISHING;
+        daemon->core.phase = CORE_FINISHING;
         uv_timer_start(timer, on_disk_overdue,
-                       (uint64_t)(daemon->config->limits->stall_timeout / NT_MILLISECOND), 0);
-        recorder_finish(&daemon->recorder, on_finished, daemon);
-    } else if (recorder_idle(&daemon->recorder)) {
+                       (uint64_t)(daemon->core.config->limits->stall_timeout / NT_MILLISECOND), 0);
+        recorder_finish(&daemon->core.recorder, on_finished, daemon);
+    } else if (recorder_idle(&daemon->core.recorder)) {
         uv_timer_stop(timer);
     }
 }
 
-void daemon_wake(struct daemon *daemon) {
-    if (daemon->phase <= DAEMON_RUNNING && !uv_is_active((uv_handle_t *)&daemon->tick))
+static void wake(struct core *core) {
+    struct daemon *daemon = NT_CONTAINER_OF(core, struct daemon, core);
+
+    if (core->phase <= CORE_RUNNING && !uv_is_active((uv_handle_t *)&daemon->tick))
         uv_timer_start(&daemon->tick, on_tick, 0, TICK_MS);
 }
 
 static void stop(struct daemon *daemon, int status) {
     daemon->status = NT_MAX(daemon->status, status);
-    if (daemon->phase > DAEMON_RUNNING)
+    if (daemon->core.phase > CORE_RUNNING)
         return;
-    daemon->phase = DAEMON_DETACHING;
-    notifier_stopping(daemon->config->limits);
-    apps_stop(&daemon->apps);
+    daemon->core.phase = CORE_DETACHING;
+    notifier_stopping(daemon->core.config->limits);
+    apps_stop(&daemon->core.apps);
     uv_timer_start(&daemon->tick, on_tick, 0, STOPPING_TICK_MS);
 }
 
-int daemon_rotate(struct daemon *daemon, spool_finished_fn *done, void *context) {
-    if (daemon->phase > DAEMON_RUNNING)
+static int rotate(struct core *core, spool_finished_fn *done, void *context) {
+    if (core->phase > CORE_RUNNING)
         return -ESHUTDOWN;
-    daemon_wake(daemon);
-    return recorder_cut(&daemon->recorder, now(), done, context);
+    wake(core);
+    return recorder_cut(&core->recorder, now(), done, context);
 }
 
-static int reload(struct daemon *daemon, nt_error *error) {
+static int reconfigure(struct daemon *daemon, nt_error *error) {
+    struct core *core = &daemon->core;
     conf *config;
     int r = options_load(daemon->options, &config, error);
 
@@ -99,33 +119,34 @@ static int reload(struct daemon *daemon, nt_error *error) {
         log_error("the old configuration stays: %s", error->message);
         return r;
     }
-    daemon->needs_restart = conf_keep_fixed(config, daemon->config);
-    for (size_t i = 0; i < daemon->needs_restart.count; i++)
-        log_warning("the change to %s needs a restart", daemon->needs_restart.keys[i]);
-    recorder_configure(&daemon->recorder, config);
-    apps_configure(&daemon->apps, config);
-    if (watch_configure(&daemon->watch, config) < 0)
+    core->needs_restart = conf_keep_fixed(config, core->config);
+    for (size_t i = 0; i < core->needs_restart.count; i++)
+        log_warning("the change to %s needs a restart", core->needs_restart.keys[i]);
+    recorder_configure(&core->recorder, config);
+    apps_configure(&core->apps, config);
+    if (watch_configure(&core->watch, config) < 0)
         log_error("out of memory for the triggers and forwards, which are off");
-    conf_free(daemon->config);
-    daemon->config = config;
+    conf_free(core->config);
+    core->config = config;
     control_configure(&daemon->control);
     textfile_configure(&daemon->textfile);
-    link_watch(&daemon->link, config->limits->stall_timeout);
-    keeper_poke(&daemon->keeper);
+    link_watch(&core->link, config->limits->stall_timeout);
+    keeper_poke(&core->keeper);
     log_info("the configuration was reloaded");
     return 0;
 }
 
-int daemon_reload(struct daemon *daemon, nt_error *error) {
-    bool running = daemon->phase == DAEMON_RUNNING;
+static int reload(struct core *core, nt_error *error) {
+    struct daemon *daemon = NT_CONTAINER_OF(core, struct daemon, core);
+    bool running = core->phase == CORE_RUNNING;
 
     /* It could start a round of chores behind the last one, which nothing would wait for. */
-    if (daemon->phase > DAEMON_RUNNING)
+    if (core->phase > CORE_RUNNING)
         return nt_fail(error, -ESHUTDOWN, "the daemon is stopping");
     if (running)
         notifier_reloading();
 
-    int r = reload(daemon, error);
+    int r = reconfigure(daemon, error);
     if (running)
         notifier_ready(&daemon->notifier);
     return r;
@@ -136,43 +157,43 @@ static void on_signal(uv_signal_t *handle, int number) {
     nt_error error;
 
     if (number == SIGHUP)
-        daemon_reload(daemon, &error);
+        reload(&daemon->core, &error);
     else if (number == SIGUSR1)
-        daemon_rotate(daemon, NULL, NULL);
+        rotate(&daemon->core, NULL, NULL);
     else
         stop(daemon, EXIT_SUCCESS);
 }
 
 static void on_message(struct link *link, const struct message *message) {
-    struct daemon *daemon = NT_CONTAINER_OF(link, struct daemon, link);
+    struct daemon *daemon = NT_CONTAINER_OF(link, struct daemon, core.link);
 
-    if (message->type == MESSAGE_READY && daemon->phase == DAEMON_STARTING) {
-        daemon->phase = DAEMON_RUNNING;
+    if (message->type == MESSAGE_READY && daemon->core.phase == CORE_STARTING) {
+        daemon->core.phase = CORE_RUNNING;
         notifier_ready(&daemon->notifier);
-        textfile_open(&daemon->textfile, daemon);
-        log_info("ready, and writing to %s", daemon->config->output->directory);
+        textfile_open(&daemon->textfile, &daemon->core);
+        log_info("ready, and writing to %s", daemon->core.config->output->directory);
     }
     control_handle(&daemon->control, message);
-    apps_handle(&daemon->apps, message);
-    daemon_wake(daemon);
+    apps_handle(&daemon->core.apps, message);
+    wake(&daemon->core);
 }
 
 static void on_broken(struct link *link) {
-    struct daemon *daemon = NT_CONTAINER_OF(link, struct daemon, link);
+    struct daemon *daemon = NT_CONTAINER_OF(link, struct daemon, core.link);
 
     /* One that cannot start has said why itself. */
     if (link->hung)
         log_error("the connector has hung for [limits] stall_timeout, so the daemon stops");
-    else if (daemon->phase != DAEMON_STARTING)
+    else if (daemon->core.phase != CORE_STARTING)
         log_error("the connector has died, so the daemon stops");
     stop(daemon, EXIT_FAILURE);
 }
 
 static void open_handles(struct daemon *daemon) {
-    uv_timer_init(&daemon->loop, &daemon->tick);
-    notifier_init(&daemon->notifier, &daemon->loop, &daemon->apps);
-    for (size_t i = 0; i < DAEMON_SIGNALS; i++) {
-        uv_signal_init(&daemon->loop, &daemon->signals[i]);
+    uv_timer_init(&daemon->core.loop, &daemon->tick);
+    notifier_init(&daemon->notifier, &daemon->core.loop, &daemon->core.apps);
+    for (size_t i = 0; i < NT_COUNT(handled_signals); i++) {
+        uv_signal_init(&daemon->core.loop, &daemon->signals[i]);
         daemon->signals[i].data = daemon;
         uv_signal_start(&daemon->signals[i], on_signal, handled_signals[i]);
     }
@@ -181,37 +202,39 @@ static void open_handles(struct daemon *daemon) {
 static void close_handles(struct daemon *daemon) {
     uv_close((uv_handle_t *)&daemon->tick, NULL);
     notifier_close(&daemon->notifier);
-    for (size_t i = 0; i < DAEMON_SIGNALS; i++)
+    for (size_t i = 0; i < NT_COUNT(handled_signals); i++)
         uv_close((uv_handle_t *)&daemon->signals[i], NULL);
 }
 
 static int start(struct daemon *daemon, nt_error *error) {
-    int r =
-        folder_open(&daemon->recorder.spool.disk.folder, daemon->config->output->directory, error);
+    struct core *core = &daemon->core;
+    int r = folder_open(&core->recorder.spool.disk.folder, core->config->output->directory, error);
 
     if (r == 0)
-        r = control_open(&daemon->control, daemon, daemon->inherited_socket, error);
+        r = control_open(&daemon->control, core, &daemon->textfile, daemon->inherited_socket,
+                         error);
     if (r == 0)
         r = privileges_drop(error);
     if (r == 0)
-        r = recorder_init(&daemon->recorder, &daemon->loop, daemon->config, error);
+        r = recorder_init(&core->recorder, &core->loop, core->config, error);
     if (r < 0)
         return r;
-    keeper_init(&daemon->keeper, &daemon->loop, &daemon->recorder);
-    r = apps_init(&daemon->apps, &daemon->loop, daemon->config, &daemon->link, &daemon->recorder);
+    keeper_init(&core->keeper, &core->loop, &core->recorder);
+    r = apps_init(&core->apps, &core->loop, core->config, &core->link, &core->recorder);
     if (r == 0)
-        r = watch_init(&daemon->watch, &daemon->recorder, daemon->config);
+        r = watch_init(&core->watch, &core->recorder, core->config);
     if (r == 0)
-        r = link_open(&daemon->link, &daemon->loop, on_message, on_broken);
+        r = link_open(&core->link, &core->loop, on_message, on_broken);
     if (r < 0)
         return nt_fail_errno(error, r, "cannot start");
-    link_watch(&daemon->link, daemon->config->limits->stall_timeout);
-    link_ask(&daemon->link, MESSAGE_START, 0);
+    link_watch(&core->link, core->config->limits->stall_timeout);
+    link_ask(&core->link, MESSAGE_START, 0);
     return 0;
 }
 
 static int run_main(struct daemon *daemon, nt_error *error) {
-    int r = uv_loop_init(&daemon->loop);
+    struct core *core = &daemon->core;
+    int r = uv_loop_init(&core->loop);
 
     if (r < 0)
         return nt_fail_errno(error, r, "cannot start");
@@ -220,19 +243,19 @@ static int run_main(struct daemon *daemon, nt_error *error) {
     r = start(daemon, error);
     if (r == 0) {
         mask_signals(SIG_UNBLOCK);
-        uv_run(&daemon->loop, UV_RUN_DEFAULT);
+        uv_run(&core->loop, UV_RUN_DEFAULT);
         mask_signals(SIG_BLOCK);
     }
     control_close(&daemon->control);
     textfile_close(&daemon->textfile);
-    apps_deinit(&daemon->apps);
-    link_close(&daemon->link);
-    watch_deinit(&daemon->watch);
-    keeper_deinit(&daemon->keeper);
-    recorder_deinit(&daemon->recorder);
+    apps_deinit(&core->apps);
+    link_close(&core->link);
+    watch_deinit(&core->watch);
+    keeper_deinit(&core->keeper);
+    recorder_deinit(&core->recorder);
     close_handles(daemon);
-    uv_run(&daemon->loop, UV_RUN_DEFAULT);
-    uv_loop_close(&daemon->loop);
+    uv_run(&core->loop, UV_RUN_DEFAULT);
+    uv_loop_close(&core->loop);
     return r;
 }
 
@@ -247,23 +270,24 @@ int daemon_run(const struct options *options, conf *config) {
         return status;
     }
     daemon->options = options;
-    daemon->config = config;
+    daemon->core =
+        (struct core){.config = config, .reload = reload, .rotate = rotate, .wake = wake};
     /* A signal that comes before the loop runs waits for it. The disk's thread gets none. */
     mask_signals(SIG_BLOCK);
 
     daemon->inherited_socket = control_inherited_socket();
 
-    int r = link_fork(&daemon->link, config->discovery, options->only_pid, daemon->inherited_socket,
-                      &status, &error);
+    int r = link_fork(&daemon->core.link, config->discovery, options->only_pid,
+                      daemon->inherited_socket, &status, &error);
     if (r == 0)
         r = run_main(daemon, &error);
     if (r < 0)
         log_error("%s", error.message);
     if (r <= 0) {
-        link_close(&daemon->link);
-        status = link_reap(&daemon->link) && r == 0 ? daemon->status : EXIT_FAILURE;
+        link_close(&daemon->core.link);
+        status = link_reap(&daemon->core.link) && r == 0 ? daemon->status : EXIT_FAILURE;
     }
-    conf_free(daemon->config);
+    conf_free(daemon->core.config);
     free(daemon);
     return status;
 }

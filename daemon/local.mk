@@ -71,6 +71,7 @@ libdaemon_a_SOURCES = \
 	daemon/control/snapshot.c \
 	daemon/control/status.c \
 	daemon/control/steer.c \
+	daemon/core/core.h \
 	daemon/daemon.c \
 	daemon/daemon.h \
 	daemon/metrics/figures.c \

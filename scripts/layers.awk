@@ -10,12 +10,13 @@ function folders(cell, out,    parts, count, i) {
         out[parts[i]] = 1
 }
 
-# The folder of the table that holds `path`, or "".
-function layer_of(path,    layer) {
+# The innermost folder of the table that holds `path`, or "".
+function layer_of(path,    layer, found) {
+    found = ""
     for (layer in layers)
-        if (index(path, layer) == 1)
-            return layer
-    return ""
+        if (index(path, layer) == 1 && length(layer) > length(found))
+            found = layer
+    return found
 }
 
 function refuse(problem) {
@@ -32,7 +33,7 @@ FILENAME == ARGV[1] {
     for (layer in row) {
         allowed[layer, layer] = 1
         for (other in layers)
-            if (other ~ /^lib\//)
+            if (other ~ /^lib\// || (other ~ /^daemon\// && layer ~ /^daemon\//))
                 allowed[layer, other] = 1
         for (other in also)
             allowed[layer, other] = 1

@@ -5,7 +5,7 @@
 #include "conf/profile.h"
 #include "daemon/base/now.h"
 #include "daemon/control/describe.h"
-#include "daemon/daemon.h"
+#include "daemon/core/core.h"
 #include "lib/base/units.h"
 
 #define DURATION_DEFAULT (10 * NT_MINUTE)
@@ -40,7 +40,7 @@ static int read_choice(struct request *request, struct choice *choice) {
         r = request_text(request, "name", &choice->name);
     if (r == 0 && !choice->pid == !choice->name)
         return nt_fail(&request->error, -EINVAL, "give either 'pid' or 'name'");
-    if (r == 0 && request->daemon->phase > DAEMON_RUNNING)
+    if (r == 0 && request->core->phase > CORE_RUNNING)
         return nt_fail(&request->error, -ESHUTDOWN, "the daemon is stopping");
     return r;
 }
@@ -60,7 +60,7 @@ static int fail_none(struct request *request, const struct choice *choice) {
                        "the daemon has found no .NET process with pid %" PRIu64
                        "; 'nettrace doctor %" PRIu64 "' says why",
                        choice->pid, choice->pid);
-    NT_LIST_FOR_EACH (struct app, app, &request->daemon->apps.list, link)
+    NT_LIST_FOR_EACH (struct app, app, &request->core->apps.list, link)
         conf_guess_offer(&guess, app_name(app));
     if (guess.best)
         return nt_fail(&request->error, -ESRCH,
@@ -87,7 +87,7 @@ static int read_wish(struct request *request, struct wish *wish) {
         return nt_fail(&request->error, -EINVAL, "the duration must be at least 100ms");
     if (r < 0 || (!wish->profiles && !wish->providers))
         return r;
-    r = conf_profile_resolve(request->daemon->config, wish->profiles, wish->providers, wish->force,
+    r = conf_profile_resolve(request->core->config, wish->profiles, wish->providers, wish->force,
                              &wish->resolved, &request->error);
     if (r >= 0 && !wish->resolved.count)
         return nt_fail(&request->error, -EINVAL, "name at least one profile or provider");
@@ -173,7 +173,7 @@ static int attach_one(struct request *request, struct app *app, const struct wis
 
 /* A note is the answer's entry for one process. Its "app" says that the outcome is still open. */
 static struct app *app_of(struct request *request, const json_t *note) {
-    return nt_map_get(&request->daemon->apps.by_number,
+    return nt_map_get(&request->core->apps.by_number,
                       (uint64_t)json_integer_value(json_object_get(note, "app")));
 }
 
@@ -285,7 +285,7 @@ static int await_chosen(struct request *request, const struct choice *choice) {
     int64_t waited = now() - request->began;
     size_t count = 0;
 
-    NT_LIST_FOR_EACH (struct app, app, &request->daemon->apps.list, link) {
+    NT_LIST_FOR_EACH (struct app, app, &request->core->apps.list, link) {
         if (is_chosen(choice, app) && !app->probed && waited < ANSWER_WAIT / 2)
             return REQUEST_WAIT;
         count += is_chosen(choice, app);
@@ -307,7 +307,7 @@ static int attach(struct request *request) {
         r = await_chosen(request, &choice);
     if (r == 0) {
         request->notes = json_array();
-        NT_LIST_FOR_EACH (struct app, app, &request->daemon->apps.list, link)
+        NT_LIST_FOR_EACH (struct app, app, &request->core->apps.list, link)
             if (is_chosen(&choice, app))
                 request_append(request, request->notes, begin_attach(request, app, &wish));
     }
@@ -371,7 +371,7 @@ static int detach(struct request *request) {
     if (scope && strcmp(scope, "added") != 0 && strcmp(scope, "all") != 0)
         return nt_fail(&request->error, -EINVAL, "'scope' must be \"added\" or \"all\"");
     request->notes = json_array();
-    NT_LIST_FOR_EACH (struct app, app, &request->daemon->apps.list, link)
+    NT_LIST_FOR_EACH (struct app, app, &request->core->apps.list, link)
         if (is_chosen(&choice, app))
             request_append(request, request->notes, begin_detach(request, app, scope));
     if (!json_array_size(request->notes))

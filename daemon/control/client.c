@@ -4,7 +4,7 @@
 
 #include "daemon/base/now.h"
 #include "daemon/control/dispatch.h"
-#include "daemon/daemon.h"
+#include "daemon/core/core.h"
 
 #define LINE_SIZE_MAX (64 * NT_KIB)
 #define READ_SIZE (16 * NT_KIB)
@@ -13,7 +13,7 @@
 struct client *client_new(struct control *control, int fd, const struct ucred *peer) {
     struct client *client = calloc(1, sizeof(*client));
 
-    if (!client || uv_poll_init(&control->daemon->loop, &client->poll, fd) < 0) {
+    if (!client || uv_poll_init(&control->core->loop, &client->poll, fd) < 0) {
         free(client);
         return NULL;
     }
@@ -142,7 +142,7 @@ static void watch(struct client *client) {
 
 bool client_advance(struct client *client) {
     /* Until the first search is done, the answers would be wrong. */
-    bool starting = client->control->daemon->phase == DAEMON_STARTING;
+    bool starting = client->control->core->phase == CORE_STARTING;
 
     if (client->admitted && !starting)
         serve(client);

@@ -9,7 +9,7 @@
 #include "daemon/base/log.h"
 #include "daemon/base/now.h"
 #include "daemon/control/client.h"
-#include "daemon/daemon.h"
+#include "daemon/core/core.h"
 #include "lib/store/file.h"
 
 #define CLIENTS_MAX 64
@@ -47,7 +47,7 @@ void control_wake(struct control *control) {
 }
 
 static void refuse_stranger(struct control *control, int fd, const struct ucred *peer) {
-    const char *group = control->daemon->config->control->group;
+    const char *group = control->core->config->control->group;
     nt_error error;
 
     if (!control->refusal_logged || now() - control->refusal_logged > REFUSAL_LOG_INTERVAL) {
@@ -76,8 +76,8 @@ static void judge_strangers(struct access *access) {
 }
 
 static bool look_up_group(struct control *control) {
-    return access_refresh(&control->access, &control->daemon->loop,
-                          control->daemon->config->control->group, judge_strangers);
+    return access_refresh(&control->access, &control->core->loop,
+                          control->core->config->control->group, judge_strangers);
 }
 
 /* Idle connections must not lock an operator out, so the oldest of them gives way. */
@@ -164,7 +164,7 @@ static void make_default_folder(void) {
 }
 
 static int listen_as_configured(struct control *control, nt_error *error) {
-    const conf_control *config = control->daemon->config->control;
+    const conf_control *config = control->core->config->control;
 
     if (config->socket_is_default)
         make_default_folder();
@@ -175,10 +175,11 @@ static int listen_as_configured(struct control *control, nt_error *error) {
     return fd;
 }
 
-int control_open(struct control *control, struct daemon *daemon, int inherited, nt_error *error) {
-    const conf_control *config = daemon->config->control;
+int control_open(struct control *control, struct core *core, const struct textfile *textfile,
+                 int inherited, nt_error *error) {
+    const conf_control *config = core->config->control;
 
-    *control = (struct control){.daemon = daemon, .fd = -1};
+    *control = (struct control){.core = core, .textfile = textfile, .fd = -1};
     nt_list_init(&control->clients);
     if (inherited < 0 && !config->socket)
         return 0;
@@ -193,13 +194,13 @@ int control_open(struct control *control, struct daemon *daemon, int inherited, 
     if (fd < 0)
         return fd;
 
-    int r = uv_poll_init(&daemon->loop, &control->poll, fd);
+    int r = uv_poll_init(&core->loop, &control->poll, fd);
     if (r < 0) {
         close(fd);
         return nt_fail_errno(error, r, "cannot use the control socket");
     }
     control->fd = fd;
-    uv_timer_init(&daemon->loop, &control->timer);
+    uv_timer_init(&core->loop, &control->timer);
     return uv_poll_start(&control->poll, UV_READABLE, on_connection);
 }
 
@@ -208,7 +209,7 @@ void control_close(struct control *control) {
         unlink(control->path);
     free(control->path);
     control->path = NULL;
-    if (!control->daemon || control->fd < 0)
+    if (!control->core || control->fd < 0)
         return;
     NT_LIST_FOR_EACH (struct client, client, &control->clients, link)
         client_dismiss(client);

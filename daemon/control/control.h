@@ -17,12 +17,14 @@
 #include "daemon/control/access.h"
 #include "lib/base/list.h"
 
-struct daemon;
+struct core;
+struct textfile;
 
 struct control {
-    struct daemon *daemon;
-    int fd;     /* -1 if there is no socket */
-    char *path; /* if we made the socket, and so remove it */
+    struct core *core;
+    const struct textfile *textfile; /* for `doctor` */
+    int fd;                          /* -1 if there is no socket */
+    char *path;                      /* if we made the socket, and so remove it */
     uv_poll_t poll;
     uv_timer_t timer;
     struct access access;
@@ -44,7 +46,8 @@ int control_inherited_socket(void);
  * Takes over `inherited`, or else listens where the configuration says. Needs control_close() even
  * after a failure.
  */
-int control_open(struct control *control, struct daemon *daemon, int inherited, nt_error *error);
+int control_open(struct control *control, struct core *core, const struct textfile *textfile,
+                 int inherited, nt_error *error);
 
 /* Answers what can still be answered, and hangs up. The loop must run afterwards. */
 void control_close(struct control *control);

@@ -1,8 +1,9 @@
 #include "daemon/control/describe.h"
 
 #include "daemon/base/now.h"
-#include "daemon/daemon.h"
+#include "daemon/core/core.h"
 #include "daemon/metrics/figures.h"
+#include "daemon/metrics/textfile.h"
 #include "daemon/process/attachment.h"
 
 /* `word` is for scripts, and never changes. */
@@ -139,19 +140,19 @@ static void check_destination(struct request *request, json_t *problems,
 }
 
 void describe_problems(struct request *request, json_t *problems) {
-    const struct daemon *daemon = request->daemon;
+    const struct core *core = request->core;
 
-    if (daemon->recorder.spool.failing)
+    if (core->recorder.spool.failing)
         add_problem(request, problems,
                     (struct cause){"disk", "Make room or repair the folder; writing then goes on."},
-                    "events are being discarded", daemon->recorder.spool.discard_reason.message);
-    for (size_t i = 0; i < daemon->keeper.stock.destinations.count; i++)
-        check_destination(request, problems, &daemon->keeper.stock.destinations.items[i]);
-    if (daemon->textfile.failing)
+                    "events are being discarded", core->recorder.spool.discard_reason.message);
+    for (size_t i = 0; i < core->keeper.stock.destinations.count; i++)
+        check_destination(request, problems, &core->keeper.stock.destinations.items[i]);
+    if (request->control->textfile->failing)
         add_problem(request, problems,
                     (struct cause){"metrics", "Let the daemon write to its folder."},
                     "the metrics file cannot be written", "see the daemon's log");
-    for (size_t i = 0; i < daemon->needs_restart.count; i++)
+    for (size_t i = 0; i < core->needs_restart.count; i++)
         add_problem(request, problems, (struct cause){"needs_restart", "Restart the daemon."},
-                    "a reload could not change", daemon->needs_restart.keys[i]);
+                    "a reload could not change", core->needs_restart.keys[i]);
 }

@@ -132,7 +132,7 @@ void dispatch_begin(struct request *request, struct control *control, uid_t uid,
         return;
     *request = (struct request){
         .control = control,
-        .daemon = control->daemon,
+        .core = control->core,
         .uid = uid,
         .began = now(),
         .deadline = now() + WAIT_MAX,

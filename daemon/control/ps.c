@@ -2,7 +2,7 @@
 #include "daemon/base/now.h"
 #include "daemon/control/describe.h"
 #include "daemon/control/findings.h"
-#include "daemon/daemon.h"
+#include "daemon/core/core.h"
 
 /* A process that is stuck in the kernel can hold up whoever reads its files in /proc. */
 #define SURVEY_WAIT (20 * NT_SECOND)
@@ -34,7 +34,7 @@ static void sort_processes(struct request *request) {
 }
 
 static const struct app *find_app(const struct request *request, uint64_t pid) {
-    NT_LIST_FOR_EACH (struct app, app, &request->daemon->apps.list, link)
+    NT_LIST_FOR_EACH (struct app, app, &request->core->apps.list, link)
         if (app->pid == pid && !app->gone)
             return app;
     return NULL;
@@ -50,7 +50,7 @@ static int list_apps(struct request *request) {
                                   json_object_get(json_array_get(processes, i), "pid"))))
             json_array_remove(processes, i);
     request_pid(request, &pid);
-    NT_LIST_FOR_EACH (struct app, app, &request->daemon->apps.list, link)
+    NT_LIST_FOR_EACH (struct app, app, &request->core->apps.list, link)
         if (!app->gone && (!pid || app->pid == pid))
             request_append(request, processes, describe_app(request, app));
     sort_processes(request);
@@ -70,7 +70,7 @@ static void hear(struct request *request, const struct message *message) {
 }
 
 static int await_survey(struct request *request) {
-    if (request->hear && request->daemon->phase == DAEMON_RUNNING &&
+    if (request->hear && request->core->phase == CORE_RUNNING &&
         now() - request->began < SURVEY_WAIT)
         return REQUEST_WAIT;
     return list_apps(request);
@@ -83,7 +83,7 @@ static int survey(struct request *request, uint64_t pid) {
     request_set(request, request->answer, "complete", json_boolean(known));
     if (known)
         return list_apps(request);
-    request->ticket = link_survey(&request->daemon->link, pid);
+    request->ticket = link_survey(&request->core->link, pid);
     request->hear = hear;
     return request_then(request, await_survey);
 }

@@ -15,7 +15,7 @@
 
 struct request {
     struct control *control;
-    struct daemon *daemon;
+    struct core *core;
     const struct command *command; /* NULL unless it is under way */
     uid_t uid;
     int64_t began;

@@ -1,7 +1,7 @@
 /* The command that pins the files around now. */
 #include "daemon/base/now.h"
 #include "daemon/control/client.h"
-#include "daemon/daemon.h"
+#include "daemon/core/core.h"
 #include "lib/base/units.h"
 
 #define BEFORE_DEFAULT (10 * NT_MINUTE)
@@ -63,8 +63,8 @@ static int begin(struct request *request, int64_t before, int64_t after, const c
 
     snprintf(note, sizeof(note), "uid %lu: %s", (unsigned long)request->uid, reason);
     if (errand && control->snapshots_asked - control->snapshots_done < SNAPSHOTS_MAX)
-        r = keeper_snapshot(&request->daemon->keeper, request->began - before,
-                            request->began + after, note, on_pinned, errand);
+        r = keeper_snapshot(&request->core->keeper, request->began - before, request->began + after,
+                            note, on_pinned, errand);
     if (r < 0) {
         free(errand);
         return nt_fail(&request->error, -EBUSY, "too many snapshots are under way");
@@ -72,7 +72,7 @@ static int begin(struct request *request, int64_t before, int64_t after, const c
     request->ticket = ++control->snapshots_asked;
     request->deadline += after;
     *errand = (struct errand){control, request->ticket};
-    daemon_wake(request->daemon);
+    request->core->wake(request->core);
     return request_then(request, await_keeper);
 }
 
@@ -91,7 +91,7 @@ static int snapshot(struct request *request) {
         return r;
     if (after > AFTER_MAX)
         return nt_fail(&request->error, -EINVAL, "'after' may be at most an hour");
-    if (request->daemon->phase > DAEMON_RUNNING)
+    if (request->core->phase > CORE_RUNNING)
         return nt_fail(&request->error, -ESHUTDOWN, "the daemon is stopping");
     request_log(request, "take a snapshot from %s before to %s after: %s",
                 nt_format_duration(before, texts[0]), nt_format_duration(after, texts[1]), reason);

@@ -3,7 +3,7 @@
 
 #include "daemon/base/now.h"
 #include "daemon/control/request.h"
-#include "daemon/daemon.h"
+#include "daemon/core/core.h"
 #include "daemon/metrics/figures.h"
 #include "daemon/metrics/prometheus.h"
 
@@ -11,20 +11,20 @@
 #define STOCK_WAIT (2 * NT_SECOND)
 
 static void add_daemon(struct request *request) {
-    const struct daemon *daemon = request->daemon;
+    const struct core *core = request->core;
     json_t *answer = request->answer;
 
     request_set(request, answer, "release", json_string(PACKAGE_VERSION));
     request_set(request, answer, "pid", json_integer(getpid()));
     request_set(request, answer, "state",
-                json_string(daemon->phase == DAEMON_RUNNING ? "running" : "stopping"));
-    request_set(request, answer, "started", request_json_time(daemon->apps.started));
+                json_string(core->phase == CORE_RUNNING ? "running" : "stopping"));
+    request_set(request, answer, "started", request_json_time(core->apps.started));
     request_set(request, answer, "uptime_seconds",
-                request_json_seconds(NT_MAX(now_utc() - daemon->apps.started, 0)));
+                request_json_seconds(NT_MAX(now_utc() - core->apps.started, 0)));
 
     json_t *keys = request_set_array(request, answer, "needs_restart");
-    for (size_t i = 0; i < daemon->needs_restart.count; i++)
-        request_append(request, keys, json_string(daemon->needs_restart.keys[i]));
+    for (size_t i = 0; i < core->needs_restart.count; i++)
+        request_append(request, keys, json_string(core->needs_restart.keys[i]));
 }
 
 static json_t *describe_sessions(struct request *request, const struct figures *figures) {
@@ -37,8 +37,8 @@ static json_t *describe_sessions(struct request *request, const struct figures *
 }
 
 static void add_recording(struct request *request) {
-    const struct spool_counts *counts = &request->daemon->recorder.spool.counts;
-    struct figures figures = figures_gather(request->daemon);
+    const struct spool_counts *counts = &request->core->recorder.spool.counts;
+    struct figures figures = figures_gather(request->core);
     json_t *answer = request->answer;
 
     request_set(
@@ -55,8 +55,8 @@ static void add_recording(struct request *request) {
 }
 
 static json_t *describe_spool(struct request *request) {
-    const struct spool *spool = &request->daemon->recorder.spool;
-    const struct keeper *keeper = &request->daemon->keeper;
+    const struct spool *spool = &request->core->recorder.spool;
+    const struct keeper *keeper = &request->core->keeper;
     char name[NT_SPOOL_NAME_SIZE];
     json_t *object = json_object();
 
@@ -100,11 +100,11 @@ static json_t *describe_destination(struct request *request, const struct destin
 }
 
 static bool awaits_stock(const struct request *request) {
-    return request->daemon->keeper.busy && now() - request->began < STOCK_WAIT;
+    return request->core->keeper.busy && now() - request->began < STOCK_WAIT;
 }
 
 static int answer_status(struct request *request) {
-    const struct stock *stock = &request->daemon->keeper.stock;
+    const struct stock *stock = &request->core->keeper.stock;
 
     if (awaits_stock(request))
         return REQUEST_WAIT;
@@ -124,14 +124,14 @@ static int answer_metrics(struct request *request) {
 
     if (awaits_stock(request))
         return REQUEST_WAIT;
-    prometheus_write(request->daemon, &text);
+    prometheus_write(request->core, &text);
     request_set(request, request->answer, "text", json_string(nt_buf_text(&text)));
     return text.failed ? nt_fail_memory(&request->error) : 0;
 }
 
 static int take_stock(struct request *request, int (*answer)(struct request *)) {
-    if (request->daemon->phase == DAEMON_RUNNING)
-        keeper_poke(&request->daemon->keeper);
+    if (request->core->phase == CORE_RUNNING)
+        keeper_poke(&request->core->keeper);
     return request_then(request, answer);
 }
 

@@ -1,6 +1,6 @@
 /* The commands that do what a signal does, but answer: rotate and reload. */
 #include "daemon/control/request.h"
-#include "daemon/daemon.h"
+#include "daemon/core/core.h"
 
 /* They pile up only while the disk is stuck. */
 #define ROTATIONS_WAITING_MAX 64
@@ -13,7 +13,7 @@ static void on_rotated(void *context) {
 }
 
 static int await_rotation(struct request *request) {
-    const struct spool *spool = &request->daemon->recorder.spool;
+    const struct spool *spool = &request->core->recorder.spool;
 
     if (request->control->rotations_done < request->ticket)
         return REQUEST_WAIT;
@@ -28,7 +28,7 @@ static int rotate(struct request *request) {
     if (control->rotations_asked - control->rotations_done >= ROTATIONS_WAITING_MAX)
         return nt_fail(&request->error, -EBUSY, "earlier rotations still wait for the disk");
 
-    int r = daemon_rotate(request->daemon, on_rotated, control);
+    int r = request->core->rotate(request->core, on_rotated, control);
     if (r < 0)
         return r == -ESHUTDOWN ? nt_fail(&request->error, r, "the daemon is stopping")
                                : nt_fail_memory(&request->error);
@@ -38,19 +38,19 @@ static int rotate(struct request *request) {
 }
 
 static int reload(struct request *request) {
-    const struct daemon *daemon = request->daemon;
+    const struct core *core = request->core;
 
     request_log(request, "reload");
-    if (daemon_reload(request->daemon, &request->error) < 0)
+    if (request->core->reload(request->core, &request->error) < 0)
         return nt_error_prefix(&request->error, -EBADMSG, "the old configuration stays");
 
     json_t *files = request_set_array(request, request->answer, "files");
-    for (size_t i = 0; i < daemon->config->files.count; i++)
-        request_append(request, files, request_json_text(daemon->config->files.items[i]));
+    for (size_t i = 0; i < core->config->files.count; i++)
+        request_append(request, files, request_json_text(core->config->files.items[i]));
 
     json_t *keys = request_set_array(request, request->answer, "needs_restart");
-    for (size_t i = 0; i < daemon->needs_restart.count; i++)
-        request_append(request, keys, json_string(daemon->needs_restart.keys[i]));
+    for (size_t i = 0; i < core->needs_restart.count; i++)
+        request_append(request, keys, json_string(core->needs_restart.keys[i]));
     return 0;
 }
 

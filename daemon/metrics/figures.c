@@ -1,15 +1,15 @@
 #include "daemon/metrics/figures.h"
 
 #include "daemon/base/now.h"
-#include "daemon/daemon.h"
+#include "daemon/core/core.h"
 
 #define HEARTBEATS_MISSED_MAX 3
 
-struct figures figures_gather(const struct daemon *daemon) {
-    const struct recorder *recorder = &daemon->recorder;
+struct figures figures_gather(const struct core *core) {
+    const struct recorder *recorder = &core->recorder;
     struct figures figures = {0};
 
-    NT_LIST_FOR_EACH (struct app, app, &daemon->apps.list, link) {
+    NT_LIST_FOR_EACH (struct app, app, &core->apps.list, link) {
         figures.found += !app->gone;
         figures.attached += app_is_attached(app);
         NT_LIST_FOR_EACH (struct session, session, &app->sessions, link)

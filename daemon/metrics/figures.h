@@ -4,7 +4,7 @@
 #include "daemon/process/session.h"
 #include "lib/store/receipts.h"
 
-struct daemon;
+struct core;
 
 struct figures {
     size_t found, attached;              /* processes */
@@ -12,7 +12,7 @@ struct figures {
     int64_t lag;                         /* how old an event can be that has not gone to the file */
 };
 
-struct figures figures_gather(const struct daemon *daemon);
+struct figures figures_gather(const struct core *core);
 
 /* Zero if there is no backlog. */
 int64_t figures_backlog_age(const nt_ship_status *status);

@@ -1,7 +1,7 @@
 #include "daemon/metrics/prometheus.h"
 
 #include "daemon/base/now.h"
-#include "daemon/daemon.h"
+#include "daemon/core/core.h"
 #include "daemon/metrics/figures.h"
 #include "lib/base/text.h"
 
@@ -102,11 +102,11 @@ static double read_column(const struct column *column, const void *row) {
     return column->is_time ? seconds(value) : (double)value;
 }
 
-static void put_identity(const struct daemon *daemon, nt_buf *out) {
-    const conf_labels *labels = daemon->config->labels;
+static void put_identity(const struct core *core, nt_buf *out) {
+    const conf_labels *labels = core->config->labels;
 
-    put_metric(out, "up", daemon->phase <= DAEMON_RUNNING, "1, or 0 once the daemon has stopped.");
-    put_metric(out, "start_time_seconds", seconds(daemon->apps.started), "When it started.");
+    put_metric(out, "up", core->phase <= CORE_RUNNING, "1, or 0 once the daemon has stopped.");
+    put_metric(out, "start_time_seconds", seconds(core->apps.started), "When it started.");
     put_head(out, "build_info", "Its release.");
     put_sample(out, "build_info", "version", PACKAGE_VERSION, 1);
     if (!labels->list.count)
@@ -120,8 +120,8 @@ static void put_identity(const struct daemon *daemon, nt_buf *out) {
     nt_buf_put_text(out, "} 1\n");
 }
 
-static void put_sessions(const struct daemon *daemon, nt_buf *out) {
-    struct figures figures = figures_gather(daemon);
+static void put_sessions(const struct core *core, nt_buf *out) {
+    struct figures figures = figures_gather(core);
 
     put_head(out, "processes", ".NET processes whose socket the daemon can use.");
     put_sample(out, "processes", "state", "attached", (double)figures.attached);
@@ -131,14 +131,14 @@ static void put_sessions(const struct daemon *daemon, nt_buf *out) {
     for (enum session_condition i = 0; i < SESSION_CONDITIONS; i++)
         put_sample(out, "sessions", "state", session_condition_name(i),
                    (double)figures.sessions[i]);
-    put_metric(out, "sessions_shed_total", (double)daemon->apps.sheds,
+    put_metric(out, "sessions_shed_total", (double)core->apps.sheds,
                "Times that a session was stopped for sending too much.");
     put_metric(out, "lag_seconds", seconds(figures.lag),
                "How old an event can be that has not gone to the file.");
 }
 
-static void put_events(const struct daemon *daemon, nt_buf *out) {
-    const struct spool *spool = &daemon->recorder.spool;
+static void put_events(const struct core *core, nt_buf *out) {
+    const struct spool *spool = &core->recorder.spool;
 
     put_metric(out, "events_total", (double)spool->counts.events, "Events taken into files.");
     put_head(out, "lost_events_total", "Events lost. The runtimes' share is a lower bound.");
@@ -150,11 +150,11 @@ static void put_events(const struct daemon *daemon, nt_buf *out) {
                "Bytes of traces, before compression.");
     put_metric(out, "finished_files_total", (double)spool->counts.files, "Files finished.");
     put_metric(out, "write_failing", spool->failing, "1 while the spool cannot be written.");
-    put_metric(out, "triggers_fired_total", (double)daemon->watch.triggers.fired,
+    put_metric(out, "triggers_fired_total", (double)core->watch.triggers.fired,
                "Times that a [trigger] fired.");
-    put_metric(out, "forwarded_events_total", (double)daemon->watch.forwards.sent,
+    put_metric(out, "forwarded_events_total", (double)core->watch.forwards.sent,
                "Events that a [forward] sent to the journal.");
-    put_metric(out, "forward_suppressed_events_total", (double)daemon->watch.forwards.suppressed,
+    put_metric(out, "forward_suppressed_events_total", (double)core->watch.forwards.suppressed,
                "Events that a [forward] left out.");
 }
 
@@ -224,13 +224,13 @@ static void put_services(const nt_dict *services, nt_buf *out) {
     }
 }
 
-void prometheus_write(const struct daemon *daemon, nt_buf *out) {
-    put_identity(daemon, out);
-    put_sessions(daemon, out);
-    put_events(daemon, out);
-    put_spool(&daemon->keeper, out);
-    if (daemon->keeper.stock.destinations.count)
-        put_shipping(&daemon->keeper.stock, out);
-    if (daemon->watch.services.count)
-        put_services(&daemon->watch.services, out);
+void prometheus_write(const struct core *core, nt_buf *out) {
+    put_identity(core, out);
+    put_sessions(core, out);
+    put_events(core, out);
+    put_spool(&core->keeper, out);
+    if (core->keeper.stock.destinations.count)
+        put_shipping(&core->keeper.stock, out);
+    if (core->watch.services.count)
+        put_services(&core->watch.services, out);
 }

@@ -3,6 +3,6 @@
 
 #include "lib/base/buf.h"
 
-struct daemon;
+struct core;
 
-void prometheus_write(const struct daemon *daemon, nt_buf *out);
+void prometheus_write(const struct core *core, nt_buf *out);

@@ -5,7 +5,7 @@
 
 #include "daemon/base/log.h"
 #include "daemon/base/work.h"
-#include "daemon/daemon.h"
+#include "daemon/core/core.h"
 #include "daemon/metrics/prometheus.h"
 #include "lib/store/file.h"
 
@@ -58,13 +58,13 @@ static void submit(struct textfile *textfile, struct textfile_job *job) {
 }
 
 static struct textfile_job *job_new(struct textfile *textfile) {
-    const char *path = textfile->daemon->config->metrics->file;
+    const char *path = textfile->core->config->metrics->file;
     struct textfile_job *job = path ? calloc(1, sizeof(*job) + strlen(path) + 1) : NULL;
 
     if (job) {
         job->textfile = textfile;
         memcpy(job->path, path, strlen(path) + 1);
-        prometheus_write(textfile->daemon, &job->text);
+        prometheus_write(textfile->core, &job->text);
     }
     return job;
 }
@@ -77,7 +77,7 @@ static void on_timer(uv_timer_t *timer) {
 }
 
 void textfile_configure(struct textfile *textfile) {
-    const conf_metrics *metrics = textfile->daemon ? textfile->daemon->config->metrics : NULL;
+    const conf_metrics *metrics = textfile->core ? textfile->core->config->metrics : NULL;
 
     if (metrics && metrics->file)
         uv_timer_start(&textfile->timer, on_timer, 0,
@@ -86,14 +86,14 @@ void textfile_configure(struct textfile *textfile) {
         uv_timer_stop(&textfile->timer);
 }
 
-void textfile_open(struct textfile *textfile, struct daemon *daemon) {
-    *textfile = (struct textfile){.daemon = daemon};
-    uv_timer_init(&daemon->loop, &textfile->timer);
+void textfile_open(struct textfile *textfile, struct core *core) {
+    *textfile = (struct textfile){.core = core};
+    uv_timer_init(&core->loop, &textfile->timer);
     textfile_configure(textfile);
 }
 
 void textfile_close(struct textfile *textfile) {
-    if (!textfile->daemon)
+    if (!textfile->core)
         return;
     submit(textfile, job_new(textfile));
     uv_close((uv_handle_t *)&textfile->timer, NULL);

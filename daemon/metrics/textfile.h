@@ -8,17 +8,17 @@
 
 #include "lib/base/buf.h"
 
-struct daemon;
+struct core;
 
 struct textfile {
-    const struct daemon *daemon; /* NULL until it is open */
+    const struct core *core; /* NULL until it is open */
     uv_timer_t timer;
     struct textfile_job *writing;
     struct textfile_job *last; /* waits for that one */
     bool failing;
 };
 
-void textfile_open(struct textfile *textfile, struct daemon *daemon);
+void textfile_open(struct textfile *textfile, struct core *core);
 
 /* Takes up the daemon's configuration, and writes at once. */
 void textfile_configure(struct textfile *textfile);

@@ -110,7 +110,7 @@ static void merge_and_summarize(const nt_paths *paths) {
 static void watch(nt_span trace) {
     NT_CLEANUP(nt_buf_deinit) nt_buf metrics = {0};
     struct stage *stage = stage_new();
-    nt_merger *merger = &stage->daemon.recorder.merger;
+    nt_merger *merger = &stage->core.recorder.merger;
     nt_process *process = nt_merger_process(merger, &(nt_identity){"b007", 42, 1});
     nt_source *source = nt_source_new(merger, &(nt_source_options){.process = process});
 
@@ -120,7 +120,7 @@ static void watch(nt_span trace) {
     nt_source_feed(source, trace.data, trace.size, NULL);
     nt_source_free(source);
     stage_tick(stage);
-    prometheus_write(&stage->daemon, &metrics);
+    prometheus_write(&stage->core, &metrics);
     fuzz_require_printable(nt_buf_span(&metrics), true);
     REQUIRE(!strstr(nt_buf_text(&metrics), "\"} -"));
     nt_process_unref(process);

@@ -73,18 +73,18 @@ static conf *shared_config(void) {
 
 static int take(void *context, const nt_record *record, nt_error *error) {
     struct stage *stage = context;
-    nt_consumer watch = stage->daemon.recorder.observer;
+    nt_consumer watch = stage->core.recorder.observer;
 
     REQUIRE_OK(watch.take(watch.context, record, error), error);
     return trace_output_take(&stage->output, record, error);
 }
 
 static void on_message(struct link *link, const struct message *message) {
-    struct stage *stage = NT_CONTAINER_OF(link, struct stage, daemon.link);
+    struct stage *stage = NT_CONTAINER_OF(link, struct stage, core.link);
 
     if (stage->request.hear)
         stage->request.hear(&stage->request, message);
-    apps_handle(&stage->daemon.apps, message);
+    apps_handle(&stage->core.apps, message);
 }
 
 static void on_broken(struct link *link NT_UNUSED) {
@@ -95,17 +95,17 @@ static void ignore(void *context NT_UNUSED) {
 }
 
 static void init_recorder(struct stage *stage) {
-    struct recorder *recorder = &stage->daemon.recorder;
+    struct recorder *recorder = &stage->core.recorder;
 
     nt_list_init(&recorder->cuts);
     nt_merger_init(&recorder->merger, (nt_merger_options){sizeof(uint64_t), 0, {take, stage}});
-    recorder_configure(recorder, stage->daemon.config);
+    recorder_configure(recorder, stage->core.config);
     trace_output_init(&stage->output, &(nt_header){.pointer_size = sizeof(uint64_t)});
     recorder->spool.composer = stage->output.composer;
 
     /* A keeper that is busy with its last round starts no other, and refuses snapshots. */
-    stage->daemon.keeper = (struct keeper){.busy = true, .on_idle = ignore};
-    nt_list_init(&stage->daemon.keeper.snapshots);
+    stage->core.keeper = (struct keeper){.busy = true, .on_idle = ignore};
+    nt_list_init(&stage->core.keeper.snapshots);
 }
 
 struct stage *stage_new(void) {
@@ -114,18 +114,17 @@ struct stage *stage_new(void) {
 
     REQUIRE(stage && socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, fds) == 0);
 
-    struct daemon *daemon = &stage->daemon;
-    daemon->config = shared_config();
-    daemon->phase = DAEMON_RUNNING;
-    daemon->control = (struct control){.daemon = daemon, .fd = -1};
-    daemon->link.fd = fds[0];
+    struct core *core = &stage->core;
+    core->config = shared_config();
+    core->phase = CORE_RUNNING;
+    stage->control = (struct control){.core = core, .textfile = &stage->textfile, .fd = -1};
+    core->link.fd = fds[0];
     stage->connector = fds[1];
     init_recorder(stage);
-    REQUIRE(uv_loop_init(&daemon->loop) == 0);
-    REQUIRE(apps_init(&daemon->apps, &daemon->loop, daemon->config, &daemon->link,
-                      &daemon->recorder) == 0);
-    REQUIRE(watch_init(&daemon->watch, &daemon->recorder, daemon->config) == 0);
-    REQUIRE(link_open(&daemon->link, &daemon->loop, on_message, on_broken) == 0);
+    REQUIRE(uv_loop_init(&core->loop) == 0);
+    REQUIRE(apps_init(&core->apps, &core->loop, core->config, &core->link, &core->recorder) == 0);
+    REQUIRE(watch_init(&core->watch, &core->recorder, core->config) == 0);
+    REQUIRE(link_open(&core->link, &core->loop, on_message, on_broken) == 0);
     return stage;
 }
 
@@ -145,21 +144,21 @@ static void hear_commands(struct stage *stage) {
 static void release(struct stage *stage) {
     nt_error error;
 
-    REQUIRE_OK(nt_merger_release(&stage->daemon.recorder.merger, NT_TIME_MAX, &error), &error);
+    REQUIRE_OK(nt_merger_release(&stage->core.recorder.merger, NT_TIME_MAX, &error), &error);
 }
 
 void stage_tick(struct stage *stage) {
-    struct daemon *daemon = &stage->daemon;
+    struct core *core = &stage->core;
 
-    uv_run(&daemon->loop, UV_RUN_NOWAIT);
-    apps_tick(&daemon->apps);
+    uv_run(&core->loop, UV_RUN_NOWAIT);
+    apps_tick(&core->apps);
     release(stage);
-    triggers_act(&daemon->watch.triggers, &daemon->apps, &daemon->keeper);
+    triggers_act(&core->watch.triggers, &core->apps, &core->keeper);
     hear_commands(stage);
 }
 
 void stage_say(struct stage *stage, const struct message *message) {
-    stage->daemon.link.wire.on_message(&stage->daemon.link.wire, message, -1);
+    stage->core.link.wire.on_message(&stage->core.link.wire, message, -1);
 }
 
 bool stage_reply(struct stage *stage, nt_span bytes, bool hang_up) {
@@ -175,13 +174,13 @@ bool stage_reply(struct stage *stage, nt_span bytes, bool hang_up) {
         close(fds[1]);
     else
         REQUIRE(NT_ARRAY_PUSH(&stage->runtimes, fds[1]));
-    stage->daemon.link.wire.on_message(&stage->daemon.link.wire, &message, fds[0]);
+    stage->core.link.wire.on_message(&stage->core.link.wire, &message, fds[0]);
     return true;
 }
 
 void stage_ask(struct stage *stage, nt_span line) {
     nt_buf_clear(&stage->answer);
-    dispatch_begin(&stage->request, &stage->daemon.control, 0, line, &stage->answer);
+    dispatch_begin(&stage->request, &stage->control, 0, line, &stage->answer);
 }
 
 void stage_conclude(struct stage *stage) {
@@ -198,16 +197,16 @@ void stage_conclude(struct stage *stage) {
 }
 
 void stage_free(struct stage *stage) {
-    struct daemon *daemon = &stage->daemon;
+    struct core *core = &stage->core;
 
-    apps_deinit(&daemon->apps);
-    link_close(&daemon->link);
+    apps_deinit(&core->apps);
+    link_close(&core->link);
     release(stage);
-    watch_deinit(&daemon->watch);
+    watch_deinit(&core->watch);
     trace_output_finish(&stage->output);
-    nt_merger_deinit(&daemon->recorder.merger);
-    uv_run(&daemon->loop, UV_RUN_DEFAULT);
-    REQUIRE(uv_loop_close(&daemon->loop) == 0);
+    nt_merger_deinit(&core->recorder.merger);
+    uv_run(&core->loop, UV_RUN_DEFAULT);
+    REQUIRE(uv_loop_close(&core->loop) == 0);
     close(stage->connector);
     for (size_t i = 0; i < stage->runtimes.count; i++)
         close(stage->runtimes.items[i]);

@@ -9,11 +9,14 @@
 #pragma once
 
 #include "daemon/control/dispatch.h"
-#include "daemon/daemon.h"
+#include "daemon/core/core.h"
+#include "daemon/metrics/textfile.h"
 #include "tests/fuzz/trace.h"
 
 struct stage {
-    struct daemon daemon;
+    struct core core; /* without its functions, which only what reaches the disk calls */
+    struct control control;
+    struct textfile textfile;
     struct request request; /* the one client's */
     nt_buf answer;
     trace_output output;
