@@ -140,7 +140,8 @@ static int handle(nt_source *source, const nt_event *event, int64_t time, nt_spa
 }
 
 /* Activity ids are checksummed with the pid that the stream shows, which may not be the host's. */
-static NT_NOINLINE nt_labels *move_labels(nt_source *source, const nt_event *event, const nt_process *process) {
+static NT_NOINLINE nt_labels *move_labels(nt_source *source, const nt_event *event,
+                                          const nt_process *process) {
     if (source->labels == event->labels && source->moved_for == process)
         return source->moved_labels;
 
@@ -167,17 +168,16 @@ static NT_ALWAYS_INLINE int enqueue(nt_source *source, const nt_event *event, in
     if (labels && event->thread->pid != thread->process->identity.pid &&
         !(labels = move_labels(source, event, thread->process)))
         return -ENOMEM;
-    return nt_queue_push(&source->merger->queue,
-                         &(nt_record){.time = time,
-                                      .metadata = event->metadata,
-                                      .thread = thread,
-                                      .capture = capture,
-                                      .stack = event->stack,
-                                      .labels = labels,
-                                      .payload = payload.data,
-                                      .size = (uint32_t)payload.size,
-                                      .processor = event->processor,
-                                      .hidden = hidden});
+    return nt_queue_push(&source->merger->queue, &(nt_record){.time = time,
+                                                              .metadata = event->metadata,
+                                                              .thread = thread,
+                                                              .capture = capture,
+                                                              .stack = event->stack,
+                                                              .labels = labels,
+                                                              .payload = payload.data,
+                                                              .size = (uint32_t)payload.size,
+                                                              .processor = event->processor,
+                                                              .hidden = hidden});
 }
 
 static NT_NOINLINE int handle_and_enqueue(nt_source *source, const nt_event *event, int64_t time) {

@@ -189,7 +189,7 @@ static NT_ALWAYS_INLINE int resolve(nt_parser *parser, bool v6, const struct hea
 }
 
 static NT_NOINLINE int bridge_gap(nt_parser *parser, const nt_event *event, uint32_t sequence,
-                      const uint8_t *at) {
+                                  const uint8_t *at) {
     int r = nt_parser_checkpoint(parser, event->capture, sequence - 1, nt_event_true_time(event));
 
     if (r == 0 && parser->v6 && parser->options.strict && event->capture->sequence != sequence - 1)
@@ -216,8 +216,8 @@ static bool zeros_are_damage(const nt_parser *parser, const nt_event *event, int
     return event->time < promised || (parser->v6 && event->sorted);
 }
 
-static NT_ALWAYS_INLINE int read_rows(nt_parser *parser, nt_cursor *block, bool v6,
-                                      bool compressed, int64_t last_time) {
+static NT_ALWAYS_INLINE int read_rows(nt_parser *parser, nt_cursor *block, bool v6, bool compressed,
+                                      int64_t last_time) {
     const uint8_t *zeros = trailing_zeros(block);
     const int64_t frequency = parser->header.frequency;
     nt_cursor rows = *block;
