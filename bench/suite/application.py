@@ -111,6 +111,7 @@ class Twins:
 
 def _compare(twins: Twins, work: str, rounds: int, peer_rounds: int, target: int) -> Row:
     ours = Overhead([twins.ratio(twins.nettraced) for _ in range(rounds)])
+    # dotnet-trace sheds nothing, so one second of it costs the same as the next.
     notes, twins.seconds = twins.notes(), 1
     theirs = Overhead([twins.ratio(twins.dotnet_trace) for _ in range(peer_rounds)])
     cells = (str(ours), f"dotnet-trace: {theirs}", notes, f"under {target}%")

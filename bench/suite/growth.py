@@ -63,8 +63,8 @@ def of_daemon(settings: Settings) -> Iterator[Row]:
 
     # Two cores cannot send ten times the usual 2 M events a second, so that is the larger size.
     less, more = (settings.size(100 * n) for n in FACTORS)
-    crowds = [recording.record_crowd(count, settings.runs(10)) for count in (less, more)]
-    small, large = ((crowd.memory, crowd.cpu) for crowd in crowds)
+    crowds = {n: partial(recording.record_crowd, n) for n in (less, more)}
+    small, large = map(recording.figures_of, interleave(settings.runs(1), crowds).values())
     yield _row(f"Record {more:,} fake processes", large, f"{less:,}", small)
 
     small, large = (recording.watch(n, settings.runs(2), with_peer=False)[0] for n in (less, more))

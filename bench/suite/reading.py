@@ -47,7 +47,7 @@ def parse(settings: Settings) -> Iterator[Row]:
         "a service's trace": inputs.service(settings.size(SERVICE_MB)),
     }
     for name, trace in traces.items():
-        ours, theirs = _beside_trace_event(settings.runs(3), [trace], "info")
+        ours, theirs = _beside_trace_event(settings.runs(5), [trace], "info")
         yield _speed_row(f"Parse {name}, {size_of([trace]):.0f} MB", ours, "TraceEvent", theirs, 15)
 
 
@@ -73,16 +73,16 @@ def analyse(settings: Settings) -> Iterator[Row]:
         link = sandbox / trace.name
         link.symlink_to(trace)
         speedscope = ["convert", link, "--format", "speedscope", "-o", sandbox / "converted"]
-        jobs: dict[str, tuple[Sequence[object], Sequence[object]]] = {
-            "report top": (["report", "top", link], ["report", link, "topN"]),
-            "convert --format speedscope": (speedscope, speedscope),
+        jobs: dict[str, tuple[int, Sequence[object], Sequence[object]]] = {
+            "report top": (1, ["report", "top", link], ["report", link, "topN"]),
+            "convert --format speedscope": (3, speedscope, speedscope),
         }
-        for name, (our_args, their_args) in jobs.items():
+        for name, (runs, our_args, their_args) in jobs.items():
             contenders = {
                 "ours": partial(nettrace_cost, *our_args),
                 "peer": partial(peers.dotnet_trace_cost, sandbox.path, *their_args),
             }
-            ours, theirs = interleave(settings.runs(1), contenders).values()
+            ours, theirs = interleave(settings.runs(runs), contenders).values()
             times = seconds_of(theirs).median / seconds_of(ours).median
             share = memory_of(ours).median / memory_of(theirs).median
             finished = all(cost.finished for cost in theirs)

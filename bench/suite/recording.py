@@ -18,7 +18,7 @@ from support.workload import PROVIDER, Workload, start_workload
 
 from . import peers
 from .inputs import FLOOD_PROVIDER
-from .meter import Cost, CoreShare, cpu_seconds, family, interleave, peak_rss, pss
+from .meter import Cost, CoreShare, cpu_seconds, family, interleave, peak_rss, pss, size_of
 from .table import Row, Sample, Settings, number
 
 Collector = Callable[[Sandbox, Workload, Path], Process]
@@ -65,6 +65,13 @@ def _flood_copy(sandbox: Sandbox, app: Workload, path: Path) -> Process:
     return peers.start_copy(sandbox, app.pid, FLOOD_PROVIDER, path)
 
 
+def _wait_stored(path: Path) -> None:
+    """Returns once what the collector has written has stopped growing."""
+    size = None
+    while size != (size := size_of(path.glob("*.nettrace*") if path.is_dir() else [path])):
+        time.sleep(DRAIN_SECONDS)
+
+
 def flood_cost(start: Collector, events: int) -> Cost:
     """What the collector spends on the events, without its start and end."""
     with Sandbox() as sandbox:
@@ -75,7 +82,7 @@ def flood_cost(start: Collector, events: int) -> Cost:
         pids = family(collector)
         before = cpu_seconds(pids)
         app.run("flood", count=events)
-        time.sleep(DRAIN_SECONDS)
+        _wait_stored(path)
         cost = Cost(cpu_seconds(pids) - before, peak_rss(pids))
         app.finish()
         if isinstance(collector, Daemon):
@@ -157,14 +164,14 @@ def hundred_processes(settings: Settings) -> Iterator[Row]:
 
 @dataclass(frozen=True)
 class Crowd:
-    memory: Sample
-    cpu: Sample
+    memory: float  # at its peak, in MB
+    cpu: float  # as a percentage of one core
     pace: float  # events stored in a second
     lost: int  # sent, and not in the files
     counted: int  # as lost, by the files
 
 
-def record_crowd(count: int, seconds: int) -> Crowd:
+def record_crowd(count: int) -> Crowd:
     os.sync()  # or the daemon's writes wait behind the gigabytes that other groups wrote
     with Sandbox() as sandbox:
         fake = start_fake_runtime(sandbox, processes=count, rate=CROWD_RATE)
@@ -172,50 +179,54 @@ def record_crowd(count: int, seconds: int) -> Crowd:
         daemon = start_daemon(sandbox, *flags)
         _wait_attached(daemon, count)
         time.sleep(DRAIN_SECONDS)
-        pids, cpu, memory = family(daemon), [], []
-        before, began = daemon.ask("status")["events"], time.monotonic()
-        for _ in range(seconds):
-            share = CoreShare(pids)
-            time.sleep(1)
-            cpu.append(share.read())
-            memory.append(pss(pids))
-        pace = (daemon.ask("status")["events"] - before) / (time.monotonic() - began)
+        pids, before = family(daemon), daemon.ask("status")["events"]
+        share = CoreShare(pids)
+        time.sleep(WINDOW_SECONDS)
+        stored, cpu = daemon.ask("status")["events"] - before, share.read()
+        pace, memory = stored / (time.monotonic() - share.began), peak_rss(pids)
         daemon.stop()
         counted = nettrace_json("info", daemon.output)["lost"]
         lost = sum(fake.wait_sent().values()) - _events_of(FAKE_PROVIDER, daemon.output)
-    return Crowd(Sample(memory, "MB"), Sample(cpu, CORE), pace, lost, counted)
+    return Crowd(memory, cpu, pace, lost, counted)
+
+
+def figures_of(crowds: Sequence[Crowd]) -> tuple[Sample, Sample]:
+    """Memory and CPU."""
+    return Sample((c.memory for c in crowds), "MB"), Sample((c.cpu for c in crowds), CORE)
 
 
 def thousand_processes(settings: Settings) -> Iterator[Row]:
     count = settings.size(1000)
-    crowd = record_crowd(count, settings.runs(10))
-    kept_up = crowd.lost == 0 and crowd.pace >= 0.95 * count * CROWD_RATE
+    crowds = [record_crowd(count) for _ in range(settings.runs(3))]
+    memory, cpu = figures_of(crowds)
+    pace = Sample((crowd.pace / 1e6 for crowd in crowds), "M events/s")
+    lost, counted = sum(c.lost for c in crowds), sum(c.counted for c in crowds)
+    kept_up = lost == 0 and pace.values[0] * 1e6 >= 0.95 * count * CROWD_RATE
     yield Row(
         f"{count:,} fake processes, {count * CROWD_RATE / 1e6:g} M events/s",
-        f"{crowd.cpu}, {crowd.memory}",
+        f"{cpu}, {memory}",
         "",
-        f"{number(crowd.pace / 1e6)} M events/s stored, {crowd.lost:,} lost"
-        + (f", {crowd.counted:,} counted as lost" if crowd.lost or crowd.counted else ""),
+        f"{pace} stored, {lost:,} lost" + (f", {counted:,} counted" if lost or counted else ""),
         "none lost, one core, 256 MB",
-        kept_up and crowd.cpu.median <= 100 and max(crowd.memory.values) <= 256,
+        kept_up and cpu.values[-1] <= 100 and memory.values[-1] <= 256,
     )
 
 
 def _idle_row(work: str, daemon: Daemon, windows: int) -> Row:
     shares = []
     daemon.wait_ready()
-    time.sleep(WINDOW_SECONDS / 2)
+    time.sleep(1)
     for _ in range(windows):
         share = CoreShare(family(daemon))
-        time.sleep(WINDOW_SECONDS / 2)
+        time.sleep(WINDOW_SECONDS)
         shares.append(share.read())
     used, memory = Sample(shares, CORE), pss(family(daemon))
-    return Row(work, f"{used}, {number(memory)} MB", "", "", f"0.1 {CORE}", used.median < 0.1)
+    return Row(work, f"{used}, {number(memory)} MB", "", "", f"0.1 {CORE}", used.values[-1] < 0.1)
 
 
 def idle(settings: Settings) -> Iterator[Row]:
     with Sandbox() as sandbox:
-        yield _idle_row("Nothing to record in a folder", start_daemon(sandbox), settings.runs(3))
+        yield _idle_row("Nothing to record in a folder", start_daemon(sandbox), settings.runs(2))
     if os.geteuid() != 0:
         yield Row("Nothing to record on a host", "not measured: a PID namespace needs root")
         return
@@ -224,4 +235,4 @@ def idle(settings: Settings) -> Iterator[Row]:
         sleepers = f"for i in $(seq {count}); do sleep 1h & done; echo; wait"
         host.start("sh", "-c", sleepers).read_line()
         work = f"Nothing to record on a host of {count:,} processes"
-        yield _idle_row(work, host.daemon(), settings.runs(3))
+        yield _idle_row(work, host.daemon(), settings.runs(2))
