@@ -11,7 +11,7 @@
 #define SNAPSHOTS_MAX 16
 
 /* What the keeper calls back with. The request may be gone by then. */
-struct errand {
+struct pinning {
     struct control *control;
     uint64_t ticket;
 };
@@ -43,35 +43,35 @@ static void fill_in(struct request *request, const struct pin_window *window,
 }
 
 static void on_pinned(void *context, const struct pin_window *window, const nt_error *error) {
-    struct errand *errand = context;
-    struct control *control = errand->control;
+    struct pinning *pinning = context;
+    struct control *control = pinning->control;
 
     NT_LIST_FOR_EACH (struct client, client, &control->clients, link)
         if (client->request.command == &command_snapshot &&
-            client->request.ticket == errand->ticket)
+            client->request.ticket == pinning->ticket)
             fill_in(&client->request, window, error);
     control->snapshots_done++;
     control_wake(control);
-    free(errand);
+    free(pinning);
 }
 
 static int begin(struct request *request, int64_t before, int64_t after, const char *reason) {
     struct control *control = request->control;
-    struct errand *errand = malloc(sizeof(*errand));
+    struct pinning *pinning = malloc(sizeof(*pinning));
     char note[CHORES_REASON_SIZE];
     int r = -EBUSY;
 
     snprintf(note, sizeof(note), "uid %lu: %s", (unsigned long)request->uid, reason);
-    if (errand && control->snapshots_asked - control->snapshots_done < SNAPSHOTS_MAX)
+    if (pinning && control->snapshots_asked - control->snapshots_done < SNAPSHOTS_MAX)
         r = keeper_snapshot(&request->core->keeper, request->began - before, request->began + after,
-                            note, on_pinned, errand);
+                            note, on_pinned, pinning);
     if (r < 0) {
-        free(errand);
+        free(pinning);
         return nt_fail(&request->error, -EBUSY, "too many snapshots are under way");
     }
     request->ticket = ++control->snapshots_asked;
     request->deadline += after;
-    *errand = (struct errand){control, request->ticket};
+    *pinning = (struct pinning){control, request->ticket};
     request->core->wake(request->core);
     return request_then(request, await_keeper);
 }
