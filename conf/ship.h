@@ -5,6 +5,17 @@
 
 #define CONF_S3_SCHEME "s3://"
 
+/* `nettrace ship` and the program that it runs both answer --help, and share only conf/. */
+#define CONF_SHIP_HELP                                                                             \
+    "Usage: nettrace ship [--config FILE] [--output DIR] [--once]\n"                               \
+    "Deliver the daemon's finished traces and summaries to every [ship NAME] destination.\n\n"     \
+    "  -c, --config FILE  the configuration, instead of the system's\n"                            \
+    "  --output DIR       the daemon's folder, if the daemon was given this flag\n"                \
+    "  --once             deliver what is there and exit, with status 1 if any is left\n"          \
+    "  --version          show the version\n\n"                                                    \
+    "Example:\n"                                                                                   \
+    "  nettrace ship --once\n"
+
 /* Starts a path that names one of the service's systemd credentials. */
 #define CONF_CREDENTIAL_PREFIX "credential:"
 

@@ -7,22 +7,12 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "conf/ship.h"
 #include "ship/service.h"
 #include "ship/system.h"
 
 #define EXIT_USAGE 2
 #define GO_ON (-1)
-
-static const char usage[] =
-    "Usage: nettrace ship [--config FILE] [--output DIR] [--once]\n"
-    "\n"
-    "Sends the daemon's finished traces and summaries to every [ship NAME] of the configuration.\n"
-    "\n"
-    "  -c, --config FILE  the configuration (default: " CONF_DEFAULT_FILE ")\n"
-    "      --output DIR   the daemon's folder, if the daemon was given this flag\n"
-    "      --once         send what is there now, and exit with 1 if anything is left\n"
-    "  -h, --help         show this text\n"
-    "      --version      show the version\n";
 
 enum {
     FLAG_OUTPUT = UCHAR_MAX + 1,
@@ -59,7 +49,7 @@ static int parse_flags(int argc, char **argv, ship_options *options) {
             options->once = true;
             break;
         case 'h':
-            return show(usage);
+            return show(CONF_SHIP_HELP);
         case FLAG_VERSION:
             return show("nettrace-ship " PACKAGE_VERSION "\n");
         case ':':
