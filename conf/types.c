@@ -183,7 +183,7 @@ static int parse_paths(const conf_value *value, void *field, nt_error *error) {
     char *path = NULL;
     int r = parse_path(value, &path, error);
 
-    if (r >= 0 && nt_strings_add(field, nt_span_of(path)) < 0)
+    if (path && nt_strings_add(field, nt_span_of(path)) < 0)
         r = nt_fail_memory(error);
     free(path);
     return r;

@@ -4,14 +4,16 @@
 #define CHOICES 3
 #define PAYLOAD_MAX 100000
 
-/* The queue, and a list that is searched for the oldest. A payload's bytes are its number. */
+struct waiting {
+    nt_record record;
+    uint32_t number; /* which is also each byte of its payload */
+};
+
+/* The queue, and a list that is searched for the oldest. */
 struct trial {
     nt_merger registry;
     nt_queue queue;
-    NT_ARRAY(struct waiting {
-        nt_record record;
-        uint32_t number;
-    }) expected;
+    NT_ARRAY(struct waiting) expected;
     uint64_t seed;
     nt_record next;
     nt_thread *threads[CHOICES];
