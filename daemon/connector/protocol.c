@@ -1,5 +1,6 @@
 #include "daemon/connector/protocol.h"
 
+#include "lib/base/clock.h"
 #include "lib/base/text.h"
 
 void message_encode(nt_buf *out, const struct message *message) {
@@ -47,6 +48,8 @@ int facts_decode(nt_span body, struct facts *facts) {
 
     *facts = (struct facts){0};
     nt_cursor_copy(&cursor, &facts->numbers, sizeof(facts->numbers));
+    facts->numbers.started = nt_time_clamp(facts->numbers.started);
+    facts->numbers.clock_offset = nt_time_clamp(facts->numbers.clock_offset);
     for (size_t i = 0; i < FACT_TEXTS; i++) {
         nt_span text = nt_cursor_string(&cursor);
 
