@@ -83,6 +83,20 @@ static NT_NOINLINE int learn(const nt_record *record) {
     return nt_process_take_story(process, record->metadata, payload);
 }
 
+/*
+ * With hundreds of streams, nothing that a record refers to is still in the cache. The consumer
+ * would wait for each in turn; this has them fetched side by side.
+ */
+static NT_ALWAYS_INLINE void warm(const nt_record *record) {
+    __builtin_prefetch(record->metadata);
+    __builtin_prefetch(record->stack);
+    __builtin_prefetch(record->payload);
+
+    const nt_process *process = nt_record_process(record);
+    __builtin_prefetch(&process->symbols.revision);
+    __builtin_prefetch(process->user);
+}
+
 int nt_merger_release(nt_merger *merger, int64_t until, nt_error *error) {
     const nt_consumer consumer = merger->options.consumer;
     const nt_record *record;
@@ -94,12 +108,15 @@ int nt_merger_release(nt_merger *merger, int64_t until, nt_error *error) {
                 break;
             merger->forced++;
         }
+        warm(record);
+
+        nt_run *run = nt_queue_take(&merger->queue);
         if (!record->hidden)
             r = consumer.take(consumer.context, record, error);
         if (record->metadata && record->metadata->known_provider != NT_PROVIDER_OTHER &&
             learn(record) < 0 && r >= 0)
             r = nt_fail_memory(error);
-        nt_queue_pop(&merger->queue);
+        nt_queue_drop(&merger->queue, run);
     }
     return NT_MIN(r, 0);
 }

@@ -44,6 +44,7 @@ typedef struct nt_process {
     size_t refs;
     uint64_t serial; /* unique within the merger */
     size_t hint;     /* for the merger's owner: where it last found the process in a list */
+    void *user;      /* also the owner's; beside `hint`, since each event needs both */
     nt_identity identity;
     uint64_t local_pid; /* in its own PID namespace, if that is not the host's; else zero */
     bool live;          /* described by the daemon, not by what its streams say */
@@ -57,7 +58,6 @@ typedef struct nt_process {
 
     nt_symbols symbols;
     NT_ARRAY(nt_standing) standing;
-    void *user; /* for the merger's owner */
 
     nt_map threads; /* by local_tid; the threads remove themselves */
     nt_dict *registry;

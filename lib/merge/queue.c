@@ -20,7 +20,7 @@ static void release_chunk(nt_queue *queue, struct nt_queue_chunk *chunk) {
 
 void nt_queue_deinit(nt_queue *queue) {
     while (nt_queue_peek(queue))
-        nt_queue_pop(queue);
+        nt_queue_drop(queue, nt_queue_take(queue));
     release_chunk(queue, queue->chunk);
     nt_tournament_deinit(&queue->runs);
     *queue = (nt_queue){0};
@@ -72,7 +72,6 @@ void nt_queue_end_run(nt_queue *queue, nt_run *run) {
     nt_unhold_thread(&queue->held, run->record.capture);
     nt_unhold_stack(&queue->held, run->record.stack);
     nt_unhold_labels(&queue->held, run->record.labels);
-    nt_tournament_retire(&queue->runs);
     if (run == queue->run)
         queue->run = NULL;
     release_chunk(queue, run->chunk);

@@ -116,18 +116,42 @@ static NT_ALWAYS_INLINE int nt_queue_push(nt_queue *queue, const nt_record *reco
     return 0;
 }
 
-/* The oldest record, or NULL. It lasts until the next pop. */
+/* The oldest record, or NULL. It lasts until it is dropped. */
 static inline const nt_record *nt_queue_peek(const nt_queue *queue) {
     nt_entrant *winner = nt_tournament_winner(&queue->runs);
     return winner ? &NT_CONTAINER_OF(winner, nt_run, entrant)->record : NULL;
 }
 
-/* Drops the oldest record, which must exist. No push may come between this and its peek. */
-static NT_ALWAYS_INLINE void nt_queue_pop(nt_queue *queue) {
+/* The step after a run's oldest record, or the run's end. */
+static inline const nt_queue_word *nt_run_next(const nt_run *run) {
+    const nt_record *record = &run->record;
+    return (const nt_queue_word *)(const void *)record->payload + nt_queue_words(record->size);
+}
+
+/*
+ * Removing the oldest record takes these two calls, with no push between them or since the peek.
+ * The record lasts until the second, and meanwhile the next one is on its way into the cache.
+ */
+static NT_ALWAYS_INLINE nt_run *nt_queue_take(nt_queue *queue) {
     nt_run *run = NT_CONTAINER_OF(queue->runs.nodes[1].winner, nt_run, entrant);
+    const nt_queue_word *at = nt_run_next(run);
+
+    if (NT_UNLIKELY(at == run->end))
+        nt_tournament_retire(&queue->runs);
+    else
+        nt_tournament_advance(&queue->runs, &run->entrant, run->record.time + at->step.delay);
+
+    const nt_record *next = nt_queue_peek(queue);
+    if (next) {
+        __builtin_prefetch(next);
+        __builtin_prefetch(next + 1);
+    }
+    return run;
+}
+
+static NT_ALWAYS_INLINE void nt_queue_drop(nt_queue *queue, nt_run *run) {
     nt_record *record = &run->record;
-    const nt_queue_word *at =
-        (const nt_queue_word *)(const void *)record->payload + nt_queue_words(record->size);
+    const nt_queue_word *at = nt_run_next(run);
 
     if (NT_UNLIKELY(at == run->end)) {
         nt_queue_end_run(queue, run);
@@ -139,7 +163,6 @@ static NT_ALWAYS_INLINE void nt_queue_pop(nt_queue *queue) {
 
     nt_step step = at++->step;
     record->time += step.delay;
-    nt_tournament_advance(&queue->runs, &run->entrant, record->time);
     if (step.flags & NT_STEP_METADATA) {
         nt_unhold_metadata(&queue->held, record->metadata);
         record->metadata = at++->metadata;

@@ -105,7 +105,7 @@ static void pop(struct trial *it) {
     CHECK(!record->size || (record->payload[0] == (uint8_t)oldest->number &&
                             record->payload[record->size - 1] == (uint8_t)oldest->number));
     *oldest = it->expected.items[--it->expected.count];
-    nt_queue_pop(&it->queue);
+    nt_queue_drop(&it->queue, nt_queue_take(&it->queue));
 }
 
 TEST(record_queue, gives_the_oldest_first_and_keeps_the_order_of_equal_times) {
