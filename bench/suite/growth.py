@@ -61,11 +61,12 @@ def of_daemon(settings: Settings) -> Iterator[Row]:
     small, large = map(_figures, interleave(settings.runs(3), floods).values())
     yield _row(f"Record a flood of {more:,} events", large, f"{less:,}", small)
 
-    # Two cores cannot send ten times the usual 2 M events a second, so that is the larger size.
+    # Two cores cannot run ten times the usual number of processes, so that is the larger size.
     less, more = (settings.size(100 * n) for n in FACTORS)
     crowds = {n: partial(recording.record_crowd, n) for n in (less, more)}
     small, large = map(recording.figures_of, interleave(settings.runs(1), crowds).values())
     yield _row(f"Record {more:,} fake processes", large, f"{less:,}", small)
 
+    less, more = (settings.size(10 * n) for n in FACTORS)
     small, large = (recording.watch(n, settings.runs(2), with_peer=False)[0] for n in (less, more))
     yield _row(f"Record {more:,} real processes", large, f"{less:,}", small)
