@@ -4,10 +4,12 @@ AM_CPPFLAGS = -include config.h -I$(top_srcdir) \
 	-DSYSCONFDIR='"$(sysconfdir)"' -DLOCALSTATEDIR='"$(localstatedir)"' \
 	-DRUNSTATEDIR='"$(runstatedir)"' \
 	$(UV_CFLAGS) $(SYSTEMD_CFLAGS) $(INIH_CFLAGS) $(JANSSON_CFLAGS) $(XXHASH_CFLAGS) \
-	$(ZSTD_CFLAGS) $(ZLIB_CFLAGS) $(CURL_CFLAGS) $(MD_CFLAGS) $(CUNIT_CFLAGS)
+	$(ZSTD_CFLAGS) $(ZLIB_CFLAGS) $(CURL_CFLAGS) $(MD_CFLAGS) $(SECCOMP_CFLAGS) \
+	$(BPF_CFLAGS) $(EXPAT_CFLAGS) \
+	$(DW_CFLAGS) $(MHD_CFLAGS) $(CUNIT_CFLAGS)
 AM_CFLAGS = -std=gnu11 -Wall -Wextra -Wconversion -Wshadow -Wformat=2 -Wundef -Wvla \
 	-Wstrict-prototypes -Wmissing-prototypes -Wwrite-strings -Wpointer-arith \
-	$(WERROR_CFLAGS) $(SANITIZER_CFLAGS)
+	$(CLANG_CFLAGS) $(WERROR_CFLAGS) $(SANITIZER_CFLAGS)
 AM_LDFLAGS = -Wl,--as-needed
 ARFLAGS = cr
 
@@ -21,8 +23,10 @@ TESTS =
 EXTRA_DIST = LICENSE README.md .clang-format
 
 include lib/local.mk
+include os/local.mk
 include ipc/local.mk
 include conf/local.mk
+include rules/local.mk
 include ship/local.mk
 include systemd/local.mk
 include daemon/local.mk

@@ -14,17 +14,16 @@ static void show(nt_buf *out, const json_t *answer) {
     size_t i;
 
     json_array_foreach (json_object_get(answer, "processes"), i, process) {
-        const char *name = cli_remote_text(process, "name");
-        unsigned long long pid = cli_remote_count(process, "pid");
+        cli_remote_name name = cli_remote_process(process);
 
         nt_format_duration(cli_remote_seconds(process, "duration_seconds"), duration);
         if (!json_is_true(json_object_get(process, "ok")))
-            cli_remote_line(out, "%s (pid %llu): failed", name, pid);
+            cli_remote_line(out, "%s: failed", name.text);
         else if (*cli_remote_text(process, "session"))
-            cli_remote_line(out, "%s (pid %llu): recording for %s, as '%s'", name, pid, duration,
+            cli_remote_line(out, "%s: recording for %s, as '%s'", name.text, duration,
                             cli_remote_text(process, "session"));
         else
-            cli_remote_line(out, "%s (pid %llu): recording as configured, with no end%s", name, pid,
+            cli_remote_line(out, "%s: recording as configured, with no end%s", name.text,
                             json_is_true(json_object_get(process, "duration_ignored"))
                                 ? "; --duration applies only to --profile or --providers"
                                 : "");
@@ -76,13 +75,14 @@ const cli_command cli_attach = {
             "Add providers to what the daemon records of a process, or of all that have this\n"
             "name. It returns once they are on, and the daemon turns them off when the time is\n"
             "up. With no profile or provider, record what the configuration says.\n\n"
-            "  --profile NAME[,NAME]  such as sampling, allocations, waits, counters, logs, http\n"
+            "  --profile NAME[,NAME]  such as cpu, sampling, allocations, waits, event-counters,\n"
+            "                         meters, app-logs, logs, http, routes, sql, trace-ids\n"
             "  --providers SPEC       in dotnet-trace's syntax\n"
             "  --duration TIME        for how long (10m); asking again renews it\n"
             "  --force                allow keywords that force a garbage collection\n"
             "  --json                 print one JSON object\n\n"
             "Examples:\n"
-            "  nettrace attach Checkout --profile sampling --duration 30s\n"
+            "  nettrace attach Checkout --profile cpu --duration 30s\n"
             "  nettrace attach 4711 --providers Acme-Orders:0xFF:5\n",
     .run = run,
 };

@@ -70,6 +70,15 @@ int cli_option(int argc, char **argv, const char *short_options, const struct op
     return cli_option_of(argv[0], argc, argv, short_options, options);
 }
 
+int cli_amount(const char *command, const char *option, const char *text, size_t *amount) {
+    uint64_t number = SIZE_MAX;
+
+    if (strcmp(text, "all") != 0 && (!nt_text_to_number(nt_span_of(text), &number) || !number))
+        return cli_usage(command, "%s takes a number from 1, or 'all', not '%s'", option, text);
+    *amount = (size_t)NT_MIN(number, SIZE_MAX);
+    return CLI_DONE;
+}
+
 int cli_print(nt_buf *out, int status) {
     int fd = STDOUT_FILENO;
 

@@ -14,6 +14,9 @@ enum {
     CLI_USAGE = 2,
 };
 
+/* Follows "the provider 'NAME' has sent nothing". */
+#define CLI_SILENT_PROVIDER_ADVICE "Check its spelling, letter case, keywords and level."
+
 /* Options that come before the subcommand. */
 typedef struct cli_globals {
     const char *control; /* NULL for the configured socket */
@@ -30,7 +33,10 @@ typedef struct cli_command {
 extern const cli_command cli_attach;
 extern const cli_command cli_convert;
 extern const cli_command cli_detach;
+extern const cli_command cli_diff;
 extern const cli_command cli_doctor;
+extern const cli_command cli_explain;
+extern const cli_command cli_heap;
 extern const cli_command cli_info;
 extern const cli_command cli_merge;
 extern const cli_command cli_print_events;
@@ -42,10 +48,11 @@ extern const cli_command cli_report;
 extern const cli_command cli_rotate;
 extern const cli_command cli_ship;
 extern const cli_command cli_snapshot;
+extern const cli_command cli_stacks;
 extern const cli_command cli_status;
 extern const cli_command cli_verify;
 
-/* Each writes one line to stderr, with control characters escaped. Two return an exit status. */
+/* Each writes one line to stderr, with control characters escaped. The int is an exit status. */
 void cli_warn(const char *format, ...) NT_PRINTF(1, 2);
 int cli_fail(const char *format, ...) NT_PRINTF(1, 2);
 int cli_usage(const char *command, const char *format, ...) NT_PRINTF(2, 3);
@@ -56,6 +63,9 @@ int cli_option(int argc, char **argv, const char *short_options, const struct op
 /* The same where argv[0] is not the command. NULL stands for nettrace itself. */
 int cli_option_of(const char *command, int argc, char **argv, const char *short_options,
                   const struct option *options);
+
+/* Reads an option's number from 1, or "all" as SIZE_MAX. Returns an exit status. */
+int cli_amount(const char *command, const char *option, const char *text, size_t *amount);
 
 /* Writes `out` to stdout and clears it. Returns `status`, or CLI_FAILED if that did not work. */
 int cli_print(nt_buf *out, int status);

@@ -36,7 +36,7 @@ static int export_all(struct convert *convert, nt_error *error) {
     if (!convert->export)
         return nt_fail_memory(error);
 
-    int r = nt_reader_run(convert->reader, nt_export_consumer(convert->export), error);
+    int r = nt_analysis_read(nt_export_analysis(convert->export), convert->reader, error);
     return r < 0 ? r : nt_export_finish(convert->export, error);
 }
 
@@ -44,9 +44,16 @@ static void tell_limits(const nt_export_counts *counts) {
     if (counts->lost)
         cli_warn("at least %" PRIu64 " %s lost in recording", counts->lost,
                  nt_plural(counts->lost, "event was", "events were"));
+    if (counts->lost_samples)
+        cli_warn("%" PRIu64 " CPU %s lost in recording", counts->lost_samples,
+                 nt_plural(counts->lost_samples, "sample was", "samples were"));
     if (counts->moved)
         cli_warn("%" PRIu64 " late %s the time of the event before", counts->moved,
                  nt_plural(counts->moved, "event has", "events have"));
+    if (counts->omitted)
+        cli_warn("%" PRIu64 " %s of " NT_NAME_UNIVERSAL_EVENTS
+                 " (CPU samples) left out, since the format cannot hold them",
+                 counts->omitted, nt_plural(counts->omitted, "event", "events"));
     if (counts->unnamed_frames * NOTABLE_SHARE >= counts->frames && counts->unnamed_frames)
         cli_warn("%.1f%% of the frames have no name",
                  100.0 * (double)counts->unnamed_frames / (double)counts->frames);
@@ -119,6 +126,8 @@ static int check_options(struct convert *convert, const char *weight) {
     if (convert->format->folder && strcmp(convert->path, "-") == 0)
         return cli_usage("convert", "%s is a folder of files, so name one with -o",
                          convert->format->name);
+    if (convert->options.merge_threads && !convert->format->by_thread)
+        return cli_usage("convert", "--merge-threads does not apply to %s", convert->format->name);
     return weight ? choose_weight(convert, weight) : CLI_DONE;
 }
 
@@ -127,6 +136,7 @@ static int run(const cli_globals *globals, int argc, char **argv) {
         {"format", required_argument, NULL, 'f'},
         {"output", required_argument, NULL, 'o'},
         {"weight", required_argument, NULL, 'w'},
+        {"merge-threads", no_argument, NULL, 'm'},
         {0},
     };
     NT_CLEANUP(nt_strings_deinit) nt_paths paths = {0};
@@ -143,6 +153,8 @@ static int run(const cli_globals *globals, int argc, char **argv) {
             convert.path = optarg;
         else if (option == 'w')
             weight = optarg;
+        else if (option == 'm')
+            convert.options.merge_threads = true;
         else
             return CLI_USAGE;
     }
@@ -150,7 +162,8 @@ static int run(const cli_globals *globals, int argc, char **argv) {
     convert.format = format ? nt_export_format_find(format) : NULL;
     if (!convert.format)
         return refuse_format(format);
-    selection.chosen.with_story = convert.format->with_story;
+    selection.chosen.with_context = convert.format->with_context;
+    selection.chosen.with_margins = true;
 
     int status = check_options(&convert, weight);
     if (status == CLI_DONE)
@@ -161,23 +174,26 @@ static int run(const cli_globals *globals, int argc, char **argv) {
 const cli_command cli_convert = {
     .name = "convert",
     .summary = "Write traces in another tool's format",
-    .help = "Usage: nettrace convert --format FORMAT [OPTION...] [PATH...] -o OUT\n"
-            "Write traces in another tool's format.\n\n"
-            "  -f, --format FORMAT  one of those below\n"
-            "  -o, --output OUT     the file or folder to write, or - for standard output\n"
-            "  --weight WEIGHT      what a profile shows: thread-time (the default), allocations,\n"
-            "                       contention or exceptions. pprof holds all four by default\n\n"
-            "Formats:\n"
-            "  ctf          a folder in CTF 1.8, for babeltrace2 and beside LTTng's traces\n"
-            "  heph         Heph's trace packets, version 0.1.0\n"
-            "  chromium     a timeline in Chromium's JSON, for Perfetto\n"
-            "  pprof        a profile for go tool pprof\n"
-            "  folded       a profile as folded stacks, for flame graphs\n"
-            "  speedscope   a profile for speedscope\n"
-            "  nettrace-v5  one process, for tools that do not read v6\n\n" CLI_SELECTION_HELP
-            "Examples:\n"
-            "  nettrace convert --format chromium --since 03:10 --until 03:15 -o incident.json\n"
-            "  nettrace convert --format folded --weight contention --service checkout -o -\n"
-            "  nettrace convert --format nettrace-v5 --pid 4242 -o checkout.nettrace\n",
+    .help =
+        "Usage: nettrace convert --format FORMAT [OPTION...] [PATH...] -o OUT\n"
+        "Write traces in another tool's format.\n\n"
+        "  -f, --format FORMAT  one of those below\n"
+        "  -o, --output OUT     the file or folder to write, or - for standard output\n"
+        "  --weight WEIGHT      what a profile shows: thread-time, cpu, allocations, contention\n"
+        "                       or exceptions. By default pprof holds all, and the others\n"
+        "                       thread-time if it was sampled, else cpu\n"
+        "  --merge-threads      with speedscope: one profile for each process, not thread\n\n"
+        "Formats:\n"
+        "  ctf          a folder in CTF 1.8, for babeltrace2, with LTTng's clock\n"
+        "  heph         Heph's trace packets, version 0.1.0\n"
+        "  chromium     a timeline in Chromium's Trace Event JSON\n"
+        "  pprof        a profile for go tool pprof\n"
+        "  folded       a profile as folded stacks, for flame graphs\n"
+        "  speedscope   a profile in speedscope's JSON\n"
+        "  nettrace-v5  one process, for tools that do not read v6\n\n" CLI_SELECTION_HELP
+        "Examples:\n"
+        "  nettrace convert --format chromium --since 03:10 --until 03:15 -o incident.json\n"
+        "  nettrace convert --format folded --weight contention --service checkout -o -\n"
+        "  nettrace convert --format nettrace-v5 --pid 4242 -o checkout.nettrace\n",
     .run = run,
 };

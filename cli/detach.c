@@ -18,8 +18,7 @@ static void show(nt_buf *out, const json_t *answer) {
     size_t i;
 
     json_array_foreach (json_object_get(answer, "processes"), i, process)
-        cli_remote_line(out, "%s (pid %llu): %s", cli_remote_text(process, "name"),
-                        cli_remote_count(process, "pid"), outcome(process));
+        cli_remote_line(out, "%s: %s", cli_remote_process(process).text, outcome(process));
 }
 
 static int take_option(cli_remote *remote, int option) {

@@ -4,38 +4,87 @@
 #include <unistd.h>
 
 #include "cli/remote.h"
+#include "lib/base/dict.h"
 #include "lib/base/text.h"
 #include "lib/base/units.h"
 #include "lib/store/file.h"
 
 #define SURVEY_SIZE_MAX (64 * NT_MIB)
+#define STALE_FOLDERS_SHOWN 5
 
 static void put_session(nt_buf *out, const json_t *session) {
     const char *name = cli_remote_text(session, "name");
     const char *state = cli_remote_text(session, "state");
+    const char *cause = cli_remote_text(session, "cause");
+    bool returns = json_object_get(session, "starts_in_seconds");
     char wait[NT_UNITS_TEXT_SIZE];
+    const json_t *provider;
+    size_t i;
 
     nt_format_duration(cli_remote_seconds(session, "starts_in_seconds"), wait);
-    if (strcmp(state, "shed") == 0)
-        cli_remote_line(out,
-                        "  Session '%s' sent too much, and is off for another %s. To allow more, "
-                        "raise %s.",
-                        name, wait, strstr(name, "exceptions") ? "exception_rate" : "rate");
+    if (strcmp(state, "shed") == 0 && strcmp(cause, "budget") != 0)
+        cli_remote_line(out, "  Session '%s' sent too much, and is off for another %s. %s", name,
+                        wait, cli_remote_text(session, "advice"));
+    else if (strcmp(state, "shed") == 0)
+        cli_remote_line(out, "  Session '%s' is off%s%s, since %s. %s", name,
+                        returns ? " for another " : "", returns ? wait : "",
+                        cli_remote_text(session, "reason"), cli_remote_text(session, "advice"));
+    else if (strcmp(cause, "other_tool") == 0)
+        cli_remote_line(out, "  Session '%s' is off for now: %s.", name,
+                        cli_remote_text(session, "reason"));
     else if (strcmp(state, "failed") == 0)
         cli_remote_line(out, "  Session '%s' has failed, and is tried again in %s: %s", name, wait,
                         cli_remote_text(session, "reason"));
     else if (strcmp(state, "starting") == 0)
         cli_remote_line(out, "  Session '%s' waits for the process to answer.", name);
+    json_array_foreach (json_object_get(session, "silent_providers"), i, provider)
+        cli_remote_line(out, "  In session '%s', the provider '%s' has sent nothing. %s", name,
+                        json_string_value(provider) ?: "", CLI_SILENT_PROVIDER_ADVICE);
 }
 
-static void put_process(nt_buf *out, const json_t *process) {
-    const char *name = cli_remote_text(process, "name");
-    bool named = strcmp(name, "unknown") != 0;
-    const json_t *session;
+static void put_names(nt_buf *out, const json_t *names) {
+    static const struct {
+        const char *way;
+        const char *text;
+    } ways[] = {
+        {"memory", "Its methods are named from its files and memory, with no rundown."},
+        {"rundown", "Its methods are named with the help of a rundown."},
+        {"files", "What it compiled before the attach is unnamed. The rest is named."},
+        {"events", "Only the methods that it has compiled since the attach are named."},
+    };
+
+    for (size_t i = 0; i < NT_COUNT(ways); i++) {
+        if (strcmp(cli_remote_text(names, "way"), ways[i].way) != 0)
+            continue;
+        cli_remote_line(out, "  %s", ways[i].text);
+        if (*cli_remote_text(names, "reason"))
+            cli_remote_line(out, "  That is because %s. %s", cli_remote_text(names, "reason"),
+                            cli_remote_text(names, "advice"));
+    }
+}
+
+/* What the daemon cannot do for any process is said once, among its problems. */
+static bool is_among(const json_t *problems, const json_t *lack) {
+    const json_t *problem;
     size_t i;
 
-    cli_remote_line(out, "%s%spid %llu%s is %s: %s", named ? name : "", named ? " (" : "",
-                    cli_remote_count(process, "pid"), named ? ")" : "",
+    json_array_foreach (problems, i, problem)
+        if (json_equal(json_object_get(problem, "advice"), json_object_get(lack, "advice")))
+            return true;
+    return false;
+}
+
+static void put_process(nt_buf *out, const json_t *process, const json_t *problems) {
+    unsigned long long lost_samples = cli_remote_count(json_object_get(process, "cpu"), "lost");
+    cli_remote_name name = cli_remote_process(process);
+    const json_t *errors = json_object_get(process, "stderr");
+    const json_t *kills = json_object_get(process, "oom_kills");
+    const json_t *session, *lack;
+    size_t i;
+
+    if (strcmp(cli_remote_text(process, "name"), "unknown") == 0)
+        snprintf(name.text, sizeof(name.text), "pid %llu", cli_remote_count(process, "pid"));
+    cli_remote_line(out, "%s is %s: %s", name.text,
                     json_is_true(json_object_get(process, "attached")) ? "attached"
                                                                        : "not attached",
                     cli_remote_text(process, "reason"));
@@ -43,15 +92,72 @@ static void put_process(nt_buf *out, const json_t *process) {
         cli_remote_line(out, "  %s", cli_remote_text(process, "advice"));
     if (*cli_remote_text(process, "warning"))
         cli_remote_line(out, "  %s", cli_remote_text(process, "warning"));
+    json_array_foreach (json_object_get(process, "unsupported"), i, lack)
+        if (!is_among(problems, lack))
+            cli_remote_line(out, "  Not everything can be recorded: %s. %s",
+                            cli_remote_text(lack, "reason"), cli_remote_text(lack, "advice"));
+    if (json_is_true(json_object_get(process, "attached")) && *cli_remote_text(errors, "reason"))
+        cli_remote_line(out, "  If it crashes, the cause will be missing: %s. %s",
+                        cli_remote_text(errors, "reason"), cli_remote_text(errors, "advice"));
+    if (json_is_true(json_object_get(process, "attached")) && *cli_remote_text(kills, "reason"))
+        cli_remote_line(out, "  If it is killed for lack of memory, that may stay in doubt: %s. %s",
+                        cli_remote_text(kills, "reason"), cli_remote_text(kills, "advice"));
+    put_names(out, json_object_get(process, "names"));
     json_array_foreach (json_object_get(process, "sessions"), i, session)
         put_session(out, session);
     if (cli_remote_count(process, "lost"))
         cli_remote_line(out, "  Its runtime has dropped at least %llu %s. Raise buffer_size.",
                         cli_remote_count(process, "lost"),
                         nt_plural(cli_remote_count(process, "lost"), "event", "events"));
+    if (lost_samples)
+        cli_remote_line(out,
+                        "  %llu of its CPU samples did not arrive, since the inspector was starved "
+                        "or replaced. The daemon's log tells of the latter.",
+                        lost_samples);
+}
+
+/* Every process that is killed leaves a socket, so there can be thousands. A folder gets a line. */
+static void put_stale_sockets(nt_buf *out, const json_t *paths, bool complete) {
+    struct folder {
+        size_t count;
+        const char *last_path;
+    };
+    NT_CLEANUP(nt_dict_deinit) nt_dict folders = {0};
+    size_t left = json_array_size(paths);
+    size_t shown = 0;
+    const json_t *item;
+    size_t i;
+
+    json_array_foreach (paths, i, item) {
+        const char *path = json_string_value(item) ?: "";
+        nt_span name = {(const uint8_t *)path, (size_t)((strrchr(path, '/') ?: path) - path)};
+        struct folder *folder = nt_dict_insert(&folders, name, sizeof(*folder));
+
+        if (!folder) {
+            out->failed = true;
+            return;
+        }
+        *folder = (struct folder){folder->count + 1, path};
+    }
+    for (const struct folder *folder = NULL;
+         shown < STALE_FOLDERS_SHOWN && (folder = nt_dict_next(&folders, folder)); shown++) {
+        if (folder->count == 1)
+            cli_remote_line(out, "Stale socket of a process that has ended; it may be deleted: %s",
+                            folder->last_path);
+        else
+            cli_remote_line(out,
+                            "%s%zu stale sockets of processes that have ended are in %s. They may "
+                            "be deleted; --json lists them.",
+                            complete ? "" : "At least ", folder->count,
+                            (const char *)nt_dict_key(folder).data);
+        left -= folder->count;
+    }
+    if (left)
+        cli_remote_line(out, "%zu more %s in other folders.", left, nt_plural(left, "is", "are"));
 }
 
 static void show(nt_buf *out, const json_t *answer) {
+    bool complete = !json_is_false(json_object_get(answer, "complete"));
     const json_t *processes = json_object_get(answer, "processes");
     const json_t *item;
     size_t i;
@@ -61,11 +167,10 @@ static void show(nt_buf *out, const json_t *answer) {
         cli_remote_line(out, "  %s", cli_remote_text(item, "advice"));
     }
     json_array_foreach (processes, i, item)
-        put_process(out, item);
-    json_array_foreach (json_object_get(answer, "stale_sockets"), i, item)
-        cli_remote_line(out, "Stale socket of a process that has ended; it may be deleted: %s",
-                        json_string_value(item));
-    if (json_is_false(json_object_get(answer, "complete")))
+        put_process(out, item, json_object_get(answer, "problems"));
+    put_stale_sockets(out, json_object_get(answer, "stale_sockets"),
+                      complete && !json_object_get(answer, "more_stale_sockets"));
+    if (!complete)
         cli_remote_line(out, "The search for processes was cut short, so some may be missing.");
     else if (!json_array_size(processes))
         cli_remote_line(out, "No .NET process was found. To ask about one: nettrace doctor PID");
@@ -84,8 +189,8 @@ static pid_t spawn_with_output(char *const *arguments, int fd) {
     return pid;
 }
 
-/* The daemon's program knows how to examine a process, and does so here with our own rights. */
-static json_t *survey_alone(char *pid, bool with_config) {
+/* Only nettraced knows how to examine a process, so it is run once, with the caller's rights. */
+static json_t *diagnose_without_daemon(char *pid, bool with_config) {
     NT_CLEANUP(nt_buf_deinit) nt_buf output = {0};
     char *arguments[6] = {cli_sibling("nettraced"), (char *)"--survey"};
     size_t count = 2;
@@ -110,7 +215,7 @@ static json_t *survey_alone(char *pid, bool with_config) {
     return json_loads(nt_buf_text(&output), 0, NULL);
 }
 
-static int blame_the_daemon(json_t *answer, const char *message) {
+static int mark_daemon_missing(json_t *answer, const char *message) {
     json_t *process;
     size_t i;
     int r = json_object_update_new(answer, json_pack("{s:b, s:s, s:s, s:[]}", "ok", false, "error",
@@ -126,12 +231,12 @@ static int blame_the_daemon(json_t *answer, const char *message) {
     return r;
 }
 
-static int run_alone(cli_remote *remote, char *pid) {
+static int run_without_daemon(cli_remote *remote, char *pid) {
     /* A bad configuration may be why there is no daemon. The first attempt then says so. */
-    remote->answer = survey_alone(pid, true);
+    remote->answer = diagnose_without_daemon(pid, true);
     if (!remote->answer)
-        remote->answer = survey_alone(pid, false);
-    if (blame_the_daemon(remote->answer, remote->error.message) < 0)
+        remote->answer = diagnose_without_daemon(pid, false);
+    if (mark_daemon_missing(remote->answer, remote->error.message) < 0)
         return cli_fail("%s", remote->error.message);
     return cli_remote_show(remote, show);
 }
@@ -149,7 +254,7 @@ static int run(const cli_globals *globals, int argc, char **argv) {
 
     int r = cli_remote_ask(&remote);
     if (r == -ECONNREFUSED)
-        return run_alone(&remote, pid);
+        return run_without_daemon(&remote, pid);
     return r < 0 ? cli_fail("%s", remote.error.message) : cli_remote_show(&remote, show);
 }
 

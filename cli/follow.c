@@ -4,13 +4,13 @@
 #include <signal.h>
 #include <unistd.h>
 
-#include "cli/clock.h"
 #include "cli/inputs.h"
 #include "lib/store/follower.h"
+#include "os/now.h"
 
 #define WAIT_MS 100
 
-/* Saving syncs the disk. After a crash, this much of the output is repeated. */
+/* Saving the cursor syncs the disk. After a crash, up to this much of the output is repeated. */
 #define SAVE_INTERVAL NT_SECOND
 
 /* How long after --until its events may still be on their way to the disk. */
@@ -30,7 +30,10 @@ static void on_signal(int number NT_UNUSED) {
     stopping = 1;
 }
 
-/* The first signal ends the run where the cursor can say so. A second one ends a stuck write. */
+/*
+ * The first signal ends the run at the next point at which the cursor can be saved. A second one
+ * kills the program, in case a write is stuck.
+ */
 static void catch_signals(void) {
     static const int numbers[] = {SIGINT, SIGTERM, SIGHUP};
     struct sigaction action = {.sa_handler = on_signal, .sa_flags = (int)SA_RESETHAND};
@@ -42,14 +45,14 @@ static void catch_signals(void) {
 }
 
 /* Lines go out before the cursor passes them, so a crash repeats some and loses none. */
-static int settle(struct follow *follow, bool last, nt_error *error) {
+static int flush_and_save_cursor(struct follow *follow, bool last, nt_error *error) {
     const nt_position *position = nt_follower_position(follow->follower);
     int r = printer_flush(follow->output, error);
 
-    if (r < 0 || (!last && llabs(cli_utc() - follow->saved_at) < SAVE_INTERVAL))
+    if (r < 0 || (!last && llabs(now_utc() - follow->saved_at) < SAVE_INTERVAL))
         return r;
-    printer_tell_loss(follow->output);
-    follow->saved_at = cli_utc();
+    printer_warn_of_loss(follow->output);
+    follow->saved_at = now_utc();
     if (!follow->cursor || nt_position_equal(position, &follow->saved))
         return 0;
     follow->saved = *position;
@@ -60,7 +63,7 @@ static int settle(struct follow *follow, bool last, nt_error *error) {
 static bool wait_for_more(const nt_selection *selection) {
     struct pollfd output = {.fd = STDOUT_FILENO};
 
-    if (selection->has_until && cli_utc() > selection->until + UNTIL_GRACE)
+    if (selection->has_until && now_utc() > selection->until + UNTIL_GRACE)
         return false;
     return poll(&output, 1, WAIT_MS) <= 0;
 }
@@ -71,13 +74,13 @@ static int run(struct follow *follow, bool wait, nt_error *error) {
     while (!stopping && state != NT_FOLLOWER_DONE) {
         state = nt_follower_step(follow->follower, error);
 
-        int r = state < 0 ? state : settle(follow, false, error);
+        int r = state < 0 ? state : flush_and_save_cursor(follow, false, error);
         if (r < 0)
             return r;
         if (state == NT_FOLLOWER_WAITING && !(wait && wait_for_more(follow->output->selection)))
             break;
     }
-    return settle(follow, true, error);
+    return flush_and_save_cursor(follow, true, error);
 }
 
 static int resume(struct follow *follow, nt_selection *selection, const char *path,
@@ -109,7 +112,7 @@ int follow_print(printer *output, nt_selection *selection, const char *path, con
         return cli_usage("print", "--cursor-file needs a folder that nettraced writes, not %s",
                          path);
     }
-    /* A pipe is read with no pause in which to see the signal, and has no cursor to save. */
+    /* Reading a pipe blocks and would miss a caught signal. A pipe also has no cursor to save. */
     if (nt_follower_in_spool(follow.follower))
         catch_signals();
     r = run(&follow, wait, &error);

@@ -5,7 +5,8 @@
 
 /*
  * Prints what is new at `path` since the cursor, which may be NULL, and with `wait` goes on until a
- * signal comes. A cursor that holds a position overrides the selection's `since`. An exit status.
+ * signal comes. A cursor that holds a position overrides the selection's `since`. Returns an exit
+ * status.
  */
 int follow_print(printer *output, nt_selection *selection, const char *path, const char *cursor,
                  bool wait);

@@ -2,12 +2,12 @@
 
 #include "cli/inputs.h"
 #include "cli/progress.h"
-#include "lib/base/text.h"
+#include "lib/base/json.h"
 #include "lib/base/units.h"
-#include "lib/merge/census.h"
+#include "lib/merge/event-counts.h"
 
 struct info {
-    nt_census census;
+    nt_event_counts counts;
     size_t files;
     uint64_t bytes;
     nt_header header;  /* of the first file */
@@ -16,7 +16,7 @@ struct info {
 
 static int count_file(struct info *info, const char *path, nt_progress progress) {
     NT_CLEANUP(nt_input_deinit) nt_input input;
-    nt_parser *parser = nt_census_begin(&info->census);
+    nt_parser *parser = nt_event_counts_begin(&info->counts);
     nt_error error;
 
     nt_input_init(&input, path);
@@ -29,7 +29,7 @@ static int count_file(struct info *info, const char *path, nt_progress progress)
     if (header && info->files++ == 0 && nt_header_copy(&info->header, header) < 0)
         r = nt_fail_memory(&error);
     info->bytes += input.offset;
-    nt_census_end(&info->census);
+    nt_event_counts_end(&info->counts);
     return r < 0 ? cli_fail("%s: %s", path, error.message) : CLI_DONE;
 }
 
@@ -37,7 +37,7 @@ static int count_record(void *context, const nt_record *record, nt_error *error)
     struct info *info = context;
     int64_t utc = nt_clock_to_utc(info->header.clock, record->time);
 
-    return nt_census_add(&info->census, record, utc) < 0 ? nt_fail_memory(error) : 0;
+    return nt_event_counts_add(&info->counts, record, utc) < 0 ? nt_fail_memory(error) : 0;
 }
 
 /* Selecting needs the reader: dotnet-trace's files name their process only at the end. */
@@ -66,60 +66,56 @@ static int count_all(struct info *info, const nt_paths *paths) {
     return status;
 }
 
-static void put_json_time(nt_buf *out, const char *key, const nt_census *census, int64_t utc) {
-    char text[NT_RFC3339_SIZE];
+static void put_json(nt_buf *out, const struct info *info) {
+    const nt_event_counts *counts = &info->counts;
+    nt_json *json = &(nt_json){.out = out, .spaced = true};
+    char time[NT_RFC3339_SIZE];
 
-    if (census->events)
-        nt_buf_printf(out, ", \"%s\": \"%s\"", key, nt_time_rfc3339(utc, text));
-    else
-        nt_buf_printf(out, ", \"%s\": null", key);
-}
+    nt_json_open(json, NULL, '{');
+    nt_json_number(json, "files", info->files);
+    nt_json_number(json, "bytes", info->bytes);
+    nt_json_number(json, "events", counts->events);
+    nt_json_number(json, "lost", counts->lost);
+    nt_json_number(json, "late", counts->late);
+    nt_json_number(json, "truncated", counts->truncated);
+    nt_json_text(json, "first", counts->events ? nt_time_rfc3339(counts->first, time) : NULL);
+    nt_json_text(json, "last", counts->events ? nt_time_rfc3339(counts->last, time) : NULL);
 
-static void put_json_lists(nt_buf *out, const nt_census *census) {
-    const char *comma = "";
-
-    nt_buf_put_text(out, ", \"processes\": [");
-    for (const nt_tally *tally = NULL; (tally = nt_dict_next(&census->processes, tally));) {
-        if (!tally->events && !tally->lost)
+    nt_json_open(json, "processes", '[');
+    for (const nt_process_counts *of_process = NULL;
+         (of_process = nt_dict_next(&counts->processes, of_process));) {
+        if (!of_process->events && !of_process->lost)
             continue;
-        nt_buf_printf(out, "%s{\"pid\": %" PRIu64 ", \"name\": ", comma, tally->pid);
-        nt_text_json(out, nt_span_of(nt_process_name(tally->process)));
-        nt_buf_printf(out, ", \"events\": %" PRIu64 ", \"lost\": %" PRIu64 "}", tally->events,
-                      tally->lost);
-        comma = ", ";
+        nt_json_open(json, NULL, '{');
+        nt_json_number(json, "pid", of_process->pid);
+        nt_json_text(json, "name", nt_process_name(of_process->process));
+        nt_process_labels_put_json(json, &of_process->process->labels);
+        nt_json_number(json, "events", of_process->events);
+        nt_json_number(json, "lost", of_process->lost);
+        nt_json_close(json, '}');
     }
-    comma = "";
-    nt_buf_put_text(out, "], \"providers\": [");
-    for (const uint64_t *count = NULL; (count = nt_dict_next(&census->providers, count));) {
+    nt_json_close(json, ']');
+
+    nt_json_open(json, "providers", '[');
+    for (const uint64_t *count = NULL; (count = nt_dict_next(&counts->providers, count));) {
         if (!*count)
             continue;
-        nt_buf_printf(out, "%s{\"name\": ", comma);
-        nt_text_json(out, nt_dict_key(count));
-        nt_buf_printf(out, ", \"events\": %" PRIu64 "}", *count);
-        comma = ", ";
+        nt_json_open(json, NULL, '{');
+        nt_json_span(json, "name", nt_dict_key(count));
+        nt_json_number(json, "events", *count);
+        nt_json_close(json, '}');
     }
-    nt_buf_put_u8(out, ']');
-}
+    nt_json_close(json, ']');
 
-static void put_json(nt_buf *out, const struct info *info) {
-    const nt_census *census = &info->census;
-
-    nt_buf_printf(out,
-                  "{\"files\": %zu, \"bytes\": %" PRIu64 ", \"events\": %" PRIu64
-                  ", \"lost\": %" PRIu64 ", \"late\": %" PRIu64,
-                  info->files, info->bytes, census->events, census->lost, census->late);
-    nt_buf_printf(out, ", \"truncated\": %" PRIu64, census->truncated);
-    put_json_time(out, "first", census, census->first);
-    put_json_time(out, "last", census, census->last);
-    put_json_lists(out, census);
-    nt_buf_printf(out, ", \"version\": %u, \"header\": {", info->header.version);
+    nt_json_number(json, "version", info->header.version);
+    nt_json_open(json, "header", '{');
     for (size_t i = 0; i < info->header.pairs.count; i++) {
-        nt_buf_put_text(out, i ? ", " : "");
-        nt_text_json(out, nt_span_of(info->header.pairs.items[i].key));
-        nt_buf_put_text(out, ": ");
-        nt_text_json(out, nt_span_of(info->header.pairs.items[i].value));
+        nt_json_key(json, nt_span_of(info->header.pairs.items[i].key));
+        nt_json_text(json, NULL, info->header.pairs.items[i].value);
     }
-    nt_buf_put_text(out, "}}\n");
+    nt_json_close(json, '}');
+    nt_json_close(json, '}');
+    nt_buf_put_u8(out, '\n');
 }
 
 static void put_last_column(nt_buf *out, nt_span text) {
@@ -128,7 +124,7 @@ static void put_last_column(nt_buf *out, nt_span text) {
 }
 
 static void put_summary(nt_buf *out, const struct info *info) {
-    const nt_census *census = &info->census;
+    const nt_event_counts *counts = &info->counts;
     const char *host = nt_header_get(&info->header, NT_KEY_HOST);
     char text[NT_UNITS_TEXT_SIZE];
     char time[NT_RFC3339_SIZE];
@@ -138,33 +134,43 @@ static void put_summary(nt_buf *out, const struct info *info) {
         nt_buf_put_text(out, "Host:    ");
         put_last_column(out, nt_span_of(host));
     }
-    if (census->events) {
-        nt_buf_printf(out, "From:    %s\n", nt_time_rfc3339(census->first, time));
-        nt_buf_printf(out, "To:      %s (%s)\n", nt_time_rfc3339(census->last, time),
-                      nt_format_duration(census->last - census->first, text));
+    if (counts->events) {
+        nt_buf_printf(out, "From:    %s\n", nt_time_rfc3339(counts->first, time));
+        nt_buf_printf(out, "To:      %s (%s)\n", nt_time_rfc3339(counts->last, time),
+                      nt_format_duration(counts->last - counts->first, text));
     }
-    nt_buf_printf(out, "Events:  %" PRIu64 ", %" PRIu64 " lost, %" PRIu64 " late\n", census->events,
-                  census->lost, census->late);
-    if (census->truncated)
+    nt_buf_printf(out, "Events:  %" PRIu64 ", %" PRIu64 " lost, %" PRIu64 " late\n", counts->events,
+                  counts->lost, counts->late);
+    if (counts->truncated)
         nt_buf_printf(out, "         More may be lost, uncounted: %" PRIu64 " %s truncated\n",
-                      census->truncated,
-                      nt_plural(census->truncated, "session was", "sessions were"));
+                      counts->truncated,
+                      nt_plural(counts->truncated, "session was", "sessions were"));
 }
 
 static void put_tables(nt_buf *out, const struct info *info) {
-    const nt_census *census = &info->census;
+    NT_CLEANUP(nt_namesakes_deinit) nt_namesakes namesakes = {.scope = NT_PLACE_OF_PROCESS};
+    NT_CLEANUP(nt_buf_deinit) nt_buf name = {0};
+    const nt_event_counts *counts = &info->counts;
 
+    for (const nt_process_counts *of_process = NULL;
+         (of_process = nt_dict_next(&counts->processes, of_process));)
+        nt_namesakes_add(&namesakes, &of_process->process->labels);
     put_summary(out, info);
     nt_buf_printf(out, "\n%10s %12s %10s  %s\n", "PID", "EVENTS", "LOST", "PROCESS");
-    for (const nt_tally *tally = NULL; (tally = nt_dict_next(&census->processes, tally));) {
-        if (!tally->events && !tally->lost)
+    for (const nt_process_counts *of_process = NULL;
+         (of_process = nt_dict_next(&counts->processes, of_process));) {
+        if (!of_process->events && !of_process->lost)
             continue;
-        nt_buf_printf(out, "%10" PRIu64 " %12" PRIu64 " %10" PRIu64 "  ", tally->pid, tally->events,
-                      tally->lost);
-        put_last_column(out, nt_span_of(nt_process_name(tally->process)));
+        nt_buf_printf(out, "%10" PRIu64 " %12" PRIu64 " %10" PRIu64 "  ", of_process->pid,
+                      of_process->events, of_process->lost);
+        nt_buf_clear(&name);
+        nt_buf_put_text(&name, nt_process_name(of_process->process));
+        nt_namesakes_put_place(&namesakes, &name, NT_PLACE_JOINT, &of_process->process->labels);
+        put_last_column(out, nt_buf_span(&name));
+        out->failed |= name.failed;
     }
     nt_buf_printf(out, "\n%23s  %s\n", "EVENTS", "PROVIDER");
-    for (const uint64_t *count = NULL; (count = nt_dict_next(&census->providers, count));) {
+    for (const uint64_t *count = NULL; (count = nt_dict_next(&counts->providers, count));) {
         if (!*count)
             continue;
         nt_buf_printf(out, "%23" PRIu64 "  ", *count);
@@ -176,13 +182,13 @@ static int describe(const nt_paths *paths, const nt_selection *selection, bool j
     NT_CLEANUP(nt_buf_deinit) nt_buf out = {0};
     struct info info = {0};
 
-    nt_census_init(&info.census);
+    nt_event_counts_init(&info.counts);
 
     int status = nt_selection_limits(selection) ? count_selection(&info, paths, selection)
                                                 : count_all(&info, paths);
     if (info.files || status == CLI_DONE)
         (json ? put_json : put_tables)(&out, &info);
-    nt_census_deinit(&info.census);
+    nt_event_counts_deinit(&info.counts);
     nt_reader_free(info.reader);
     nt_header_deinit(&info.header);
     return cli_print(&out, status);

@@ -4,15 +4,37 @@
 #include "cli/selection.h"
 #include "lib/store/reader.h"
 
-/* That of the daemon at --control, or else the one that the configuration names, to free(). */
+/* Finds the folder of the daemon at --control, or else the configured one. The caller frees it. */
 int cli_inputs_daemon_folder(const cli_globals *globals, char **folder);
 
-/* The PATH arguments, or the daemon's folder if there are none. */
+/* Lists the traces under the PATH arguments, or in the daemon's folder if there are none. */
 int cli_inputs_find(const cli_globals *globals, nt_paths *paths, int count, char **arguments);
 
-/* With progress on a terminal, and a warning for each damaged file. Borrows the last two. */
+/* Does the same, but takes a spool's heap snapshots in place of its traces. */
+int cli_inputs_find_heaps(const cli_globals *globals, nt_paths *paths, int count, char **arguments);
+
+/* Whether none of them is a pipe or the like. Standard input can, after cli_inputs_rewind(). */
+bool cli_inputs_can_be_read_twice(const nt_paths *paths);
+
+/*
+ * The reader shows its progress on a terminal, and warns of each damaged file and of each selected
+ * name that matches nothing. It borrows `paths` and `selection`.
+ */
 int cli_inputs_open(nt_reader **reader, const nt_paths *paths, const nt_selection *selection);
 
-/* What those say of a damaged file, and of a failure with `code`. */
+/* The messages for a damaged file and for a failure to open, for those who read by other means. */
 void cli_inputs_warn(void *context, const char *path, const nt_error *error);
 int cli_inputs_fail(int code, const nt_error *error);
+
+/*
+ * A command that reads its paths more than once calls this before each time. If one is "-", it puts
+ * standard input at its start, and first replaces a pipe there by a copy in TMPDIR.
+ */
+int cli_inputs_rewind(const nt_paths *paths);
+
+/* Whether providers or events are left out, by this selection or by an earlier merge. */
+bool cli_inputs_are_filtered(const nt_selection *selection, const nt_header *header);
+
+/* Whether a reading has warned that --service or --label names nothing, which says why it is empty.
+ */
+bool cli_inputs_missed_service(void);

@@ -3,8 +3,8 @@
  *
  * A runtime waits at that port until it is resumed, and every descendant inherits the setting. So
  * the port must stay open for as long as any descendant lives, which can be long after the
- * recording. Two helpers see to that: a parent that adopts all descendants and ends with the last,
- * and a warden that meanwhile serves the port with a daemon that records nothing.
+ * recording. Two child processes see to that. The reaper adopts all descendants, and ends with the
+ * last of them. Until then, the port holder serves the port with a daemon that records nothing.
  */
 #pragma once
 
@@ -12,20 +12,20 @@
 
 typedef struct launch {
     pid_t command;
-    int news_fd;      /* readable when the command has ended */
-    int recording_fd; /* closed to tell the warden that the port is free */
-    bool spares_stdout;
+    int status_fd;    /* readable when the command has ended */
+    int recording_fd; /* closed to tell the port holder that the port is free */
+    bool stdout_to_stderr;
     bool ended;
     bool survivors; /* descendants outlived the command */
     int status;     /* as a shell would give it */
 } launch;
 
-/* With `spare_stdout` the command's output goes to stderr, since ours is for the trace. */
-int launch_start(launch *child, const private_daemon *daemon, char **argv, bool spare_stdout,
+/* Pass `stdout_to_stderr` when the trace is written to stdout, so that the command keeps out. */
+int launch_start(launch *child, const private_daemon *daemon, char **argv, bool stdout_to_stderr,
                  nt_error *error);
 
-/* Waits for the command's end, unless `news_fd` is readable already. */
+/* Waits for the command's end, unless `status_fd` is readable already. */
 void launch_wait(launch *child);
 
-/* The private daemon has stopped. */
-void launch_hand_over(launch *child);
+/* Lets the port holder take over. Call it once the recording's daemon has stopped. */
+void launch_release_port(launch *child);

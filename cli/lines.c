@@ -1,21 +1,28 @@
 #include "cli/lines.h"
 
+#include <inttypes.h>
 #include <stdio.h>
 #include <time.h>
 
-#include "lib/base/text.h"
+#include "lib/analysis/crash.h"
+#include "lib/base/json.h"
 #include "lib/decode/layout.h"
 #include "lib/decode/render.h"
 #include "lib/decode/scalar.h"
+#include "lib/runtime/readable.h"
 
 #define JSON_FRACTION_DIGITS 9
 #define TEXT_FRACTION_DIGITS 6
+#define LEVEL_WARNING 3
+#define FRAME_INDENT "\n    "
+#define FRAME_PREFIX FRAME_INDENT "at "
 
 void lines_deinit(lines *format) {
     for (size_t i = 0; i < LINES_STACKS_KEPT; i++) {
         nt_stack_unref(format->kept[i].stack);
         nt_buf_deinit(&format->kept[i].text);
     }
+    free(format->folding.items);
     nt_buf_deinit(&format->scratch);
 }
 
@@ -53,10 +60,7 @@ static void put_time(lines *format, nt_buf *out, int64_t utc) {
 }
 
 static void put_scratch(lines *format, nt_buf *out) {
-    if (format->json)
-        nt_text_json(out, nt_buf_span(&format->scratch));
-    else
-        nt_text_printable(out, nt_buf_span(&format->scratch));
+    nt_text_printable(out, nt_buf_span(&format->scratch));
     out->failed |= format->scratch.failed;
     nt_buf_clear(&format->scratch);
 }
@@ -65,21 +69,74 @@ static bool is_inferred(const nt_method *method) {
     return method && (method->flags & NT_METHOD_INFERRED);
 }
 
-/* Returns whether any name is inferred. */
-static bool put_frames(lines *format, nt_buf *out, const nt_stack *stack,
-                       const nt_symbols *symbols) {
-    bool any_inferred = false;
+/* This and put_text_frames() return whether any name that they wrote is inferred. */
+static bool put_json_frames(lines *format, nt_buf *out, const nt_stack *stack,
+                            const nt_symbols *symbols) {
+    nt_json json = {.out = out};
+    bool inferred = false;
 
-    for (size_t i = 0; i < stack->count; i++) {
-        bool inferred = nt_symbols_put_frame(&format->scratch, symbols, stack->frames[i]);
-
-        nt_buf_put_text(out, !format->json ? "\n    at " : i ? "," : "");
-        put_scratch(format, out);
-        if (inferred && !format->json)
-            nt_buf_put_text(out, " (inferred)");
-        any_inferred |= inferred;
+    for (size_t i = 0; i < nt_stack_frames(stack); i++) {
+        inferred |= nt_symbols_put_frame(&format->scratch, symbols, stack, i);
+        nt_json_drain(&json, NULL, &format->scratch);
     }
-    return any_inferred;
+    return inferred;
+}
+
+/* Fills format->folding, which has the room. Returns as nt_fold_stack() does. */
+static bool fold(lines *format, const nt_stack *stack, const nt_symbols *symbols) {
+    for (size_t i = 0; i < nt_stack_frames(stack); i++) {
+        const nt_method *method = nt_symbols_find(symbols, stack->frames[i]);
+
+        format->folding.items[i] = (nt_fold_frame){0};
+        if (method && !nt_method_is_native(method)) {
+            nt_method_parts parts = nt_method_name_parts(method->name);
+
+            nt_readable_method(&format->scratch, &parts);
+            format->folding.items[i] = nt_fold_frame_of(&parts, nt_buf_span(&format->scratch));
+            format->scratch.size = 0;
+        }
+    }
+    return nt_fold_stack(format->folding.items, nt_stack_frames(stack));
+}
+
+static bool put_text_frames(lines *format, nt_buf *out, const nt_stack *stack,
+                            const nt_symbols *symbols) {
+    nt_buf *text = &format->scratch;
+    bool inferred = false;
+
+    if (!NT_ARRAY_RESERVE(&format->folding, stack->count)) {
+        out->failed = true;
+        return false;
+    }
+
+    bool resumed = !format->plumbing && fold(format, stack, symbols);
+    for (size_t i = 0; i < nt_stack_frames(stack); i++) {
+        if (!format->plumbing && format->folding.items[i].folded)
+            continue;
+
+        const nt_method *method = nt_symbols_find(symbols, stack->frames[i]);
+        if (method && !nt_method_is_native(method)) {
+            nt_method_parts parts = nt_method_name_parts(method->name);
+            const char *parameters = strchr(parts.signature, '(');
+            const nt_location *location = nt_symbols_locate(symbols, method);
+
+            /* A state machine's parameters are not those of the method that it stands for. */
+            nt_readable_method(text, &parts);
+            if (parameters && !nt_readable_is_state_machine(&parts))
+                nt_buf_put_text(text, parameters);
+            if (location)
+                nt_buf_printf(text, " (from %s:%" PRIu32 ")", location->file, location->line);
+            nt_buf_put_text(text, is_inferred(method) ? " (inferred)" : "");
+            inferred |= is_inferred(method);
+        } else {
+            nt_symbols_put_frame(text, symbols, stack, i);
+        }
+        nt_buf_put_text(out, FRAME_PREFIX);
+        put_scratch(format, out);
+    }
+    if (nt_stack_is_cut(symbols, stack) && !resumed)
+        nt_buf_put_text(out, FRAME_PREFIX NT_FRAME_CUT);
+    return inferred;
 }
 
 /* Naming frames is most of the work, and the same few stacks come again and again. */
@@ -93,7 +150,8 @@ static bool put_stack(lines *format, nt_buf *out, const nt_record *record) {
         kept->methods != symbols->methods.count) {
         nt_stack_unref(kept->stack);
         nt_buf_clear(&kept->text);
-        inferred = put_frames(format, &kept->text, stack, symbols);
+        inferred = format->json ? put_json_frames(format, &kept->text, stack, symbols)
+                                : put_text_frames(format, &kept->text, stack, symbols);
 
         /* An inferred name can become exact without either of the two changing. */
         kept->stack = inferred ? NULL : nt_stack_ref(stack);
@@ -105,96 +163,109 @@ static bool put_stack(lines *format, nt_buf *out, const nt_record *record) {
     return inferred;
 }
 
-static void put_json_stack(lines *format, nt_buf *out, const nt_record *record) {
-    const char *separator = "],\"inferred\":[";
+static void put_json_stack(lines *format, nt_json *json, const nt_record *record) {
+    const nt_symbols *symbols = &nt_record_process(record)->symbols;
 
-    nt_buf_put_text(out, ",\"stack\":[");
-    bool inferred = record->stack && put_stack(format, out, record);
-    for (size_t i = 0; inferred && i < record->stack->count; i++) {
-        if (!is_inferred(
-                nt_symbols_find(&nt_record_process(record)->symbols, record->stack->frames[i])))
-            continue;
-        nt_buf_put_text(out, separator);
-        nt_scalar_put_unsigned(out, i);
-        separator = ",";
+    nt_json_open(json, "stack", '[');
+    if (record->stack && put_stack(format, json->out, record)) {
+        nt_json_close(json, ']');
+        nt_json_open(json, "inferred", '[');
+        for (size_t i = 0; i < record->stack->count; i++)
+            if (is_inferred(nt_symbols_find(symbols, record->stack->frames[i])))
+                nt_json_number(json, NULL, i);
     }
-    nt_buf_put_u8(out, ']');
+    nt_json_close(json, ']');
+    if (nt_stack_is_cut(symbols, record->stack))
+        nt_json_bool(json, "stack_cut", true);
 }
 
 static void put_activity(nt_buf *out, const char *before, const nt_guid *id,
                          const nt_record *record, const char *after) {
-    if (nt_guid_is_zero(id))
-        return;
     nt_buf_put_text(out, before);
     nt_scalar_put_activity(out, id, nt_record_process(record)->identity.pid);
     nt_buf_put_text(out, after);
 }
 
-static void put_json_event(lines *format, nt_buf *out, const nt_record *record) {
-    const nt_metadata *metadata = record->metadata;
-
-    nt_buf_put_text(out, ",\"provider\":");
-    nt_text_json(out, nt_span_of(metadata->provider));
-    nt_buf_put_text(out, ",\"event\":");
-    nt_layout_put_name(&format->scratch, metadata);
-    put_scratch(format, out);
-    nt_buf_put_text(out, ",\"id\":");
-    nt_scalar_put_unsigned(out, metadata->event_id);
-    nt_buf_put_text(out, ",\"level\":");
-    nt_scalar_put_unsigned(out, metadata->level);
-    if (record->labels) {
-        put_activity(out, ",\"activity\":\"", &record->labels->activity, record, "\"");
-        put_activity(out, ",\"related_activity\":\"", &record->labels->related_activity, record,
-                     "\"");
-    }
-    nt_buf_put_text(out, ",\"fields\":");
-    nt_render_json(out, nt_layout_of(metadata).fields, nt_record_payload(record));
-}
-
 static void put_json(lines *format, nt_buf *out, const nt_record *record, int64_t utc) {
     const nt_process *process = nt_record_process(record);
+    const nt_metadata *metadata = record->metadata;
+    const nt_event_labels *labels = record->labels;
+    nt_json *json = &(nt_json){.out = out};
 
-    nt_buf_put_text(out, "{\"time\":\"");
+    nt_json_open(json, NULL, '{');
+    nt_buf_put_u8(nt_json_value(json, "time"), '"');
     put_time(format, out, utc);
     nt_buf_put_u8(out, '"');
-    if (process->host) {
-        nt_buf_put_text(out, ",\"host\":");
-        nt_text_json(out, nt_span_of(process->host));
+    if (process->host)
+        nt_json_text(json, "host", process->host);
+    nt_json_number(json, "pid", process->identity.pid);
+    nt_json_number(json, "tid", nt_thread_id(record->thread));
+    nt_json_text(json, "process", nt_process_name(process));
+    if (metadata) {
+        nt_json_text(json, "provider", metadata->provider);
+        nt_layout_put_name(&format->scratch, metadata);
+        nt_json_drain(json, "event", &format->scratch);
+        nt_json_number(json, "id", metadata->event_id);
+        nt_json_number(json, "level", metadata->level);
+        if (labels && !nt_guid_is_zero(&labels->activity))
+            put_activity(nt_json_value(json, "activity"), "\"", &labels->activity, record, "\"");
+        if (labels && !nt_guid_is_zero(&labels->related_activity))
+            put_activity(nt_json_value(json, "related_activity"), "\"", &labels->related_activity,
+                         record, "\"");
+        nt_render_json(nt_json_value(json, "fields"), nt_layout_of(metadata).fields,
+                       nt_record_payload(record));
+    } else {
+        nt_json_text(json, "provider", NT_NAME_NETTRACED);
+        nt_json_text(json, "event", LINES_LOST_EVENT);
+        nt_json_number(json, "id", 0);
+        nt_json_number(json, "level", LEVEL_WARNING);
+        nt_json_open(json, "fields", '{');
+        nt_json_number(json, "count", record->lost);
+        nt_json_close(json, '}');
     }
-    nt_buf_put_text(out, ",\"pid\":");
-    nt_scalar_put_unsigned(out, process->identity.pid);
-    nt_buf_put_text(out, ",\"tid\":");
-    nt_scalar_put_unsigned(out, nt_thread_id(record->thread));
-    nt_buf_put_text(out, ",\"process\":");
-    nt_text_json(out, nt_span_of(nt_process_name(process)));
-    if (record->metadata)
-        put_json_event(format, out, record);
-    else
-        nt_buf_printf(out,
-                      ",\"provider\":\"" NT_NAME_NETTRACED "\",\"event\":\"" LINES_LOST_EVENT
-                      "\",\"id\":0,\"level\":3,\"fields\":{\"count\":%u}",
-                      record->lost);
-    put_json_stack(format, out, record);
-    nt_buf_put_u8(out, '}');
+    put_json_stack(format, json, record);
+    nt_json_close(json, '}');
+}
+
+/* Its fields hold whole stacks, which would make one unreadable line. False for any other event. */
+static bool put_crash(lines *format, nt_buf *out, const nt_record *record) {
+    NT_CLEANUP(nt_buf_deinit) nt_buf texts = {0};
+    nt_recorder_event event;
+
+    if (!nt_record_is_from_recorder(record) || record->metadata->event_id != NT_RECORDER_CRASH ||
+        nt_recorder_event_read(record->metadata, nt_record_payload(record), &texts, &event) <= 0)
+        return false;
+    nt_crash_describe(&format->scratch, &event.crash, true);
+    put_scratch(format, out);
+    if (!format->stacks)
+        return true;
+    nt_crash_put_stack(out, event.crash.stack, FRAME_INDENT, "at ");
+    if (*event.crash.cause_type) {
+        nt_buf_put_text(out, "\n  caused by ");
+        nt_text_printable(out, nt_span_of(event.crash.cause_type));
+        nt_crash_put_stack(out, event.crash.cause_stack, FRAME_INDENT, "at ");
+    }
+    return true;
 }
 
 static void put_text_event(lines *format, nt_buf *out, const nt_record *record) {
     const nt_metadata *metadata = record->metadata;
     nt_layout layout = nt_layout_of(metadata);
 
-    /* The names from the tables say enough, and their providers' are long. */
+    /* The runtime's own events go without their provider, whose name is long and adds nothing. */
     if (metadata->name[0] || !layout.name[0]) {
         nt_buf_put_text(&format->scratch, metadata->provider);
         nt_buf_put_u8(&format->scratch, '/');
     }
     nt_layout_put_name(&format->scratch, metadata);
     put_scratch(format, out);
-    if (record->labels)
+    if (record->labels && !nt_guid_is_zero(&record->labels->activity))
         put_activity(out, " [", &record->labels->activity, record, "]");
 
     size_t without_fields = out->size;
     nt_buf_put_u8(out, ' ');
-    nt_render_text(out, layout.fields, nt_record_payload(record));
+    if (!put_crash(format, out, record))
+        nt_render_text(out, layout.fields, nt_record_payload(record));
     if (out->size == without_fields + 1)
         out->size = without_fields;
 }
@@ -206,10 +277,10 @@ static void put_text(lines *format, nt_buf *out, const nt_record *record, int64_
     nt_buf_put_u8(out, ' ');
     nt_text_printable(out, nt_span_of(nt_process_name(process)));
     nt_buf_put_u8(out, '[');
-    nt_scalar_put_unsigned(out, process->identity.pid);
+    nt_buf_put_decimal(out, process->identity.pid);
     if (nt_thread_id(record->thread)) {
         nt_buf_put_u8(out, '/');
-        nt_scalar_put_unsigned(out, nt_thread_id(record->thread));
+        nt_buf_put_decimal(out, nt_thread_id(record->thread));
     }
     nt_buf_put_text(out, "] ");
     if (record->metadata)

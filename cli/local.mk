@@ -4,15 +4,16 @@ nettrace_SOURCES = \
 	cli/attach.c \
 	cli/cli.c \
 	cli/cli.h \
-	cli/clock.c \
-	cli/clock.h \
 	cli/convert-folder.c \
 	cli/convert-folder.h \
 	cli/convert.c \
 	cli/detach.c \
+	cli/diff.c \
 	cli/doctor.c \
+	cli/explain.c \
 	cli/follow.c \
 	cli/follow.h \
+	cli/heap.c \
 	cli/info.c \
 	cli/inputs.c \
 	cli/inputs.h \
@@ -37,12 +38,15 @@ nettrace_SOURCES = \
 	cli/remote.c \
 	cli/remote.h \
 	cli/repair.c \
+	cli/page.c \
+	cli/page.h \
 	cli/report.c \
 	cli/rotate.c \
 	cli/selection.c \
 	cli/selection.h \
 	cli/ship.c \
 	cli/snapshot.c \
+	cli/stacks.c \
 	cli/status.c \
 	cli/verify.c \
 	cli/when.c \

@@ -11,6 +11,8 @@ static const cli_command *const commands[] = {
     &cli_ps,
     &cli_status,
     &cli_doctor,
+    &cli_stacks,
+    &cli_heap,
     &cli_attach,
     &cli_detach,
     &cli_snapshot,
@@ -19,9 +21,11 @@ static const cli_command *const commands[] = {
     /* Recording without it. */
     &cli_record,
     /* Reading traces, and passing them on. */
+    &cli_explain,
     &cli_info,
     &cli_print_events,
     &cli_report,
+    &cli_diff,
     &cli_verify,
     &cli_convert,
     &cli_merge,

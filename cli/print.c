@@ -8,6 +8,7 @@ enum {
     OPTION_FORMAT = 0x100,
     OPTION_JSON,
     OPTION_CURSOR,
+    OPTION_PLUMBING,
 };
 
 struct request {
@@ -32,7 +33,7 @@ static int print_records(printer *output, nt_reader *reader) {
         r = printer_flush(output, &error);
     if (r < 0)
         return printer_fail(r, &error);
-    printer_tell_loss(output);
+    printer_warn_of_loss(output);
     if (!output->printed && !output->format.json && nt_selection_limits(output->selection))
         cli_warn("there is no event in the selection");
     return nt_reader_damaged(reader) ? CLI_FAILED : CLI_DONE;
@@ -82,6 +83,9 @@ static int take_option(struct request *request, int option) {
     case OPTION_CURSOR:
         request->cursor = optarg;
         break;
+    case OPTION_PLUMBING:
+        request->output.format.stacks = request->output.format.plumbing = true;
+        break;
     case 'a':
         request->output.all = true;
         break;
@@ -104,6 +108,7 @@ static int run(const cli_globals *globals, int argc, char **argv) {
         {"follow", no_argument, NULL, 'f'},
         {"format", required_argument, NULL, OPTION_FORMAT},
         {"json", no_argument, NULL, OPTION_JSON},
+        {"plumbing", no_argument, NULL, OPTION_PLUMBING},
         {"stacks", no_argument, NULL, 's'},
         {0},
     };
@@ -132,6 +137,7 @@ const cli_command cli_print_events = {
             "Print events in time order, one a line.\n\n"
             "  --format text|json  readable lines, or one JSON object a line (also --json)\n"
             "  -s, --stacks        put each event's stack below it; JSON always has stacks\n"
+            "  --plumbing          the same, with the frames of tasks and the thread pool\n"
             "  -a, --all           also show the events that only name methods and processes\n"
             "  -f, --follow        then wait for more, across rotations and restarts\n"
             "  --cursor-file FILE  start where the last run with this file "

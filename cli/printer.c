@@ -28,7 +28,7 @@ int printer_flush(printer *output, nt_error *error) {
     return r < 0 ? nt_fail_errno(error, r, "cannot write the output") : 0;
 }
 
-/* A program that asks for some events must get no others. A person is better told in place. */
+/* JSON holds only the events that were selected. Text shows a loss where it happened regardless. */
 static bool shows_loss(const printer *output) {
     static const nt_metadata lost = {
         .known_provider = NT_PROVIDER_NETTRACED,
@@ -39,8 +39,8 @@ static bool shows_loss(const printer *output) {
 }
 
 static bool is_bookkeeping(const nt_metadata *metadata) {
-    return metadata->known_provider == NT_PROVIDER_RUNDOWN ||
-           metadata->known_provider == NT_PROVIDER_EVENTPIPE;
+    return nt_event_names_code(metadata) || metadata->known_provider == NT_PROVIDER_EVENTPIPE ||
+           nt_role_of(metadata) == NT_ROLE_EXISTING_PROCESS;
 }
 
 static int take(void *context, const nt_record *record, nt_error *error) {
@@ -61,7 +61,7 @@ nt_consumer printer_consumer(printer *output) {
     return (nt_consumer){take, output};
 }
 
-void printer_tell_loss(printer *output) {
+void printer_warn_of_loss(printer *output) {
     if (output->lost)
         cli_warn("at least %" PRIu64 " %s lost, and may have been among those selected",
                  output->lost, nt_plural(output->lost, "event was", "events were"));

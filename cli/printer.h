@@ -4,7 +4,7 @@
 #include "cli/lines.h"
 #include "lib/merge/selection.h"
 
-/* Zero it, and set the first four. */
+/* The caller sets the first four members, and zeroes the rest. */
 typedef struct printer {
     lines format;
     const nt_selection *selection;
@@ -13,18 +13,18 @@ typedef struct printer {
 
     nt_buf out;
     uint64_t printed;
-    uint64_t lost; /* since printer_tell_loss(), and with no line of their own */
+    uint64_t lost; /* since printer_warn_of_loss(), and with no line of their own */
 } printer;
 
 void printer_deinit(printer *output);
 
 nt_consumer printer_consumer(printer *output);
 
-/* Fails with -EPIPE once nobody is reading. The consumer flushes too, when it has enough. */
+/* Fails with -EPIPE once nobody is reading. The consumer also flushes when its buffer is full. */
 int printer_flush(printer *output, nt_error *error);
 
 /* Says on stderr how many events were lost, where the selection kept that out of the output. */
-void printer_tell_loss(printer *output);
+void printer_warn_of_loss(printer *output);
 
-/* Explains a failure, unless the reader of the output has merely had enough. An exit status. */
+/* Explains a failure and returns the exit status. A closed pipe, as after `| head`, is success. */
 int printer_fail(int code, const nt_error *error);

@@ -16,7 +16,11 @@
 #define FOLDER_NAME "/nettrace-XXXXXX"
 #define LOG_SIZE_MAX NT_MIB
 
-/* One file, nothing deleted and nothing shed: whoever asks for a trace wants all of it. */
+/*
+ * Whoever asks for a trace wants all of it, so nothing is rotated, deleted or shed. A process
+ * whose memory cannot be read gives its names in a rundown at the end, as under dotnet-trace. An
+ * ordinary user gets CPU samples in the one way that the kernel allows, although it costs more.
+ */
 static const char *const fixed_flags[] = {
     "--config=/dev/null",
     "--set=control.socket=",
@@ -28,6 +32,8 @@ static const char *const fixed_flags[] = {
     "--set=output.summaries=no",
     "--set=limits.rate=off",
     "--set=limits.exception_rate=off",
+    "--set=discovery.rundown=end",
+    "--set=cpu.per_thread=yes",
 };
 
 static struct sockaddr_un notify_address(const private_daemon *daemon) {
@@ -44,7 +50,7 @@ static int open_channels(private_daemon *daemon) {
     daemon->log_fd = memfd_create("log", MFD_CLOEXEC);
     if (daemon->notify_fd < 0 || daemon->log_fd < 0 ||
         bind(daemon->notify_fd, (struct sockaddr *)&address, sizeof(address)) < 0 ||
-        chmod(address.sun_path, 0600) < 0 || mkdir(daemon->nowhere, 0700) < 0)
+        chmod(address.sun_path, 0600) < 0 || mkdir(daemon->empty_folder, 0700) < 0)
         return -errno;
     /* The command may change its user, and must still reach the port. */
     return chmod(daemon->folder, 0711) < 0 ? -errno : 0;
@@ -64,7 +70,7 @@ int private_daemon_init(private_daemon *daemon, nt_error *error) {
     }
     snprintf(daemon->traces, sizeof(daemon->traces), "%s/traces", daemon->folder);
     snprintf(daemon->port, sizeof(daemon->port), "%s/port", daemon->folder);
-    snprintf(daemon->nowhere, sizeof(daemon->nowhere), "%s/nowhere", daemon->folder);
+    snprintf(daemon->empty_folder, sizeof(daemon->empty_folder), "%s/empty", daemon->folder);
 
     int r = open_channels(daemon);
     return r < 0 ? nt_fail_errno(error, r, "cannot prepare %s", daemon->folder) : 0;
@@ -76,8 +82,8 @@ void private_daemon_deinit(private_daemon *daemon) {
     nt_file_close(&daemon->log_fd);
 }
 
-static _Noreturn void become_daemon(const private_daemon *daemon, const conf_list *flags,
-                                    pid_t parent) {
+static _Noreturn void exec_daemon(const private_daemon *daemon, const conf_list *flags,
+                                  pid_t parent) {
     char **argv = calloc(NT_COUNT(fixed_flags) + flags->count + 4, sizeof(*argv));
     struct sockaddr_un notify = notify_address(daemon);
     int null = open("/dev/null", O_RDWR | O_CLOEXEC);
@@ -110,7 +116,7 @@ int private_daemon_start(private_daemon *daemon, const conf_list *flags, nt_erro
     pid_t pid = fork();
 
     if (pid == 0)
-        become_daemon(daemon, flags, parent);
+        exec_daemon(daemon, flags, parent);
     if (pid < 0)
         return nt_fail_errno(error, -errno, "cannot start nettraced");
     daemon->pid = pid;
@@ -143,7 +149,7 @@ static void reap(private_daemon *daemon, int flags) {
     }
 }
 
-bool private_daemon_listen(private_daemon *daemon) {
+bool private_daemon_poll(private_daemon *daemon) {
     char text[512];
 
     for (ssize_t size; (size = recv(daemon->notify_fd, text, sizeof(text) - 1, 0)) > 0;) {
@@ -165,14 +171,14 @@ int private_daemon_stop(private_daemon *daemon) {
     if (daemon->pid)
         kill(daemon->pid, SIGTERM);
     reap(daemon, 0);
-    /* Nothing but traces may be left, so that the folder can go when they have. */
+    /* This is the only other file there. Without it, the folder can be removed after the traces. */
     traces_fd = open(daemon->traces, O_PATH | O_DIRECTORY | O_CLOEXEC);
     if (traces_fd >= 0)
         unlinkat(traces_fd, NT_SPOOL_HOSTS_FILE, 0);
     return daemon->exit_status;
 }
 
-void private_daemon_relay(private_daemon *daemon, bool all) {
+void private_daemon_show_log(private_daemon *daemon, bool all) {
     NT_CLEANUP(nt_buf_deinit) nt_buf log = {0};
 
     lseek(daemon->log_fd, 0, SEEK_SET);
@@ -195,7 +201,7 @@ void private_daemon_remove(const private_daemon *daemon) {
         return;
     unlink(notify.sun_path);
     unlink(daemon->port);
-    rmdir(daemon->nowhere);
+    rmdir(daemon->empty_folder);
     rmdir(daemon->traces);
     rmdir(daemon->folder);
 }

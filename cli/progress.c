@@ -5,8 +5,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "cli/clock.h"
 #include "lib/base/units.h"
+#include "os/now.h"
 
 #define FIRST_DELAY (500 * NT_MILLISECOND)
 #define INTERVAL (200 * NT_MILLISECOND)
@@ -42,9 +42,9 @@ static void advance(void *context NT_UNUSED, uint64_t bytes) {
     char total[NT_UNITS_TEXT_SIZE];
 
     line.done += bytes;
-    if (cli_monotonic() < line.due)
+    if (now() < line.due)
         return;
-    line.due = cli_monotonic() + INTERVAL;
+    line.due = now() + INTERVAL;
     nt_format_size(line.done, done);
     if (line.done <= line.total && line.total)
         cli_progress_show("Read %s of %s (%u%%)", done, nt_format_size(line.total, total),
@@ -59,7 +59,7 @@ nt_progress cli_progress_reading(const nt_paths *paths) {
     if (!isatty(STDERR_FILENO))
         return (nt_progress){0};
     line.done = line.total = 0;
-    line.due = cli_monotonic() + FIRST_DELAY;
+    line.due = now() + FIRST_DELAY;
     for (size_t i = 0; i < paths->count; i++)
         if (stat(paths->items[i], &status) == 0)
             line.total += (uint64_t)status.st_size;

@@ -13,5 +13,5 @@ void cli_progress_erase(void);
 /* Shows the share of `paths` that has been read, once the work has lasted a while. */
 nt_progress cli_progress_reading(const nt_paths *paths);
 
-/* Corrects the whole, once it is known which files need not be read. */
+/* Sets the total that counts as 100%, once it is known which files need not be read. */
 void cli_progress_expect(uint64_t bytes);

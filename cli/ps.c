@@ -1,13 +1,16 @@
+#include <ctype.h>
+
 #include "cli/remote.h"
 #include "lib/base/text.h"
 #include "lib/base/units.h"
+#include "lib/merge/process-labels.h"
 
-#define NAME_WIDTH_MAX 40
+#define COLUMN_WIDTH_MAX 64
 
 /* Sessions that simply run are the rule, so only the others are named. */
 static void put_state(nt_buf *out, const json_t *process) {
     char time[NT_UNITS_TEXT_SIZE];
-    const json_t *session;
+    const json_t *session, *lack;
     size_t i;
 
     if (!json_is_true(json_object_get(process, "attached"))) {
@@ -15,6 +18,8 @@ static void put_state(nt_buf *out, const json_t *process) {
         return;
     }
     nt_buf_put_text(out, "recording");
+    json_array_foreach (json_object_get(process, "unsupported"), i, lack)
+        nt_buf_printf(out, "; %s: unsupported", cli_remote_text(lack, "feature"));
     json_array_foreach (json_object_get(process, "sessions"), i, session) {
         const char *name = cli_remote_text(session, "name");
         const char *state = cli_remote_text(session, "state");
@@ -31,41 +36,96 @@ static const char *or_dash(const char *text) {
     return *text ? text : "-";
 }
 
-static void put_row(nt_buf *out, const json_t *process, int name_width, int user_width) {
-    NT_CLEANUP(nt_buf_deinit) nt_buf state = {0};
-    char rate[NT_UNITS_TEXT_SIZE];
+static const char *shown_text(const json_t *process, const char *key) {
+    const char *text = cli_remote_text(process, key);
+    bool is_needless = strcmp(key, "unit") == 0 && nt_process_labels_is_container_unit(
+                                                       text, cli_remote_text(process, "container"));
 
-    put_state(&state, process);
-    cli_remote_line(out, "%7llu  %-*s  %-*s  %-8s %8llu %10s %8llu  %s",
-                    cli_remote_count(process, "pid"), name_width, cli_remote_text(process, "name"),
-                    user_width, or_dash(cli_remote_text(process, "user")),
-                    or_dash(cli_remote_text(process, "runtime")),
-                    cli_remote_count(process, "events_per_second"),
-                    nt_format_size(cli_remote_count(process, "bytes_per_second"), rate),
-                    cli_remote_count(process, "lost"), nt_buf_text(&state));
+    return is_needless ? "" : text;
 }
 
+/* The longest text that any of the processes has under `key`, up to a limit. */
 static int width_of(const json_t *processes, const char *key) {
-    size_t width = strlen(key);
+    size_t width = 0;
     const json_t *process;
     size_t i;
 
     json_array_foreach (processes, i, process)
-        width = NT_MAX(width, strlen(cli_remote_text(process, key)));
-    return (int)NT_MIN(width, NAME_WIDTH_MAX);
+        width = NT_MAX(width, strlen(shown_text(process, key)));
+    return (int)NT_MIN(width, COLUMN_WIDTH_MAX);
+}
+
+struct widths {
+    int name;
+    int labels[NT_PROCESS_LABELS]; /* It is zero for a label that no process has. */
+};
+
+/* Puts the columns of the labels that are `shown` that way. Without a process, puts the titles. */
+static void put_labels(nt_buf *line, const json_t *process, const struct widths *widths,
+                       unsigned shown) {
+    for (nt_process_label label = 0; label < NT_PROCESS_LABELS; label++) {
+        const nt_process_label_info *info = &nt_process_label_table[label];
+        size_t start = line->size;
+
+        if (!(info->shown & shown) || (shown == NT_SHOWN_IN_PS_IF_KNOWN && !widths->labels[label]))
+            continue;
+        nt_buf_printf(line, "%-*s  ", NT_MAX(widths->labels[label], (int)strlen(info->title)),
+                      process ? or_dash(shown_text(process, info->key)) : info->title);
+        for (size_t i = 0; !process && !line->failed && info->title[i]; i++)
+            line->data[start + i] = info->title[i] == ' ' ? '_' : (uint8_t)toupper(info->title[i]);
+    }
+}
+
+static void put_titles(nt_buf *out, const struct widths *widths) {
+    NT_CLEANUP(nt_buf_deinit) nt_buf line = {0};
+
+    nt_buf_printf(&line, "%7s  %-*s  ", "PID", widths->name, "NAME");
+    put_labels(&line, NULL, widths, NT_SHOWN_IN_PS);
+    nt_buf_printf(&line, "%8s %10s %8s %7s %9s  %-7s  %-7s  ", "EVENTS/S", "BYTES/S", "LOST",
+                  "COST", "LEAKED", "NAMES", "SAMPLED");
+    put_labels(&line, NULL, widths, NT_SHOWN_IN_PS_IF_KNOWN);
+    cli_remote_line(out, "%sSTATE", nt_buf_text(&line));
+}
+
+static void put_row(nt_buf *out, const json_t *process, const struct widths *widths) {
+    NT_CLEANUP(nt_buf_deinit) nt_buf line = {0};
+    const json_t *cost = json_object_get(process, "cost");
+    char rate[NT_UNITS_TEXT_SIZE];
+    char cpu[16] = "-";
+    char leaked[NT_UNITS_TEXT_SIZE] = "-";
+    char sampled[NT_UNITS_TEXT_SIZE] = "-";
+    int64_t period = cli_remote_seconds(json_object_get(process, "cpu"), "period_seconds");
+
+    if (period)
+        nt_format_duration(period, sampled);
+    if (json_is_object(cost)) {
+        snprintf(cpu, sizeof(cpu), "%.2f%%", 100 * json_number_value(json_object_get(cost, "cpu")));
+        nt_format_size(cli_remote_count(cost, "memory_bytes"), leaked);
+    }
+    nt_buf_printf(&line, "%7llu  %-*s  ", cli_remote_count(process, "pid"), widths->name,
+                  cli_remote_text(process, "name"));
+    put_labels(&line, process, widths, NT_SHOWN_IN_PS);
+    nt_buf_printf(&line, "%8llu %10s %8llu %7s %9s  %-7s  %-7s  ",
+                  cli_remote_count(process, "events_per_second"),
+                  nt_format_size(cli_remote_count(process, "bytes_per_second"), rate),
+                  cli_remote_count(process, "lost"), cpu, leaked,
+                  or_dash(cli_remote_text(json_object_get(process, "names"), "way")), sampled);
+    put_labels(&line, process, widths, NT_SHOWN_IN_PS_IF_KNOWN);
+    put_state(&line, process);
+    cli_remote_line(out, "%s", nt_buf_text(&line));
 }
 
 static void show(nt_buf *out, const json_t *answer) {
     const json_t *processes = json_object_get(answer, "processes");
-    int name_width = width_of(processes, "name");
-    int user_width = width_of(processes, "user");
+    struct widths widths = {.name = NT_MAX(width_of(processes, "name"), (int)strlen("NAME"))};
     const json_t *process;
     size_t i;
 
-    cli_remote_line(out, "%7s  %-*s  %-*s  %-8s %8s %10s %8s  %s", "PID", name_width, "NAME",
-                    user_width, "USER", ".NET", "EVENTS/S", "BYTES/S", "LOST", "STATE");
+    for (nt_process_label label = 0; label < NT_PROCESS_LABELS; label++)
+        widths.labels[label] = width_of(processes, nt_process_label_table[label].key);
+    put_titles(out, &widths);
     json_array_foreach (processes, i, process)
-        put_row(out, process, name_width, user_width);
+        put_row(out, process, &widths);
     if (json_is_false(json_object_get(answer, "complete")))
         cli_warn("the search for processes without a socket was cut short");
     if (!json_array_size(processes))
@@ -81,7 +141,10 @@ const cli_command cli_ps = {
     .summary = "List .NET processes, recorded or not",
     .help = "Usage: nettrace ps [--json]\n"
             "List every .NET process that the daemon can see, with what it sends, how many of its\n"
-            "events the runtime has dropped, and why it is not recorded if it is not.\n\n"
+            "events the runtime has dropped, and why it is not recorded if it is not.\n"
+            "COST estimates the share of a core that the default profile costs the process, and\n"
+            "LEAKED the memory. NAMES says where its method names come from, and SAMPLED how much\n"
+            "CPU time each of its CPU samples stands for.\n\n"
             "  --json  print one JSON object, with each process's sessions\n\n"
             "Example:\n"
             "  nettrace ps --json | jq '.processes[] | select(.attached | not)'\n",

@@ -4,19 +4,22 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "cli/clock.h"
 #include "cli/launch.h"
 #include "cli/output.h"
 #include "cli/progress.h"
+#include "conf/providers.h"
 #include "lib/base/text.h"
 #include "lib/base/units.h"
+#include "lib/merge/event-counts.h"
+#include "lib/store/input.h"
+#include "os/now.h"
 
 #define POLL_MS 100
 
 /* How long a process that was asked for by pid or name gets to appear and answer. */
 #define FIND_TIMEOUT (5 * NT_SECOND)
 
-/* These go to the daemon as they are. */
+/* These options are passed on to the daemon unchanged. */
 enum {
     OPTION_PROFILE = 0x100,
     OPTION_PROVIDERS,
@@ -31,8 +34,9 @@ struct request {
     const char *pid, *name;
     bool all;
     char **command;
-    int64_t duration; /* zero for none */
-    conf_list flags;  /* for the daemon */
+    int64_t duration;         /* zero for none */
+    conf_list flags;          /* for the daemon */
+    conf_providers providers; /* those of --providers */
     bool out_of_memory;
 };
 
@@ -52,7 +56,7 @@ static void add_flag(struct request *request, const char *flag, const char *valu
 }
 
 static void add_scope(struct request *request, const private_daemon *daemon) {
-    /* Naming a process is asking for it, whatever its runtime. */
+    /* A process that the user names is recorded even if its runtime is old. */
     if (!request->all)
         add_flag(request, "old-runtimes", NULL);
     if (request->pid)
@@ -63,7 +67,7 @@ static void add_scope(struct request *request, const private_daemon *daemon) {
         add_flag(request, "set=target others.record", "no");
     }
     if (request->command) {
-        add_flag(request, "socket-dir", daemon->nowhere);
+        add_flag(request, "socket-dir", daemon->empty_folder);
         add_flag(request, "diagnostic-port", daemon->port);
     }
 }
@@ -73,7 +77,7 @@ static void take_signal(struct recording *recording) {
 
     if (read(recording->signal_fd, &info, sizeof(info)) != sizeof(info))
         return;
-    /* A key pressed at the terminal has reached the command too. Its end is ours. */
+    /* With a command, the recording ends when that does. Ctrl-C has already reached it. */
     if (recording->child.command <= 0)
         recording->interrupted = true;
     else if (info.ssi_code != SI_KERNEL && !recording->child.ended)
@@ -83,7 +87,7 @@ static void take_signal(struct recording *recording) {
 static void wait_a_little(struct recording *recording) {
     struct pollfd fds[] = {
         {.fd = recording->signal_fd, .events = POLLIN},
-        {.fd = recording->child.news_fd, .events = POLLIN},
+        {.fd = recording->child.status_fd, .events = POLLIN},
         {.fd = recording->daemon.notify_fd, .events = POLLIN},
     };
 
@@ -107,11 +111,10 @@ static bool is_over(const struct recording *recording, int64_t elapsed) {
 }
 
 static void watch(struct recording *recording) {
-    int64_t began = cli_monotonic();
+    int64_t began = now();
 
-    while (private_daemon_listen(&recording->daemon) &&
-           !is_over(recording, cli_monotonic() - began)) {
-        long seconds = (long)((cli_monotonic() - began) / NT_SECOND);
+    while (private_daemon_poll(&recording->daemon) && !is_over(recording, now() - began)) {
+        long seconds = (long)((now() - began) / NT_SECOND);
 
         /* A command has the terminal to itself. */
         if (!recording->request->command)
@@ -122,10 +125,10 @@ static void watch(struct recording *recording) {
     cli_progress_erase();
 }
 
-static int explain_nothing(struct recording *recording) {
+static int explain_no_trace(struct recording *recording) {
     const struct request *request = recording->request;
 
-    private_daemon_relay(&recording->daemon, !request->name || recording->daemon.exit_status);
+    private_daemon_show_log(&recording->daemon, !request->name || recording->daemon.exit_status);
     if (recording->daemon.exit_status)
         return recording->daemon.exit_status;
     if (request->pid)
@@ -137,19 +140,48 @@ static int explain_nothing(struct recording *recording) {
                                  : "the command started no .NET process with diagnostics enabled");
 }
 
+/* A runtime accepts any provider's name, so silence is the only sign of a misspelling. */
+static void warn_of_silent_providers(const conf_providers *providers, const nt_paths *paths) {
+    NT_CLEANUP(nt_event_counts_deinit) nt_event_counts counts;
+    int r = 0;
+
+    nt_event_counts_init(&counts);
+    for (size_t i = 0; r >= 0 && providers->count && i < paths->count; i++) {
+        NT_CLEANUP(nt_input_deinit) nt_input input;
+        nt_parser *parser = nt_event_counts_begin(&counts);
+        nt_error error;
+
+        nt_input_init(&input, paths->items[i]);
+        r = parser ? nt_input_open(&input, false, &error) : -ENOMEM;
+        if (r >= 0)
+            r = nt_input_parse(&input, parser, (nt_progress){0}, &error);
+        nt_event_counts_end(&counts);
+    }
+    for (size_t i = 0; r >= 0 && i < providers->count; i++) {
+        const char *name = providers->items[i].name;
+        bool heard = false;
+
+        for (const uint64_t *count = NULL; (count = nt_dict_next(&counts.providers, count));)
+            heard |= *count && nt_text_is_caseless(nt_dict_key(count), name);
+        if (!heard)
+            cli_warn("the provider '%s' has sent nothing. %s", name, CLI_SILENT_PROVIDER_ADVICE);
+    }
+}
+
 /* Merging also puts late events in their true places, and joins files across a clock step. */
-static int deliver(struct recording *recording, const cli_globals *globals) {
+static int write_output(struct recording *recording, const cli_globals *globals) {
     NT_CLEANUP(nt_strings_deinit) nt_paths paths = {0};
     private_daemon *daemon = &recording->daemon;
     char *argv[] = {(char *)"merge", daemon->traces, (char *)"-o",
                     (char *)recording->request->output, NULL};
 
     if (access(daemon->traces, F_OK) < 0 || nt_paths_add(&paths, daemon->traces, NULL) < 0)
-        return explain_nothing(recording);
-    private_daemon_relay(daemon, daemon->exit_status != 0);
+        return explain_no_trace(recording);
+    private_daemon_show_log(daemon, daemon->exit_status != 0);
     optind = 0;
     if (cli_merge.run(globals, (int)NT_COUNT(argv) - 1, argv) != CLI_DONE)
         return cli_fail("what was recorded is still in %s", daemon->traces);
+    warn_of_silent_providers(&recording->request->providers, &paths);
     for (size_t i = 0; i < paths.count; i++)
         unlink(paths.items[i]);
     rmdir(daemon->traces);
@@ -177,7 +209,7 @@ static int begin(struct recording *recording, struct request *request, nt_error 
     add_scope(request, daemon);
     r = request->out_of_memory ? nt_fail_memory(error)
                                : private_daemon_start(daemon, &request->flags, error);
-    while (r == 0 && private_daemon_listen(daemon) && !daemon->ready && !recording->interrupted)
+    while (r == 0 && private_daemon_poll(daemon) && !daemon->ready && !recording->interrupted)
         wait_a_little(recording);
     if (r == 0 && daemon->ready && request->command && !recording->interrupted)
         r = launch_start(&recording->child, daemon, request->command,
@@ -186,7 +218,8 @@ static int begin(struct recording *recording, struct request *request, nt_error 
 }
 
 static int record(struct request *request, const cli_globals *globals) {
-    struct recording recording = {.request = request, .child = {.news_fd = -1, .recording_fd = -1}};
+    struct recording recording = {.request = request,
+                                  .child = {.status_fd = -1, .recording_fd = -1}};
     launch *child = &recording.child;
     nt_error error;
     int r = begin(&recording, request, &error);
@@ -197,9 +230,9 @@ static int record(struct request *request, const cli_globals *globals) {
 
     bool port_needed = child->command > 0 && (!child->ended || child->survivors);
     if (port_needed)
-        launch_hand_over(child);
+        launch_release_port(child);
 
-    int status = r < 0 ? cli_fail("%s", error.message) : deliver(&recording, globals);
+    int status = r < 0 ? cli_fail("%s", error.message) : write_output(&recording, globals);
     if (port_needed)
         rmdir(recording.daemon.traces);
     else
@@ -257,6 +290,9 @@ static int take_option(struct request *request, int option) {
             return cli_usage("record", "--duration must be more than zero");
     } else if (option >= OPTION_PROFILE) {
         add_flag(request, option_name(option), optarg);
+        /* If these do not parse, the daemon will say why. */
+        if (option == OPTION_PROVIDERS)
+            conf_providers_parse(&request->providers, optarg, NULL);
     } else {
         return CLI_USAGE;
     }
@@ -302,6 +338,7 @@ static int run(const cli_globals *globals, int argc, char **argv) {
     if (status == CLI_DONE)
         status = record(&request, globals);
     nt_strings_deinit(&request.flags);
+    conf_providers_deinit(&request.providers);
     return status;
 }
 
@@ -317,7 +354,7 @@ const cli_command cli_record = {
         "  -n, --name NAME      the processes with this name, which may be a shell pattern\n"
         "  --all                every .NET process, also those that start later\n"
         "  --duration TIME      stop after this long, such as 30s\n"
-        "  --profile NAME,...   what to record (default: GC, locks, thread pool, exceptions)\n"
+        "  --profile NAME,...   what to record (default: CPU, GC, locks, pool, exceptions)\n"
         "  --providers SPEC     the same, in dotnet-trace's syntax\n"
         "  --force              allow keywords that force a garbage collection\n"
         "  --buffer-size SIZE   what a session may buffer in the application (64M)\n"

@@ -7,8 +7,10 @@
 
 #include "conf/conf.h"
 #include "lib/base/clock.h"
+#include "lib/base/json.h"
 #include "lib/base/text.h"
 #include "lib/base/units.h"
+#include "lib/merge/place.h"
 #include "lib/store/file.h"
 
 #define PROTOCOL_VERSION 1
@@ -16,7 +18,7 @@
 #define READ_SIZE (64 * NT_KIB)
 
 /* The daemon gives up on a request after a minute, and says so. */
-#define PATIENCE_SECONDS 75
+#define TIMEOUT_SECONDS 75
 
 cli_remote cli_remote_make(const cli_globals *globals, const char *command) {
     return (cli_remote){
@@ -61,8 +63,14 @@ static int set_process(cli_remote *remote, int argc, char **argv) {
 int cli_remote_parse(cli_remote *remote, int argc, char **argv, cli_remote_syntax syntax) {
     static const struct option common[] = {CLI_REMOTE_OPTIONS, {0}};
     const struct option *options = syntax.options ? syntax.options : common;
+    char letters[16] = "";
 
-    for (int option; (option = cli_option(argc, argv, "", options)) != -1;) {
+    /* An option whose code is a letter has that as its short form. */
+    for (const struct option *row = options; row->name; row++)
+        if (row->val < CLI_REMOTE_JSON)
+            snprintf(letters + strlen(letters), sizeof(letters) - strlen(letters), "%c%s", row->val,
+                     row->has_arg ? ":" : "");
+    for (int option; (option = cli_option(argc, argv, letters, options)) != -1;) {
         if (option == CLI_REMOTE_JSON)
             remote->json = true;
         else if (option == CLI_REMOTE_CONTROL)
@@ -91,7 +99,7 @@ static int explain_connect(cli_remote *remote, const char *path, int code) {
 }
 
 static int connect_to(cli_remote *remote, const char *path) {
-    struct timeval patience = {.tv_sec = (time_t)PATIENCE_SECONDS + remote->patience};
+    struct timeval timeout = {.tv_sec = (time_t)TIMEOUT_SECONDS + remote->extra_timeout};
     struct sockaddr_un address = {.sun_family = AF_UNIX};
 
     if (strlen(path) >= sizeof(address.sun_path))
@@ -99,8 +107,8 @@ static int connect_to(cli_remote *remote, const char *path) {
     memcpy(address.sun_path, path, strlen(path));
 
     int fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0);
-    if (fd >= 0 && setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof(patience)) == 0 &&
-        setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &patience, sizeof(patience)) == 0 &&
+    if (fd >= 0 && setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof(timeout)) == 0 &&
+        setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof(timeout)) == 0 &&
         connect(fd, (const struct sockaddr *)&address, sizeof(address)) == 0)
         return fd;
 
@@ -123,7 +131,7 @@ static int connect_as_configured(cli_remote *remote) {
     return r;
 }
 
-/* A failure shows when we read: a daemon that turns us away says why, and hangs up at once. */
+/* A failed write is ignored. A daemon that refuses a client hangs up, but its answer says why. */
 static void send_all(int fd, nt_span bytes) {
     for (size_t done = 0; done < bytes.size;) {
         ssize_t sent = send(fd, bytes.data + done, bytes.size - done, MSG_NOSIGNAL);
@@ -150,34 +158,41 @@ static int receive_line(cli_remote *remote, int fd, nt_buf *line) {
     return 0;
 }
 
-static void put_json(nt_buf *out, const json_t *value) {
-    if (json_dump_callback(value, nt_buf_put_chunk, out,
-                           JSON_ENSURE_ASCII | JSON_REAL_PRECISION(15)) < 0)
-        out->failed = true;
+void cli_remote_put_json(nt_buf *out, const json_t *value) {
+    nt_json_tree(&(nt_json){.out = out, .spaced = true}, NULL, value, true);
     nt_buf_put_u8(out, '\n');
 }
 
-int cli_remote_ask(cli_remote *remote) {
+int cli_remote_send(cli_remote *remote) {
     NT_CLEANUP(nt_buf_deinit) nt_buf line = {0};
 
-    put_json(&line, remote->request);
+    cli_remote_put_json(&line, remote->request);
     if (line.failed || remote->incomplete)
         return nt_fail(&remote->error, -EILSEQ, "the arguments must be valid UTF-8");
 
-    NT_CLEANUP(nt_file_close)
     int fd = remote->socket ? connect_to(remote, remote->socket) : connect_as_configured(remote);
-    if (fd < 0)
-        return fd;
-    send_all(fd, nt_buf_span(&line));
-    nt_buf_clear(&line);
+    if (fd >= 0)
+        send_all(fd, nt_buf_span(&line));
+    return fd;
+}
 
-    int r = receive_line(remote, fd, &line);
+int cli_remote_receive(cli_remote *remote, int connection) {
+    NT_CLEANUP(nt_buf_deinit) nt_buf line = {0};
+    int r = receive_line(remote, connection, &line);
+
     if (r < 0)
         return r;
+    json_decref(remote->answer);
     remote->answer = json_loadb((const char *)line.data, line.size, 0, NULL);
     if (!json_is_boolean(json_object_get(remote->answer, "ok")))
         return nt_fail(&remote->error, -EPROTO, "what answers on that socket is not nettraced");
     return 0;
+}
+
+int cli_remote_ask(cli_remote *remote) {
+    NT_CLEANUP(nt_file_close) int connection = cli_remote_send(remote);
+
+    return connection < 0 ? connection : cli_remote_receive(remote, connection);
 }
 
 int cli_remote_show(cli_remote *remote, cli_remote_show_fn *show) {
@@ -188,7 +203,7 @@ int cli_remote_show(cli_remote *remote, cli_remote_show_fn *show) {
 
     /* A request for several processes may have failed for only some. */
     if (remote->json)
-        put_json(&out, answer);
+        cli_remote_put_json(&out, answer);
     else if (show && (ok || json_object_get(answer, "processes")))
         show(&out, answer);
 
@@ -226,6 +241,16 @@ unsigned long long cli_remote_count(const json_t *object, const char *key) {
 int64_t cli_remote_seconds(const json_t *object, const char *key) {
     double seconds = json_number_value(json_object_get(object, key));
     return (int64_t)(NT_MIN(NT_MAX(seconds, 0), (double)INT32_MAX) * NT_SECOND);
+}
+
+cli_remote_name cli_remote_process(const json_t *process) {
+    const char *place = cli_remote_text(process, "place");
+    cli_remote_name name;
+
+    snprintf(name.text, sizeof(name.text), "%.200s%s%.200s (pid %llu)",
+             cli_remote_text(process, "name"), *place ? NT_PLACE_JOINT : "", place,
+             cli_remote_count(process, "pid"));
+    return name;
 }
 
 void cli_remote_line(nt_buf *out, const char *format, ...) {

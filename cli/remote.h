@@ -20,7 +20,7 @@ typedef struct cli_remote {
     const char *command;
     const char *socket; /* NULL for the configured one */
     bool json;
-    int patience; /* seconds, on top of the usual */
+    int extra_timeout; /* seconds, for a request that waits on purpose */
     json_t *request;
     bool incomplete; /* a key could not be added */
     json_t *answer;
@@ -38,7 +38,7 @@ typedef enum cli_remote_argument {
 
 /* What may follow a command's name. Zeroed, that is CLI_REMOTE_OPTIONS alone. */
 typedef struct cli_remote_syntax {
-    const struct option *options;                       /* those first, then its own */
+    const struct option *options;                       /* CLI_REMOTE_OPTIONS, then its own */
     int (*take_option)(cli_remote *remote, int option); /* gets its own; returns an exit status */
     cli_remote_argument argument;
 } cli_remote_syntax;
@@ -65,16 +65,30 @@ int cli_remote_set_duration(cli_remote *remote, const char *key, const char *tex
  */
 int cli_remote_ask(cli_remote *remote);
 
+/* These are its two halves. The first returns the connection, which the caller closes. */
+int cli_remote_send(cli_remote *remote);
+int cli_remote_receive(cli_remote *remote, int connection);
+
+/* Appends a value as a line, as --json prints it. */
+void cli_remote_put_json(nt_buf *out, const json_t *value);
+
 /* Prints the answer, and returns the exit status. */
 int cli_remote_show(cli_remote *remote, cli_remote_show_fn *show);
 
-/* Both of those. */
+/* Asks, and then shows the answer. */
 int cli_remote_run(cli_remote *remote, cli_remote_show_fn *show);
 
 /* Members of an answer. One that is missing or null is "" or zero. */
 const char *cli_remote_text(const json_t *object, const char *key);
 unsigned long long cli_remote_count(const json_t *object, const char *key);
 int64_t cli_remote_seconds(const json_t *object, const char *key);
+
+typedef struct cli_remote_name {
+    char text[512];
+} cli_remote_name;
+
+/* What people call the process that an object describes: "Shop in shop.service (pid 42)". */
+cli_remote_name cli_remote_process(const json_t *process);
 
 /* Appends a line, with control characters escaped. */
 void cli_remote_line(nt_buf *out, const char *format, ...) NT_PRINTF(2, 3);

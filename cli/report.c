@@ -1,11 +1,10 @@
 #include <time.h>
 
-#include "cli/clock.h"
 #include "cli/inputs.h"
-#include "cli/output.h"
+#include "cli/page.h"
 #include "conf/words.h"
 #include "lib/base/text.h"
-#include "lib/report/page.h"
+#include "os/now.h"
 
 #define TEXT_ROWS 10
 #define PAGE_ROWS 25
@@ -16,53 +15,49 @@ struct request {
     const nt_view *view;
     const char *html;
     bool json;
+    bool plumbing;
     size_t limit; /* zero if not given */
     nt_look look;
 };
 
-static int print_sheet(const struct request *request, const nt_report *report) {
-    NT_CLEANUP(nt_sheet_deinit) nt_sheet sheet = {0};
+static int print_result(const struct request *request, const nt_report *report) {
+    NT_CLEANUP(nt_result_deinit) nt_result result = {0};
     NT_CLEANUP(nt_buf_deinit) nt_buf out = {0};
     size_t limit = request->json ? SIZE_MAX : TEXT_ROWS;
 
-    if (nt_report_sheet(report, request->view, request->limit ? request->limit : limit, &sheet) < 0)
+    if (nt_report_result(report, request->view, request->limit ? request->limit : limit,
+                         !request->json, &result) < 0)
         return cli_fail("out of memory");
     if (request->json)
-        nt_render_sheet_json(&out, &sheet);
-    else
-        nt_render_sheet_text(&out, &sheet, &request->look);
+        nt_result_render_json(&out, &result);
+    else if (result.section_count || !cli_inputs_missed_service())
+        nt_result_render_text(&out, &result, &request->look);
     return cli_print(&out, CLI_DONE);
 }
 
-static int write_page(const struct request *request, const nt_report *report,
-                      const nt_header *header, cli_output *output) {
-    NT_CLEANUP(nt_buf_deinit) nt_buf out = {0};
-    int r = nt_page_render(&out, report, nt_header_get(header, NT_KEY_HOST),
-                           request->limit ? request->limit : PAGE_ROWS, &request->look);
-
-    if (r == 0)
-        r = nt_buf_drain(&out, cli_output_sink(output));
-    if (r < 0)
-        return cli_fail("cannot write %s: %s", output->path, strerror(-r));
-    return cli_output_commit(output);
-}
-
-static int answer(const struct request *request, nt_reader *reader, cli_output *output) {
+static int answer(const struct request *request, nt_reader *reader, cli_page *page,
+                  cli_output *output) {
     const nt_header *header = nt_reader_header(reader);
     NT_CLEANUP(nt_report_deinit) nt_report report;
     nt_error error;
 
     nt_report_init(&report, request->view, header->clock,
-                   nt_selection_limits_events(&request->selection.chosen) ||
-                       nt_header_get(header, NT_KEY_SELECTION));
-    if (nt_reader_run(reader, nt_report_consumer(&report), &error) < 0)
+                   cli_inputs_are_filtered(&request->selection.chosen, header));
+    page->page.host = nt_header_get(header, NT_KEY_HOST);
+    page->page.limit = request->limit ? request->limit : PAGE_ROWS;
+    page->page.look = &request->look;
+    if (request->html && nt_page_prepare(&page->page, &report) < 0)
+        return cli_fail("out of memory");
+    report.shared.stacks.fold = !request->plumbing;
+    report.shared.stacks.locate = true;
+    if (nt_analysis_read(&report.analysis, reader, &error) < 0)
         return cli_fail("%s", error.message);
-    if (nt_report_finish(&report) < 0)
+    if (nt_report_finish(&report, nt_reader_damaged(reader)) < 0)
         return cli_fail("out of memory");
 
-    int status = request->html ? write_page(request, &report, header, output) : CLI_DONE;
+    int status = request->html ? cli_page_write(page, &report, output) : CLI_DONE;
     if (status == CLI_DONE && (!request->html || request->json))
-        status = print_sheet(request, &report);
+        status = print_result(request, &report);
     if (status == CLI_DONE && nt_reader_damaged(reader))
         return cli_fail("the report covers only what could be read");
     return status;
@@ -72,35 +67,39 @@ static int report_on(const cli_globals *globals, const struct request *request, 
                      char **arguments) {
     NT_CLEANUP(nt_strings_deinit) nt_paths paths = {0};
     NT_CLEANUP(cli_output_deinit) cli_output output = {0};
+    NT_CLEANUP(cli_page_deinit) cli_page page = {0};
     nt_reader *reader = NULL;
-    int status = cli_inputs_find(globals, &paths, count, arguments);
+    int status = request->view == &nt_view_heap
+                     ? cli_inputs_find_heaps(globals, &paths, count, arguments)
+                     : cli_inputs_find(globals, &paths, count, arguments);
 
     if (status == CLI_DONE && request->html)
         status = cli_output_open(&output, request->html, &paths, false);
+    if (status == CLI_DONE && request->html)
+        status = cli_inputs_rewind(&paths)
+                     ?: cli_page_explain(&page, &paths, count > 0, &request->selection.chosen)
+                     ?: cli_inputs_rewind(&paths);
     if (status == CLI_DONE)
         status = cli_inputs_open(&reader, &paths, &request->selection.chosen);
     if (status == CLI_DONE)
-        status = answer(request, reader, &output);
+        status = answer(request, reader, &page, &output);
     nt_reader_free(reader);
     return status;
 }
 
-static int read_amount(const char *option, const char *text, size_t *amount) {
-    uint64_t number = SIZE_MAX;
+int cli_report_page(const cli_globals *globals, const cli_selection *selection, const char *file,
+                    int count, char **arguments) {
+    const struct request request = {*selection, &nt_view_overview, file,
+                                    .look = {.zone = local_zone_at, .frames = TEXT_FRAMES}};
 
-    if (strcmp(text, "all") != 0 && (!nt_text_to_number(nt_span_of(text), &number) || !number))
-        return cli_usage("report", "%s takes a number from 1, or 'all', not '%s'", option, text);
-    *amount = (size_t)NT_MIN(number, SIZE_MAX);
-    return CLI_DONE;
+    return report_on(globals, &request, count, arguments);
 }
 
 static int read_options(struct request *request, int argc, char **argv) {
     static const struct option options[] = {
-        {"json", no_argument, NULL, 'j'},
-        {"html", required_argument, NULL, 'H'},
-        {"limit", required_argument, NULL, 'n'},
-        {"frames", required_argument, NULL, 'f'},
-        {0},
+        {"json", no_argument, NULL, 'j'},        {"html", required_argument, NULL, 'H'},
+        {"limit", required_argument, NULL, 'n'}, {"frames", required_argument, NULL, 'f'},
+        {"plumbing", no_argument, NULL, 'P'},    {0},
     };
     int status = CLI_DONE;
 
@@ -109,12 +108,14 @@ static int read_options(struct request *request, int argc, char **argv) {
          (option = cli_selection_option(&request->selection, argc, argv, "n:", options)) != -1;) {
         if (option == 'j')
             request->json = true;
+        else if (option == 'P')
+            request->plumbing = true;
         else if (option == 'H')
             request->html = optarg;
         else if (option == 'n')
-            status = read_amount("--limit", optarg, &request->limit);
+            status = cli_amount("report", "--limit", optarg, &request->limit);
         else if (option == 'f')
-            status = read_amount("--frames", optarg, &request->look.frames);
+            status = cli_amount("report", "--frames", optarg, &request->look.frames);
         else
             status = CLI_USAGE;
     }
@@ -148,8 +149,8 @@ static int choose_view(struct request *request, const char *name) {
 }
 
 static int run(const cli_globals *globals, int argc, char **argv) {
-    struct request request = {.selection.chosen.with_story = true,
-                              .look = {.zone = cli_local_zone, .frames = TEXT_FRAMES}};
+    struct request request = {.selection.chosen = {.with_context = true, .with_margins = true},
+                              .look = {.zone = local_zone_at, .frames = TEXT_FRAMES}};
     int status = read_options(&request, argc, argv);
 
     tzset();
@@ -163,27 +164,34 @@ static int run(const cli_globals *globals, int argc, char **argv) {
 
 const cli_command cli_report = {
     .name = "report",
-    .summary = "Sum up pauses, exceptions, locks and more, as tables or a page",
+    .summary = "Sum up CPU, pauses, exceptions, locks and more, as tables or a page",
     .help = "Usage: nettrace report VIEW [OPTION...] [PATH...]\n"
             "Answer one question about each process in the traces.\n\n"
             "Views:\n"
-            "  overview     what stands out in each service, and when\n"
+            "  overview     what stands out in each service, and when; see also explain\n"
+            "  requests     by route, dependency and statement; the slowest and the open\n"
+            "  cpu          CPU time by method, by thread and over time\n"
             "  gc           pauses, generations, reasons, and the heap over time\n"
+            "  memory       the heap against resident memory, large objects, and leaks\n"
             "  exceptions   by type, message and throwing stack\n"
-            "  contention   lock waits by stack\n"
+            "  contention   lock waits by stack, open waits and deadlocks\n"
             "  threadpool   starvation, and the pool's size\n"
+            "  threads      where threads were stuck; time running, waiting and in I/O\n"
             "  jit          compilation by method and tier\n"
-            "  top          thread time by method, from samples\n"
+            "  top          thread time by method, with idle threads put aside\n"
             "  allocations  by type and stack\n"
+            "  heap         heap snapshots: types, who holds them, and what grew\n"
             "  counters     event counters and meters\n"
             "  activities   durations of Start/Stop pairs, slowest first\n"
             "  processes    starts, exits, CPU, RSS and throttling\n\n"
             "  --json         print JSON instead of tables\n"
             "  --html FILE    with overview: write a page that works offline\n"
             "  -n, --limit N  rows in a ranked table, or all (10; 25 on the page; all in JSON)\n"
-            "  --frames N     frames to print of each stack, or all (8)\n\n" CLI_SELECTION_HELP
-            "Examples:\n"
+            "  --frames N     frames to print of each stack or path, or all (8)\n"
+            "  --plumbing     keep the frames of tasks, timers and the thread "
+            "pool\n\n" CLI_SELECTION_HELP "Examples:\n"
             "  nettrace report overview --since 03:10 --until 03:15\n"
+            "  nettrace report cpu --since 03:12 --until 03:13\n"
             "  nettrace report gc --service checkout --since -1h\n"
             "  nettrace report overview --since yesterday --html night.html\n",
     .run = run,

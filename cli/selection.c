@@ -2,13 +2,13 @@
 
 #include <assert.h>
 
-#include "cli/clock.h"
 #include "cli/when.h"
 #include "lib/base/text.h"
+#include "os/now.h"
 
 #define OPTIONS_MAX 32
 
-/* Above the values that commands give their own options. */
+/* These lie above the values that commands give their own options. */
 enum {
     OPTION_SINCE = 0x10000,
     OPTION_UNTIL,
@@ -16,6 +16,7 @@ enum {
     OPTION_SERVICE,
     OPTION_PROVIDER,
     OPTION_EVENT,
+    OPTION_LABEL,
 };
 
 /* In the order of their values. */
@@ -26,6 +27,7 @@ static const struct option shared[] = {
     {"service", required_argument, NULL, OPTION_SERVICE},
     {"provider", required_argument, NULL, OPTION_PROVIDER},
     {"event", required_argument, NULL, OPTION_EVENT},
+    {"label", required_argument, NULL, OPTION_LABEL},
     {0},
 };
 
@@ -33,21 +35,21 @@ void cli_selection_deinit(cli_selection *selection) {
     nt_selection_deinit(&selection->chosen);
 }
 
-static int add_entry(nt_selection *chosen, int option, nt_span entry) {
+/* An entry of --pid goes into `chosen`, and any other into `names`. */
+static int add_entry(nt_selection *chosen, nt_patterns *names, int option, nt_span entry) {
     uint64_t pid;
 
     if (!entry.size)
         return -EINVAL;
-    if (option == OPTION_SERVICE)
-        return nt_strings_add(&chosen->services, entry);
     if (option != OPTION_PID)
-        return nt_strings_add(option == OPTION_EVENT ? &chosen->events : &chosen->providers, entry);
+        return nt_strings_add(names, entry);
     if (!nt_text_to_number(entry, &pid))
         return -EINVAL;
     return NT_ARRAY_PUSH(&chosen->pids, pid) ? 0 : -ENOMEM;
 }
 
-static int add_list(nt_selection *chosen, const char *command, int option, const char *list) {
+static int add_list(nt_selection *chosen, nt_patterns *names, const char *command, int option,
+                    const char *list) {
     int r = 0;
 
     for (const char *at = list; r == 0; at++) {
@@ -57,7 +59,7 @@ static int add_list(nt_selection *chosen, const char *command, int option, const
         at += entry.size;
         while (entry.size && entry.data[entry.size - 1] == ' ')
             entry.size--;
-        r = add_entry(chosen, option, entry);
+        r = add_entry(chosen, names, option, entry);
         if (!*at)
             break;
     }
@@ -70,10 +72,39 @@ static int add_list(nt_selection *chosen, const char *command, int option, const
     return r;
 }
 
-/* Last, because a time of day after --until is taken to follow --since. */
+static int add_label(nt_selection *chosen, const char *command, const char *text) {
+    NT_CLEANUP(nt_buf_deinit) nt_buf keys = {0};
+    nt_span key = {(const uint8_t *)text, strcspn(text, "=")};
+
+    for (nt_process_label label = 0; label < NT_PROCESS_LABELS; label++) {
+        if (text[key.size] && nt_text_is_caseless(key, nt_process_label_table[label].key))
+            return add_list(chosen, &chosen->labels[label], command, OPTION_LABEL,
+                            text + key.size + 1);
+        nt_buf_printf(&keys, "%s%s", label ? ", " : "", nt_process_label_table[label].key);
+    }
+    if (text[key.size])
+        cli_usage(command, "--label: a process has no label \"%.*s\"; the keys are %s",
+                  (int)key.size, text, nt_buf_text(&keys));
+    else
+        cli_usage(command, "--label needs KEY=VALUE, not \"%s\"; the keys are %s", text,
+                  nt_buf_text(&keys));
+    return -EINVAL;
+}
+
+static int add_option(nt_selection *chosen, const char *command, int option, const char *text) {
+    nt_patterns *names = option == OPTION_SERVICE    ? &chosen->services
+                         : option == OPTION_PROVIDER ? &chosen->providers
+                         : option == OPTION_EVENT    ? &chosen->events
+                                                     : NULL;
+
+    return option == OPTION_LABEL ? add_label(chosen, command, text)
+                                  : add_list(chosen, names, command, option, text);
+}
+
+/* The times are read last, because a time of day after --until is taken to follow --since. */
 static int read_times(cli_selection *selection, const char *command) {
     nt_selection *chosen = &selection->chosen;
-    int64_t now = cli_utc();
+    int64_t now = now_utc();
     nt_error error;
 
     chosen->has_since = selection->since;
@@ -106,7 +137,7 @@ int cli_selection_option(cli_selection *selection, int argc, char **argv, const 
             selection->since = optarg;
         else if (option == OPTION_UNTIL)
             selection->until = optarg;
-        else if (add_list(&selection->chosen, argv[0], option, optarg) < 0)
+        else if (add_option(&selection->chosen, argv[0], option, optarg) < 0)
             return '?';
     }
     return option == -1 && read_times(selection, argv[0]) != CLI_DONE ? '?' : option;

@@ -5,7 +5,7 @@
  *
  * calls cli_selection_option() in place of cli_option(), has CLI_SELECTION_HELP in its help, and
  * gives `&selection.chosen` to cli_inputs_open(). One that tells "none happened" from "not
- * recorded" starts from `{.chosen.with_story = true}` instead.
+ * recorded" starts from `{.chosen.with_context = true}` instead.
  */
 #pragma once
 
@@ -18,6 +18,9 @@
     "  --until TIME      up to but not including; both are local unless they name a zone\n"        \
     "  --pid PIDS        these processes\n"                                                        \
     "  --service NAMES   processes with these names or systemd units\n"                            \
+    "  --label KEY=VALUES\n"                                                                       \
+    "                    processes with such a label, as pod=shop-*; the keys are those of\n"      \
+    "                    'nettrace ps --json', such as container_name, namespace and workload\n"   \
     "  --provider NAMES  events of these providers\n"                                              \
     "  --event NAMES     events with these names or ids, such as GC/Start\n\n"
 

@@ -31,7 +31,7 @@ static int take_option(cli_remote *remote, int option) {
         return cli_remote_set_duration(remote, "before", optarg);
     case OPTION_AFTER:
         nt_parse_duration(optarg, &after, NULL);
-        remote->patience = (int)(NT_MIN(after, NT_DAY) / NT_SECOND);
+        remote->extra_timeout = (int)(NT_MIN(after, NT_DAY) / NT_SECOND);
         return cli_remote_set_duration(remote, "after", optarg);
     case OPTION_REASON:
         cli_remote_set(remote, "reason", json_string(optarg));

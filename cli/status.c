@@ -23,6 +23,17 @@ static void put_recording(nt_buf *out, const json_t *status) {
                     nt_format_duration(cli_remote_seconds(status, "lag_seconds"), text));
 }
 
+static void put_cpu(nt_buf *out, const json_t *cpu) {
+    const char *reason = cli_remote_text(cpu, "reason");
+
+    if (json_is_false(json_object_get(cpu, "available")))
+        cli_remote_line(out, "CPU        not sampled: %s", reason);
+    else if (cpu)
+        cli_remote_line(out, "CPU        processes sampled: %llu; samples: %llu, and %llu lost%s%s",
+                        cli_remote_count(cpu, "processes"), cli_remote_count(cpu, "samples"),
+                        cli_remote_count(cpu, "lost"), *reason ? "; " : "", reason);
+}
+
 static void put_spool(nt_buf *out, const json_t *spool) {
     char sizes[3][NT_UNITS_TEXT_SIZE];
 
@@ -76,6 +87,7 @@ static void show(nt_buf *out, const json_t *status) {
                     cli_remote_text(status, "state"),
                     nt_format_duration(cli_remote_seconds(status, "uptime_seconds"), uptime));
     put_recording(out, status);
+    put_cpu(out, json_object_get(status, "cpu"));
     put_spool(out, json_object_get(status, "spool"));
     json_array_foreach (json_object_get(status, "shipping"), i, item)
         put_destination(out, item);
@@ -84,37 +96,74 @@ static void show(nt_buf *out, const json_t *status) {
                         json_string_value(item));
 }
 
-static int ask_for_metrics(cli_remote *remote, int option NT_UNUSED) {
-    cli_remote_set(remote, "command", json_string("metrics"));
+enum {
+    OPTION_PROMETHEUS = CLI_REMOTE_FIRST_FREE,
+    OPTION_CHECK,
+};
+
+struct request {
+    cli_remote remote;
+    bool prometheus;
+    bool check;
+};
+
+static int take_option(cli_remote *remote, int option) {
+    struct request *request = NT_CONTAINER_OF(remote, struct request, remote);
+
+    request->prometheus |= option == OPTION_PROMETHEUS;
+    request->check |= option == OPTION_CHECK;
     return CLI_DONE;
+}
+
+static void request_deinit(struct request *request) {
+    cli_remote_deinit(&request->remote);
+}
+
+static int check(cli_remote *remote) {
+    int status = cli_remote_run(remote, NULL);
+    const char *state = cli_remote_text(remote->answer, "state");
+    const char *error = cli_remote_text(json_object_get(remote->answer, "spool"), "error");
+
+    if (status != CLI_DONE)
+        return status;
+    if (strcmp(state, "running") != 0)
+        return cli_fail("the daemon is %s", state);
+    return *error ? cli_fail("events are being discarded: %s", error) : CLI_DONE;
 }
 
 static int run(const cli_globals *globals, int argc, char **argv) {
     static const struct option options[] = {
         CLI_REMOTE_OPTIONS,
-        {"prometheus", no_argument, NULL, CLI_REMOTE_FIRST_FREE},
+        {"prometheus", no_argument, NULL, OPTION_PROMETHEUS},
+        {"check", no_argument, NULL, OPTION_CHECK},
         {0},
     };
-    NT_CLEANUP(cli_remote_deinit) cli_remote remote = cli_remote_make(globals, argv[0]);
-    const cli_remote_syntax syntax = {options, ask_for_metrics, CLI_REMOTE_NO_PROCESS};
+    NT_CLEANUP(request_deinit)
+    struct request request = {.remote = cli_remote_make(globals, argv[0])};
+    cli_remote *remote = &request.remote;
+    const cli_remote_syntax syntax = {options, take_option, CLI_REMOTE_NO_PROCESS};
 
-    if (cli_remote_parse(&remote, argc, argv, syntax) != CLI_DONE)
+    if (cli_remote_parse(remote, argc, argv, syntax) != CLI_DONE)
         return CLI_USAGE;
-
-    bool prometheus = strcmp(cli_remote_text(remote.request, "command"), "metrics") == 0;
-    if (prometheus && remote.json)
-        return cli_usage(argv[0], "choose one of --json and --prometheus");
-    return cli_remote_run(&remote, prometheus ? show_metrics : show);
+    if (request.prometheus && (remote->json || request.check))
+        return cli_usage(argv[0], "choose one of %s and --prometheus",
+                         remote->json ? "--json" : "--check");
+    if (request.check)
+        return check(remote);
+    if (request.prometheus)
+        cli_remote_set(remote, "command", json_string("metrics"));
+    return cli_remote_run(remote, request.prometheus ? show_metrics : show);
 }
 
 const cli_command cli_status = {
     .name = "status",
     .summary = "Show what the daemon has recorded, lost and shipped",
-    .help = "Usage: nettrace status [--json | --prometheus]\n"
+    .help = "Usage: nettrace status [--json | --prometheus] [--check]\n"
             "Show the daemon's processes and sessions, what it has written and lost since it\n"
             "started, the size of its folder, and how shipping goes.\n\n"
             "  --json        print one JSON object\n"
-            "  --prometheus  print metrics, with each service's GC pauses, exceptions and locks\n\n"
+            "  --prometheus  print metrics, with each service's GC pauses, exceptions and locks\n"
+            "  --check       exit with 1 unless the daemon is running and can write its traces\n\n"
             "Example:\n"
             "  nettrace status --prometheus | grep gc_pause\n",
     .run = run,

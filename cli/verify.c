@@ -2,7 +2,7 @@
 
 #include "cli/inputs.h"
 #include "cli/progress.h"
-#include "lib/base/text.h"
+#include "lib/base/json.h"
 #include "lib/base/units.h"
 #include "lib/nettrace/verifier.h"
 
@@ -34,19 +34,15 @@ static struct verdict check(const char *path, nt_progress progress) {
     return verdict;
 }
 
-static void put_json(nt_buf *out, const struct verdict *verdict) {
-    nt_buf_put_text(out, "{\"path\": ");
-    nt_text_json(out, nt_span_of(verdict->path));
-    nt_buf_printf(out,
-                  ", \"valid\": %s, \"finished\": %s, \"events\": %" PRIu64 ", \"lost\": %" PRIu64
-                  ", \"error\": ",
-                  verdict->valid ? "true" : "false", verdict->finished ? "true" : "false",
-                  verdict->events, verdict->lost);
-    if (verdict->valid)
-        nt_buf_put_text(out, "null");
-    else
-        nt_text_json(out, nt_span_of(verdict->error.message));
-    nt_buf_put_u8(out, '}');
+static void put_json(nt_json *json, const struct verdict *verdict) {
+    nt_json_open(json, NULL, '{');
+    nt_json_text(json, "path", verdict->path);
+    nt_json_bool(json, "valid", verdict->valid);
+    nt_json_bool(json, "finished", verdict->finished);
+    nt_json_number(json, "events", verdict->events);
+    nt_json_number(json, "lost", verdict->lost);
+    nt_json_text(json, "error", verdict->valid ? NULL : verdict->error.message);
+    nt_json_close(json, '}');
 }
 
 static void put_line(nt_buf *out, const struct verdict *verdict) {
@@ -58,24 +54,34 @@ static void put_line(nt_buf *out, const struct verdict *verdict) {
                   verdict->events, nt_plural(verdict->events, "event", "events"), verdict->lost);
 }
 
-static int check_all(const nt_paths *paths, bool json) {
+static int check_all(const nt_paths *paths, bool as_json) {
     NT_CLEANUP(nt_buf_deinit) nt_buf out = {0};
+    nt_json json = {.out = &out, .spaced = true};
     nt_progress progress = cli_progress_reading(paths);
     int status = CLI_DONE;
 
-    nt_buf_put_text(&out, json ? "{\"files\": [" : "");
+    if (as_json) {
+        nt_json_open(&json, NULL, '{');
+        nt_json_open(&json, "files", '[');
+    }
     for (size_t i = 0; i < paths->count; i++) {
         struct verdict verdict = check(paths->items[i], progress);
 
         if (!verdict.valid)
             status = cli_fail("%s: %s", verdict.path, verdict.error.message);
-        nt_buf_put_text(&out, json && i ? ", " : "");
-        (json ? put_json : put_line)(&out, &verdict);
-        if (!json)
+        if (as_json) {
+            put_json(&json, &verdict);
+        } else {
+            put_line(&out, &verdict);
             status = cli_print(&out, status);
+        }
     }
-    if (json)
-        nt_buf_printf(&out, "], \"valid\": %s}\n", status == CLI_DONE ? "true" : "false");
+    if (as_json) {
+        nt_json_close(&json, ']');
+        nt_json_bool(&json, "valid", status == CLI_DONE);
+        nt_json_close(&json, '}');
+        nt_buf_put_u8(&out, '\n');
+    }
     return cli_print(&out, status);
 }
 

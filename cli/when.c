@@ -7,12 +7,12 @@
 #include <strings.h>
 #include <time.h>
 
-#include "cli/clock.h"
 #include "lib/base/units.h"
+#include "os/now.h"
 
 #define TEXT_SIZE 128
 
-/* A reading of a calendar and a clock. Without `dated`, its day counts from some other day. */
+/* A date and a time of day as typed. Unless it is `dated`, resolve() has to choose the day. */
 struct reading {
     nt_date date;
     bool dated;
@@ -20,6 +20,7 @@ struct reading {
     int days; /* after today, for a named day */
     bool zoned;
     int64_t zone; /* ahead of UTC */
+    bool ends_range;
 };
 
 static void skip_spaces(const char **at) {
@@ -106,13 +107,23 @@ static bool read_calendar(const char *at, struct reading *reading) {
     return take_zone(&at, reading) && !*at;
 }
 
-/* Where the clocks were changed, this is the first of two such times, or just after the gap. */
-static int64_t local_to_utc(int64_t wall) {
-    int64_t by_old_zone = wall - cli_local_zone(wall - NT_DAY);
-    int64_t by_new_zone = wall - cli_local_zone(wall + NT_DAY);
+/* Whether the clocks showed `wall` at the moment `utc`. */
+static bool showed(int64_t utc, int64_t wall) {
+    return utc + local_zone_at(utc) == wall;
+}
 
-    if (by_old_zone + cli_local_zone(by_old_zone) != wall &&
-        by_new_zone + cli_local_zone(by_new_zone) == wall)
+/*
+ * A time that the clocks skipped is read with the offset from before the change. Of a time that
+ * they showed twice, a range starts at the first and ends at the second, so that it leaves nothing
+ * out. The exception is the very start of the repeated hour, since no earlier time comes again.
+ */
+static int64_t local_to_utc(int64_t wall, bool ends_range) {
+    int64_t by_old_zone = wall - local_zone_at(wall - NT_DAY);
+    int64_t by_new_zone = wall - local_zone_at(wall + NT_DAY);
+
+    if (!showed(by_new_zone, wall))
+        return by_old_zone;
+    if (!showed(by_old_zone, wall) || (ends_range && showed(by_new_zone - 1, wall - 1)))
         return by_new_zone;
     return by_old_zone;
 }
@@ -123,7 +134,7 @@ static bool resolve(const struct reading *reading, int64_t anchor, int days, int
     int64_t wall;
 
     if (!reading->dated) {
-        int64_t zone = reading->zoned ? reading->zone : cli_local_zone(anchor);
+        int64_t zone = reading->zoned ? reading->zone : local_zone_at(anchor);
         nt_date day = nt_date_from_utc(anchor + zone + days * NT_DAY);
 
         date.year = day.year;
@@ -132,7 +143,7 @@ static bool resolve(const struct reading *reading, int64_t anchor, int days, int
     }
     if (!nt_date_to_utc(&date, &wall))
         return false;
-    *utc = reading->zoned ? wall - reading->zone : local_to_utc(wall);
+    *utc = reading->zoned ? wall - reading->zone : local_to_utc(wall, reading->ends_range);
     return true;
 }
 
@@ -194,7 +205,7 @@ int when_parse_since(const char *text, int64_t now, int64_t *utc, nt_error *erro
 
 int when_parse_until(const char *text, int64_t now, const int64_t *since, int64_t *utc,
                      nt_error *error) {
-    struct reading reading = {0};
+    struct reading reading = {.ends_range = true};
     int r = parse(text, now, &reading, utc, error);
 
     if (r > 0 && since && resolve(&reading, *since, 0, utc) && *utc < *since)

@@ -4,7 +4,8 @@
  *     03:10   03:10:05.25   2026-12-25   2026-12-25 03:10   2026-12-25T03:10:05+01:00   03:10 UTC
  *     now   today   yesterday   yesterday 23:50   -15m   15m ago   @1798168200
  *
- * A day alone means its start. Results are UTC, and the error is -EINVAL.
+ * A day alone means its start. Of a time that the clocks showed twice, --since means the first and
+ * --until the second. Results are UTC, and the error is -EINVAL.
  */
 #pragma once
 

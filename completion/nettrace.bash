@@ -1,8 +1,9 @@
 # Completion for nettrace and nettraced. Commands, options, views and formats come from --help.
 # shellcheck shell=bash
 
-_nettrace_profiles='default sampling allocations waits jit counters logs http dotnet-common
-    dotnet-sampled-thread-time gc-verbose gc-collect'
+_nettrace_profiles='default cpu sampling allocations waits jit counters event-counters meters logs
+    app-logs http requests routes sql trace-ids dotnet-common dotnet-sampled-thread-time gc-verbose
+    gc-collect'
 
 # Offers those of the words on stdin that fit. Some are processes' names, which anyone can choose:
 # "compgen -W" would expand them, and so would the shell later if they were not quoted.
@@ -49,8 +50,13 @@ _nettrace_value() {
         [[ $current != *,* ]] || before=${current%,*}, current=${current##*,}
         _nettrace_offer < <(tr -s ' ' '\n' <<<"$_nettrace_profiles")
         ;;
+    --label:*)
+        compopt -o nospace 2>/dev/null || true
+        _nettrace_offer < <(printf '%s=\n' service assembly unit container container_name image pod \
+            namespace workload user runtime version)
+        ;;
     *:FORMAT) _nettrace_offer < <(_nettrace_rows Formats:) ;;
-    *:WEIGHT) _nettrace_offer < <(printf '%s\n' thread-time allocations contention exceptions) ;;
+    *:WEIGHT) _nettrace_offer < <(printf '%s\n' cpu thread-time allocations contention exceptions) ;;
     *:*'|'*) _nettrace_offer <<<"${2//|/$'\n'}" ;;
     *:PID | *:PIDS) _nettrace_offer < <(_nettrace_processes '\1') ;;
     -n:NAME | --name:* | --service:*) _nettrace_offer < <(_nettrace_processes '\2') ;;

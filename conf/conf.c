@@ -19,6 +19,7 @@ const conf_kind *const conf_kinds[] = {
     &conf_output_kind,
     &conf_discovery_kind,
     &conf_limits_kind,
+    &conf_cpu_kind,
     &conf_labels_kind,
     &conf_metrics_kind,
     &conf_control_kind,
@@ -41,6 +42,7 @@ void conf_free(conf *config) {
     }
     nt_strings_deinit(&config->files);
     nt_strings_deinit(&config->flags);
+    nt_strings_deinit(&config->warnings);
     free(config);
 }
 

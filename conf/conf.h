@@ -11,6 +11,7 @@
 #pragma once
 
 #include "conf/section.h"
+#include "lib/decode/request-text.h"
 
 #define CONF_DEFAULT_FILE SYSCONFDIR "/nettraced/nettraced.conf"
 #define CONF_DEFAULT_DIRECTORY LOCALSTATEDIR "/lib/nettraced"
@@ -20,6 +21,9 @@
 #define CONF_BUFFER_SIZE_MIN (INT64_C(1) << 20)
 #define CONF_BUFFER_SIZE_MAX (INT64_C(4) << 30)
 #define CONF_RATE_MIN 1024
+#define CONF_CPU_BUDGET_MIN (CONF_PERCENT / 100)
+#define CONF_CPU_BUDGET_MAX (100 * CONF_PERCENT)
+#define CONF_MEMORY_BUDGET_MIN (INT64_C(1) << 20)
 
 typedef enum conf_compression {
     CONF_COMPRESS_NONE,
@@ -30,6 +34,20 @@ typedef enum conf_privacy {
     CONF_KEEP,
     CONF_DROP,
 } conf_privacy;
+
+/* The values of `request_paths` and `statements`, by nt_text_policy. */
+extern const char *const conf_text_policy_names[];
+
+/* When a process whose memory cannot be read is asked for its method names. */
+typedef enum conf_rundown {
+    CONF_RUNDOWN_NEVER,
+    CONF_RUNDOWN_START,  /* at most once, and only if it has just started */
+    CONF_RUNDOWN_END,    /* once, when recording ends */
+    CONF_RUNDOWN_REPEAT, /* at the attach, and whenever stacks show unknown addresses */
+} conf_rundown;
+
+/* The values of `rundown`, by conf_rundown. */
+extern const char *const conf_rundown_names[];
 
 typedef struct conf_output {
     conf_section section;
@@ -43,6 +61,8 @@ typedef struct conf_output {
     conf_compression compress;
     conf_privacy exception_messages;
     conf_privacy command_lines;
+    nt_text_policy request_paths;
+    nt_text_policy statements;
     char *host_name; /* NULL for the system's; safe in a file name */
     bool summaries;
     char *receipts; /* the shipper's folder; never NULL once loaded */
@@ -54,6 +74,10 @@ typedef struct conf_discovery {
     char *diagnostic_port; /* NULL for none */
     bool auto_attach;
     bool old_runtimes;
+    conf_rundown rundown;
+    bool stack_snapshots;
+    bool allocation_bursts;
+    bool requests;
     conf_list profile; /* conf_decide() applies these four */
     conf_providers providers;
     bool force;
@@ -70,11 +94,21 @@ typedef struct conf_limits {
     uint64_t buffer_size;
     uint64_t rate;           /* bytes a second for each session; can be off */
     uint64_t exception_rate; /* can be off */
+    uint64_t cpu_budget;     /* millionths; can be off */
+    uint64_t memory_budget;  /* can be off */
     uint64_t sessions_per_user;
     uint64_t processes;
     int64_t stop_timeout;
     int64_t stall_timeout;
 } conf_limits;
+
+typedef struct conf_cpu {
+    conf_section section;
+    bool samples;        /* conf_decide() applies this */
+    int64_t period;      /* whole milliseconds, as the next */
+    int64_t fast_period; /* never the longer of the two, once loaded */
+    bool per_thread;
+} conf_cpu;
 
 typedef struct conf_label {
     char *name; /* lower-case letters, digits and '_', as Prometheus allows */
@@ -104,12 +138,15 @@ struct conf {
     const conf_output *output;
     const conf_discovery *discovery;
     const conf_limits *limits;
+    const conf_cpu *cpu;
     const conf_labels *labels;
     const conf_metrics *metrics;
     const conf_control *control;
 
     conf_list files; /* those that were read, in order */
     conf_list flags;
+    conf_list
+        warnings; /* what loads but is probably a mistake; each is printable, with its place */
     conf_section *first;
     conf_section *last;
     size_t section_count;
@@ -129,6 +166,7 @@ typedef struct conf_override {
 extern const conf_kind conf_output_kind;
 extern const conf_kind conf_discovery_kind;
 extern const conf_kind conf_limits_kind;
+extern const conf_kind conf_cpu_kind;
 extern const conf_kind conf_labels_kind;
 extern const conf_kind conf_metrics_kind;
 extern const conf_kind conf_control_kind;

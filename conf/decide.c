@@ -3,7 +3,9 @@
 
 #include <strings.h>
 
+#include "conf/trigger.h"
 #include "lib/base/text.h"
+#include "lib/nettrace/metadata.h"
 
 #define VARIABLE_MAX_SIZE 1024
 #define QUOTED_MAX_SIZE 60
@@ -15,6 +17,11 @@ static bool target_matches(const conf_target *target, const conf_process *proces
            (conf_list_passes(&target->user, process->user) ||
             conf_list_passes(&target->user, process->uid)) &&
            conf_list_passes(&target->container, process->container) &&
+           conf_list_passes(&target->container_name, process->container_name) &&
+           conf_list_passes(&target->image, process->image) &&
+           conf_list_passes(&target->pod, process->pod) &&
+           conf_list_passes(&target->namespace, process->namespace) &&
+           conf_list_passes(&target->workload, process->workload) &&
            conf_list_passes(&target->command_line, process->command_line);
 }
 
@@ -27,7 +34,7 @@ static const conf_target *find_target(const conf *config, const conf_process *pr
     return target;
 }
 
-static bool lists(const conf_list *names, const char *name) {
+static bool contains(const conf_list *names, const char *name) {
     for (size_t i = 0; i < names->count; i++)
         if (strcasecmp(names->items[i], name) == 0)
             return true;
@@ -38,7 +45,7 @@ static bool may_choose(const conf *config, const char *name) {
     const conf_profile *profile = conf_profile_find(config, name, NULL);
 
     return profile && (profile->section.place.layer != CONF_LAYER_DEFAULT ||
-                       lists(&config->discovery->allow_profiles, name));
+                       contains(&config->discovery->allow_profiles, name));
 }
 
 static int warn_ignored(conf_decision *out, const char *name) {
@@ -51,23 +58,23 @@ static int warn_ignored(conf_decision *out, const char *name) {
     return out->warning ? 0 : -ENOMEM;
 }
 
-/* Leaves in `wishes` the profiles that the process asks for and may have. */
-static int read_variable(const conf *config, const char *text, conf_list *wishes,
+/* Leaves in `requested` the profiles that the process asks for and may have. */
+static int read_variable(const conf *config, const char *text, conf_list *requested,
                          conf_decision *out) {
     if (!text)
         return 0;
     if (strlen(text) > VARIABLE_MAX_SIZE)
         return warn_ignored(out, text);
 
-    int r = conf_list_add_items(wishes, text);
-    if (r >= 0 && lists(wishes, "off")) {
+    int r = conf_list_add_items(requested, text);
+    if (r >= 0 && contains(requested, "off")) {
         out->verdict = CONF_SKIP_OPTED_OUT;
-        nt_strings_deinit(wishes);
+        nt_strings_deinit(requested);
     }
-    for (size_t i = 0; r >= 0 && i < wishes->count; i++) {
-        if (!may_choose(config, wishes->items[i])) {
-            r = warn_ignored(out, wishes->items[i]);
-            nt_strings_deinit(wishes);
+    for (size_t i = 0; r >= 0 && i < requested->count; i++) {
+        if (!may_choose(config, requested->items[i])) {
+            r = warn_ignored(out, requested->items[i]);
+            nt_strings_deinit(requested);
         }
     }
     return r;
@@ -93,7 +100,7 @@ static int add_choice(const conf *config, const conf_list *names, const conf_pro
     for (size_t i = 0; r >= 0 && i < names->count; i++) {
         const conf_profile *profile = conf_profile_find(config, names->items[i], NULL);
 
-        if (lists(&out->profiles, profile->section.name))
+        if (contains(&out->profiles, profile->section.name))
             continue;
         r = nt_strings_add(&out->profiles, nt_span_of(profile->section.name));
         if (r >= 0)
@@ -103,17 +110,35 @@ static int add_choice(const conf *config, const conf_list *names, const conf_pro
     return r < 0 || !providers ? r : conf_providers_merge(&out->providers, providers);
 }
 
-/* A process's wishes replace the default, but only add to what a target chose for it. */
-static int choose_providers(const conf *config, const conf_target *target, const conf_list *wishes,
-                            conf_decision *out) {
+/* Profiles that a process requests replace the default, but only add to what a target chose for it.
+ */
+static int choose_providers(const conf *config, const conf_target *target,
+                            const conf_list *requested, conf_decision *out) {
     const conf_discovery *discovery = config->discovery;
     int r = 0;
 
     if (target && (target->profile.count > 0 || target->providers.count > 0))
         r = add_choice(config, &target->profile, &target->providers, out);
-    else if (wishes->count == 0)
+    else if (requested->count == 0)
         r = add_choice(config, &discovery->profile, &discovery->providers, out);
-    return r < 0 ? r : add_choice(config, wishes, NULL, out);
+    return r < 0 ? r : add_choice(config, requested, NULL, out);
+}
+
+static uint64_t find_budgeted_keywords(const conf_decision *decision) {
+    uint64_t budgeted = 0;
+    uint64_t named = 0;
+
+    for (size_t i = 0; i <= decision->cycles.count; i++) {
+        const conf_providers *set =
+            i == 0 ? &decision->providers : &decision->cycles.items[i - 1].providers;
+        const conf_provider *runtime = conf_providers_find(set, NT_NAME_RUNTIME);
+
+        if (runtime) {
+            budgeted |= runtime->budgeted;
+            named |= runtime->keywords & ~runtime->budgeted;
+        }
+    }
+    return budgeted & ~named;
 }
 
 static int give_verdict(const conf *config, const conf_target *target, conf_decision *out) {
@@ -145,7 +170,7 @@ static int give_names(const conf_target *target, const conf_process *process, co
 }
 
 int conf_decide(const conf *config, const conf_process *process, conf_decision *out) {
-    NT_CLEANUP(nt_strings_deinit) conf_list wishes = {0};
+    NT_CLEANUP(nt_strings_deinit) conf_list requested = {0};
     const conf_target *target = find_target(config, process);
 
     *out = (conf_decision){
@@ -153,13 +178,30 @@ int conf_decide(const conf *config, const conf_process *process, conf_decision *
         .rate = target ? target->rate : config->limits->rate,
         .exception_rate = target ? target->exception_rate : config->limits->exception_rate,
         .old_runtimes = target ? target->old_runtimes : config->discovery->old_runtimes,
+        .rundown = target ? target->rundown : config->discovery->rundown,
+        .cpu_samples = target ? target->cpu_samples : config->cpu->samples,
+        .requests = target ? target->requests : config->discovery->requests,
+        .request_privacy = {target ? target->request_paths : config->output->request_paths,
+                            target ? target->statements : config->output->statements},
+        .cpu_budget = target ? target->cpu_budget : config->limits->cpu_budget,
+        .memory_budget = target ? target->memory_budget : config->limits->memory_budget,
     };
 
-    int r = read_variable(config, process->profile_variable, &wishes, out);
+    int r = read_variable(config, process->profile_variable, &requested, out);
     if (r >= 0)
-        r = choose_providers(config, target, &wishes, out);
-    if (r >= 0)
+        r = choose_providers(config, target, &requested, out);
+    if (r >= 0) {
+        out->budgeted_keywords = find_budgeted_keywords(out);
+
+        /* They belong to the profile "default". Whoever chose others gets only those. */
+        out->stack_snapshots =
+            out->budgeted_keywords &&
+            (target ? target->stack_snapshots : config->discovery->stack_snapshots);
+        out->allocation_bursts =
+            out->budgeted_keywords &&
+            (target ? target->allocation_bursts : config->discovery->allocation_bursts);
         r = give_verdict(config, target, out);
+    }
     if (r >= 0)
         r = give_names(target, process, out);
     if (r < 0)
@@ -180,4 +222,36 @@ void conf_decision_deinit(conf_decision *decision) {
     free(decision->target);
     free(decision->service);
     *decision = (conf_decision){0};
+}
+
+/* The switch `samples` does not stop those that are asked for alone or at the fast rate. */
+static bool has_cpu(const conf_providers *providers, bool samples) {
+    const conf_provider *cpu = conf_providers_find(providers, NT_NAME_UNIVERSAL_EVENTS);
+
+    return cpu && (samples || providers->count == 1 || conf_provider_is_fast_cpu(cpu));
+}
+
+static bool choice_has_cpu(const conf *config, const conf_list *names,
+                           const conf_providers *providers, bool samples) {
+    for (size_t i = 0; i < names->count; i++)
+        if (has_cpu(&conf_profile_find(config, names->items[i], NULL)->providers, samples))
+            return true;
+    return has_cpu(providers, samples);
+}
+
+bool conf_asks_for_cpu(const conf *config) {
+    const conf_discovery *discovery = config->discovery;
+
+    for (const conf_target *each = NULL; (each = conf_next(config, &conf_target_kind, each));) {
+        bool chooses = each->profile.count > 0 || each->providers.count > 0;
+
+        if (each->record &&
+            choice_has_cpu(config, chooses ? &each->profile : &discovery->profile,
+                           chooses ? &each->providers : &discovery->providers, each->cpu_samples))
+            return true;
+    }
+    for (const conf_trigger *each = NULL; (each = conf_next(config, &conf_trigger_kind, each));)
+        if (has_cpu(&each->providers, config->cpu->samples))
+            return true;
+    return choice_has_cpu(config, &discovery->profile, &discovery->providers, config->cpu->samples);
 }

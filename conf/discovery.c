@@ -3,11 +3,17 @@
 
 #include "conf/profile.h"
 
+const char *const conf_rundown_names[] = {"never", "start", "end", "repeat", NULL};
+
 static const conf_key keys[] = {
     {CONF_KEY(conf_discovery, socket_dir, paths, NULL)},
     {CONF_KEY(conf_discovery, diagnostic_port, socket, NULL)},
     {CONF_KEY(conf_discovery, auto_attach, bool, "yes")},
     {CONF_KEY(conf_discovery, old_runtimes, bool, "no")},
+    {CONF_KEY(conf_discovery, rundown, choice, "start"), .choices = conf_rundown_names},
+    {CONF_KEY(conf_discovery, stack_snapshots, bool, "yes")},
+    {CONF_KEY(conf_discovery, allocation_bursts, bool, "yes")},
+    {CONF_KEY(conf_discovery, requests, bool, "yes")},
     {CONF_KEY(conf_discovery, profile, list, "default")},
     {CONF_KEY(conf_discovery, providers, providers, NULL)},
     {CONF_KEY(conf_discovery, force, bool, "no")},

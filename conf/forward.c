@@ -12,8 +12,8 @@ static const conf_key keys[] = {
     {CONF_KEY(conf_forward, burst, count, "100"), .min = 1, .max = 100000},
 };
 
-static int finish(conf *config NT_UNUSED, conf_section *section, nt_error *error) {
-    return conf_condition_check(section, &((conf_forward *)section)->when, error);
+static int finish(conf *config, conf_section *section, nt_error *error) {
+    return conf_condition_check(config, section, &((conf_forward *)section)->when, error);
 }
 
 const conf_kind conf_forward_kind = {

@@ -1,4 +1,9 @@
-/* Which files and flags make up a configuration, and in what order. */
+/*
+ * Which files and flags make up a configuration, and in what order.
+ *
+ * The default file may be missing. A build with a prefix other than /usr or /usr/local looks for it
+ * under that prefix.
+ */
 #include "conf/conf.h"
 
 #include <dirent.h>
@@ -40,7 +45,7 @@ static int is_drop_in(const struct dirent *entry) {
     return entry->d_name[0] != '.' && suffix && strcmp(suffix, DROP_IN_SUFFIX) == 0;
 }
 
-/* Unlike alphasort(), the same in every locale. */
+/* Unlike that of alphasort(), this order is the same in every locale. */
 static int by_name(const struct dirent **a, const struct dirent **b) {
     return strcmp((*a)->d_name, (*b)->d_name);
 }
@@ -77,7 +82,7 @@ static int add_drop_ins(conf *config, const char *main_path, uid_t main_owner, n
         return nt_fail_memory(error);
     if (stat(folder, &status) < 0)
         return errno == ENOENT ? 0 : nt_fail_errno(error, -errno, "cannot read %s", folder);
-    /* Beside a file in /tmp, anyone could have made it. */
+    /* If the main file is in a shared folder such as /tmp, any user could have made its conf.d. */
     if (status.st_uid != 0 && status.st_uid != geteuid() && status.st_uid != main_owner)
         return nt_fail(error, -EPERM, "%s belongs to another user; give it to the owner of %s",
                        folder, main_path);
@@ -103,7 +108,8 @@ static int add_override(conf *config, const conf_override *override, nt_error *e
         return nt_fail_memory(error);
 
     conf_place place = {CONF_LAYER_FLAG, config->flags.items[config->flags.count - 1], 0};
-    conf_value value = {.text = strdup(override->value), .place = place};
+    conf_value value = {
+        .text = strdup(override->value), .place = place, .warnings = &config->warnings};
     char *header = strdup(override->section);
     conf_section *section = NULL;
     int r = header && value.text ? conf_open_header(config, header, place, &section, error)
@@ -113,7 +119,7 @@ static int add_override(conf *config, const conf_override *override, nt_error *e
         r = conf_section_set(section, override->key, value, error);
     free(header);
     free(value.text);
-    return r < 0 ? conf_place_blame(place, r, error) : 0;
+    return r < 0 ? conf_error_at(place, r, error) : 0;
 }
 
 static int begin(conf **out, nt_error *error) {

@@ -6,6 +6,7 @@ libconf_a_SOURCES = \
 	conf/conf.c \
 	conf/conf.h \
 	conf/control.c \
+	conf/cpu.c \
 	conf/decide.c \
 	conf/discovery.c \
 	conf/forward.c \
@@ -15,6 +16,8 @@ libconf_a_SOURCES = \
 	conf/load.c \
 	conf/metrics.c \
 	conf/output.c \
+	conf/patterns.c \
+	conf/patterns.h \
 	conf/profile.c \
 	conf/profile.h \
 	conf/providers.c \

@@ -5,10 +5,13 @@
 
 #include "lib/base/clock.h"
 
-#define HOST_NAME_MAX_LENGTH 64
+/* A node of Kubernetes may have any name that DNS allows. Names of files hold only its start. */
+#define HOST_NAME_MAX_LENGTH 253
 
 static const char *const compressions[] = {"none", "zstd", NULL};
 static const char *const privacies[] = {"keep", "drop", NULL};
+
+const char *const conf_text_policy_names[] = {"keep", "drop", "normalize", NULL};
 
 static const conf_key keys[] = {
     {CONF_KEY(conf_output, directory, path, CONF_DEFAULT_DIRECTORY)},
@@ -21,6 +24,8 @@ static const conf_key keys[] = {
     {CONF_KEY(conf_output, compress, choice, "none"), .choices = compressions},
     {CONF_KEY(conf_output, exception_messages, choice, "keep"), .choices = privacies},
     {CONF_KEY(conf_output, command_lines, choice, "drop"), .choices = privacies},
+    {CONF_KEY(conf_output, request_paths, choice, "normalize"), .choices = conf_text_policy_names},
+    {CONF_KEY(conf_output, statements, choice, "normalize"), .choices = conf_text_policy_names},
     {CONF_KEY(conf_output, host_name, text, NULL)},
     {CONF_KEY(conf_output, summaries, bool, "yes")},
     {CONF_KEY(conf_output, receipts, path, NULL)},
@@ -33,7 +38,10 @@ static bool is_host_name(const char *name) {
     return strlen(name) <= HOST_NAME_MAX_LENGTH;
 }
 
-/* Beside the spool, so that each spool has its own, and a user who could make one can make both. */
+/*
+ * By default the receipts lie beside the spool. Each spool then has its own, and a user who may
+ * create the spool may create them too.
+ */
 static int default_receipts(conf_output *output, nt_error *error) {
     size_t length = strlen(output->directory);
     nt_buf path = {0};

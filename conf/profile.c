@@ -5,47 +5,114 @@
 #include "lib/base/clock.h"
 #include "lib/nettrace/metadata.h"
 
+/* An error message has room for about this much beside its other words. */
+#define LISTED_NAMES_MAX_SIZE 240
+
 #define RUNTIME NT_NAME_RUNTIME
 #define SAMPLER "Microsoft-DotNETCore-SampleProfiler:0:4"
+#define REQUESTS CONF_REQUESTS_PROVIDER ":0x1:4"
+#define CPU_SAMPLES NT_NAME_UNIVERSAL_EVENTS
 
 /*
  * The shortest interval that any listener asks for becomes that of all, and stays after it has
  * gone, so ours is long. Level 2 leaves out these providers' other events.
  */
-#define EVENT_COUNTERS(provider) provider ":0:2:EventCounterIntervalSec=60,"
+#define COUNTERS_OF(provider) provider ":0:2:EventCounterIntervalSec=60,"
+#define EVENT_COUNTERS                                                                             \
+    COUNTERS_OF("System.Runtime")                                                                  \
+    COUNTERS_OF("System.Net.Http") COUNTERS_OF("Microsoft.AspNetCore.Hosting")
 
 /* A process serves one session of Meters, unless all call themselves SHARED. */
+#define SHARED_METERS "System.Diagnostics.Metrics:0x2:4:SessionId=SHARED;ClientId=nettraced;"
 #define METERS                                                                                     \
-    "System.Diagnostics.Metrics:0x2:4:SessionId=SHARED;ClientId=nettraced;RefreshInterval=60;"     \
-    "MaxTimeSeries=1000;MaxHistograms=20;Metrics=\"System.Runtime,System.Net.Http,"                \
-    "Microsoft.AspNetCore.Hosting,Microsoft.AspNetCore.Server.Kestrel\""
+    SHARED_METERS "RefreshInterval=60;"                                                            \
+                  "MaxTimeSeries=1000;MaxHistograms=20;Metrics=\"System.Runtime,System.Net.Http,"  \
+                  "Microsoft.AspNetCore.Hosting,Microsoft.AspNetCore.Server.Kestrel\""
+
+/* Each route has a histogram for each of its statuses. Npgsql renamed its own in version 10. */
+#define ROUTE_METERS                                                                               \
+    SHARED_METERS "RefreshInterval=10;MaxTimeSeries=1000;MaxHistograms=200;Metrics=\""             \
+                  "Microsoft.AspNetCore.Hosting\\http.server.request.duration,"                    \
+                  "System.Net.Http\\http.client.request.duration,"                                 \
+                  "Npgsql\\db.client.operation.duration,Npgsql\\db.client.commands.duration\""
+
+/* Every line ends, so that the lines of two profiles are joined. "-" leaves out other properties.
+ */
+#define DIAGNOSTIC_EVENTS(lines)                                                                   \
+    "Microsoft-Diagnostics-DiagnosticSource:0x2:4:FilterAndPayloadSpecs=\"" lines "\""
+#define EF_COMMAND(event, properties)                                                              \
+    "Microsoft.EntityFrameworkCore/Microsoft.EntityFrameworkCore.Database.Command." event          \
+    ":-" properties "\\n"
+#define EF_COMMANDS                                                                                \
+    EF_COMMAND("CommandExecuting@Activity2Start",                                                  \
+               "Command.CommandText;CommandId;Connection.DataSource")                              \
+    EF_COMMAND("CommandExecuted@Activity2Stop", "CommandId;Duration.Ticks")                        \
+    EF_COMMAND("CommandError@Activity2Stop", "CommandId;Duration.Ticks")
+
+/* This reads the request's own Activity. Listening to an ActivitySource would change its sampling.
+ */
+#define REQUEST_END(event)                                                                         \
+    "Microsoft.AspNetCore/Microsoft.AspNetCore.Hosting." event ":-httpContext.Request.Method;"     \
+    "httpContext.Request.Path;httpContext.Response.StatusCode;TraceParent=*Activity.Id\\n"
+
+/* .NET 6 gives these keywords to events that have none, and asking for 0 gets none of those. */
+#define PLAIN_EVENTS "0xF00000000000:4"
+
+/* Keyword 0x1 of System.Net.Http would add a report of each failure. SqlClient's is commands. */
+const char conf_request_providers[] = "Microsoft.AspNetCore.Hosting:" PLAIN_EVENTS ","
+                                      "System.Net.Http:" PLAIN_EVENTS ","
+                                      "System.Net.NameResolution:" PLAIN_EVENTS ","
+                                      "System.Net.Sockets:" PLAIN_EVENTS ","
+                                      "Npgsql.Sql:" PLAIN_EVENTS ","
+                                      "Microsoft.Data.SqlClient.EventSource:0x1:4";
 
 /* Gives a request's start and stop one activity id, also across awaits. */
 #define ACTIVITY_IDS "System.Threading.Tasks.TplEventSource:0x80:4"
 
-static const struct {
+/*
+ * Only keyword 0x8 carries a message's exception. While the hosting category is on at any level,
+ * every request opens a scope and an activity. The filter ignores the word "None", hence its
+ * number.
+ */
+#define APP_LOGS                                                                                   \
+    "Microsoft-Extensions-Logging:0x8:4:FilterSpecs=\"UseAppFilters;Microsoft.AspNetCore:Warning;" \
+    "Microsoft.AspNetCore.Hosting.Diagnostics:6\""
+
+static const struct built_in {
     const char *name;
     const char *providers;
+    bool budgeted;
+    bool no_stacks;
 } built_ins[] = {
     /*
      * GC 0x1, contention 0x4000, exceptions 0x8000 and threading 0x10000. Wait handles report
      * only at level 5, which would also turn on the GC's allocation ticks, so they are apart.
      */
-    {"default", RUNTIME ":0x1C001:4"},
-    {"waits", RUNTIME ":0x40000000000:5"},
-    {"sampling", SAMPLER},
-    {"allocations", RUNTIME ":0x1:5"},
-    {"jit", RUNTIME ":0x18:5"},
-    {"counters", EVENT_COUNTERS("System.Runtime") EVENT_COUNTERS("System.Net.Http")
-                     EVENT_COUNTERS("Microsoft.AspNetCore.Hosting") METERS},
+    {"default", .providers = RUNTIME ":0x1C001:4," CPU_SAMPLES ":0:4," REQUESTS, .budgeted = true},
+    {"cpu", .providers = CPU_SAMPLES ":0:5"},
+    {"waits", .providers = RUNTIME ":0x40000000000:5"},
+    {"sampling", .providers = SAMPLER},
+    {"allocations", .providers = RUNTIME ":0x1:5"},
+    {"jit", .providers = RUNTIME ":0x18:5"},
+    {"counters", .providers = EVENT_COUNTERS METERS},
+    {"event-counters", .providers = EVENT_COUNTERS},
+    {"meters", .providers = METERS},
     /* Formatted messages, of the categories and levels that the application itself logs. */
-    {"logs", "Microsoft-Extensions-Logging:0x4:4:FilterSpecs=UseAppFilters"},
-    {"http", "Microsoft.AspNetCore.Hosting:0:4,System.Net.Http:0:4," ACTIVITY_IDS},
+    {"logs", .providers = "Microsoft-Extensions-Logging:0x4:4:FilterSpecs=UseAppFilters"},
+    {"app-logs", .providers = APP_LOGS, .no_stacks = true},
+    {"http", .providers = "Microsoft.AspNetCore.Hosting:" PLAIN_EVENTS
+                          ",System.Net.Http:" PLAIN_EVENTS "," ACTIVITY_IDS},
+    {"requests", .providers = REQUESTS},
+    {"routes", .providers = ROUTE_METERS, .no_stacks = true},
+    {"sql", .providers = DIAGNOSTIC_EVENTS(EF_COMMANDS), .no_stacks = true},
+    {"trace-ids",
+     .providers = DIAGNOSTIC_EVENTS(REQUEST_END("EndRequest") REQUEST_END("UnhandledException")),
+     .no_stacks = true},
     /* dotnet-trace's. */
-    {"dotnet-common", RUNTIME ":0x100003801D:4"},
-    {"dotnet-sampled-thread-time", SAMPLER},
-    {"gc-verbose", RUNTIME ":0x8003:5"},
-    {"gc-collect", RUNTIME ":0x1:4," RUNTIME "Private:0x1:4"},
+    {"dotnet-common", .providers = RUNTIME ":0x100003801D:4"},
+    {"dotnet-sampled-thread-time", .providers = SAMPLER},
+    {"gc-verbose", .providers = RUNTIME ":0x8003:5"},
+    {"gc-collect", .providers = RUNTIME ":0x1:4," RUNTIME "Private:0x1:4"},
 };
 
 static const conf_key keys[] = {
@@ -54,24 +121,53 @@ static const conf_key keys[] = {
     {CONF_KEY(conf_profile, duration, duration, NULL), .min = 100 * NT_MILLISECOND},
     {CONF_KEY(conf_profile, every, duration, NULL), .min = NT_SECOND},
     {CONF_KEY(conf_profile, force, bool, "no")},
+    {CONF_KEY(conf_profile, stacks, bool, "yes")},
 };
 
 const conf_profile *conf_profile_find(const conf *config, const char *name, nt_error *error) {
     const conf_profile *profile = conf_find(config, &conf_profile_kind, name);
+    NT_CLEANUP(nt_buf_deinit) nt_buf names = {0};
     conf_guess guess = {.word = name};
+    bool too_many = false;
 
     if (profile)
         return profile;
-    while ((profile = conf_next(config, &conf_profile_kind, profile)))
+    while ((profile = conf_next(config, &conf_profile_kind, profile))) {
         conf_guess_offer(&guess, profile->section.name);
+        too_many = names.size > LISTED_NAMES_MAX_SIZE;
+        if (!too_many)
+            nt_buf_printf(&names, "%s%s", names.size ? ", " : "", profile->section.name);
+    }
+    nt_buf_put_text(&names, too_many ? " and others" : "");
     if (guess.best)
-        nt_fail(error, -ENOENT, "there is no profile '%s'; did you mean '%s'?", name, guess.best);
+        nt_fail(error, -ENOENT, "there is no profile '%s'; did you mean '%s'? The profiles are %s",
+                name, guess.best, nt_buf_text(&names));
     else
-        nt_fail(error, -ENOENT,
-                "there is no profile '%.60s'; define it, or see nettraced.conf(5) for the "
-                "built-in ones",
-                name);
+        nt_fail(error, -ENOENT, "there is no profile '%.60s'; the profiles are %s", name,
+                nt_buf_text(&names));
     return NULL;
+}
+
+static bool lists_provider(const char *providers, const char *name) {
+    size_t size = strlen(name);
+
+    for (const char *at = providers; *at; at += *at == ',') {
+        if (strncmp(at, name, size) == 0 && at[size] == ':')
+            return true;
+        at += conf_span_until(at, ',');
+    }
+    return false;
+}
+
+bool conf_profile_is_request_provider(const char *name) {
+    return lists_provider(conf_request_providers, name);
+}
+
+bool conf_profile_knows_provider(const char *name) {
+    for (size_t i = 0; i < NT_COUNT(built_ins); i++)
+        if (lists_provider(built_ins[i].providers, name))
+            return true;
+    return conf_profile_is_request_provider(name);
 }
 
 int conf_profile_union(const conf *config, const conf_list *names, conf_providers *out,
@@ -115,14 +211,14 @@ int conf_profile_check_names(const conf *config, const conf_section *section, co
                              const conf_list *names, nt_error *error) {
     for (size_t i = 0; i < names->count; i++)
         if (!conf_profile_find(config, names->items[i], error))
-            return conf_section_blame(section, key, -ENOENT, error);
+            return conf_error_at_key(section, key, -ENOENT, error);
     return 0;
 }
 
-static int blame_choice(const conf_section *section, int r, nt_error *error) {
+static int choice_error(const conf_section *section, int r, nt_error *error) {
     if (r == -EPERM && error)
         nt_fail(error, r, "%s with 'force = yes' under [%s]", error->message, section->kind->name);
-    return conf_section_blame(section, r == -ENOENT ? "profile" : "providers", r, error);
+    return conf_error_at_key(section, r == -ENOENT ? "profile" : "providers", r, error);
 }
 
 int conf_profile_check_choice(const conf *config, const conf_section *section,
@@ -131,7 +227,7 @@ int conf_profile_check_choice(const conf *config, const conf_section *section,
     NT_CLEANUP(conf_providers_deinit) conf_providers all = {0};
     int r = combine(config, names, providers, force, &all, error);
 
-    return r < 0 ? blame_choice(section, r, error) : 0;
+    return r < 0 ? choice_error(section, r, error) : 0;
 }
 
 /* Removes the profile's own name from those that it includes. */
@@ -150,7 +246,7 @@ static bool take_own_name(conf_profile *profile) {
 }
 
 /* A section of a built-in's name replaces it, unless it includes itself or lists nothing. */
-static int fill_built_in(conf_profile *profile, const char *text, nt_error *error) {
+static int fill_built_in(conf_profile *profile, const struct built_in *built_in, nt_error *error) {
     NT_CLEANUP(conf_providers_deinit) conf_providers own = {0};
 
     if (!take_own_name(profile) && (profile->providers.count > 0 || profile->profile.count > 0))
@@ -158,7 +254,12 @@ static int fill_built_in(conf_profile *profile, const char *text, nt_error *erro
     own = profile->providers;
     profile->providers = (conf_providers){0};
 
-    int r = conf_providers_parse(&profile->providers, text, error);
+    int r = conf_providers_parse(&profile->providers, built_in->providers, error);
+    if (built_in->no_stacks &&
+        conf_section_layer(&profile->section, "stacks") == CONF_LAYER_DEFAULT)
+        profile->stacks = false;
+    for (size_t i = 0; built_in->budgeted && i < profile->providers.count; i++)
+        profile->providers.items[i].budgeted = profile->providers.items[i].keywords;
     if (r >= 0 && conf_providers_merge(&profile->providers, &own) < 0)
         return nt_fail_memory(error);
     return r;
@@ -172,7 +273,7 @@ int conf_profile_add_built_ins(conf *config, nt_error *error) {
 
         r = conf_open_section(config, &conf_profile_kind, built_ins[i].name, &section, error);
         if (r >= 0)
-            r = fill_built_in((conf_profile *)section, built_ins[i].providers, error);
+            r = fill_built_in((conf_profile *)section, &built_ins[i], error);
     }
     return r;
 }
@@ -201,7 +302,7 @@ static int finish_included(conf *config, conf_profile *profile, const char *name
     conf_profile *included = (conf_profile *)conf_profile_find(config, name, error);
 
     if (!included)
-        return conf_section_blame(&profile->section, "profile", -ENOENT, error);
+        return conf_error_at_key(&profile->section, "profile", -ENOENT, error);
     if (included->state == CONF_PROFILE_RESOLVING)
         return conf_section_fail(&profile->section, "profile", error,
                                  "profile '%s' includes itself; break the circle here", name);
@@ -228,10 +329,12 @@ static int finish(conf *config, conf_section *section, nt_error *error) {
         return r;
 
     r = combine(config, &profile->profile, &profile->providers, profile->force, &all, error);
+    for (size_t i = 0; i < all.count && !profile->stacks; i++)
+        all.items[i].no_stacks = true;
     conf_providers_deinit(&profile->providers);
     profile->providers = all;
     profile->state = CONF_PROFILE_RESOLVED;
-    return r < 0 ? blame_choice(section, r, error) : 0;
+    return r < 0 ? choice_error(section, r, error) : 0;
 }
 
 const conf_kind conf_profile_kind = {

@@ -19,12 +19,13 @@ typedef struct conf_profile {
     int64_t duration; /* on for this long in each `every`; both are 0 for always */
     int64_t every;
     bool force;
+    bool stacks;
     conf_profile_state state;
 } conf_profile;
 
 extern const conf_kind conf_profile_kind;
 
-/* NULL if there is none; the message then suggests the nearest. */
+/* NULL if there is none; the message then suggests the nearest, and lists those that exist. */
 const conf_profile *conf_profile_find(const conf *config, const char *name, nt_error *error);
 
 /*
@@ -40,6 +41,13 @@ int conf_profile_union(const conf *config, const conf_list *names, conf_provider
  */
 int conf_profile_resolve(const conf *config, const char *profiles, const char *providers,
                          bool force, conf_providers *out, nt_error *error);
+
+/* What CONF_REQUESTS_PROVIDER stands for, in provider syntax, and whether that has a provider. */
+extern const char conf_request_providers[];
+bool conf_profile_is_request_provider(const char *name);
+
+/* Whether a built-in profile has this provider, whose name then cannot be misspelt. */
+bool conf_profile_knows_provider(const char *name);
 
 /* The rest is for loading. */
 int conf_profile_add_built_ins(conf *config, nt_error *error);

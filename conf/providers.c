@@ -13,6 +13,31 @@
 #define ENCODED_SIZE_MAX 60000
 #define ENCODED_OVERHEAD 32
 
+static const char *const shared_providers[] = {
+    "Microsoft-Extensions-Logging",
+    "Microsoft-Diagnostics-DiagnosticSource",
+    "System.Diagnostics.Metrics",
+};
+
+bool conf_provider_is_shared(const conf_provider *provider) {
+    for (size_t i = 0; i < NT_COUNT(shared_providers); i++)
+        if (strcasecmp(provider->name, shared_providers[i]) == 0)
+            return true;
+    return false;
+}
+
+bool conf_provider_is_cpu(const conf_provider *provider) {
+    return strcasecmp(provider->name, NT_NAME_UNIVERSAL_EVENTS) == 0;
+}
+
+bool conf_provider_is_fast_cpu(const conf_provider *provider) {
+    return conf_provider_is_cpu(provider) && provider->level == NT_LEVEL_VERBOSE;
+}
+
+bool conf_provider_is_requests(const conf_provider *provider) {
+    return strcasecmp(provider->name, CONF_REQUESTS_PROVIDER) == 0;
+}
+
 static void provider_deinit(conf_provider *provider) {
     free(provider->name);
     free(provider->arguments);
@@ -41,28 +66,51 @@ static bool next_argument(const char **text, nt_span *argument) {
     return true;
 }
 
-static bool has_key_of(const char *arguments, nt_span argument) {
+/* The first of `arguments` that has the key of `argument`. It is empty if there is none. */
+static nt_span find_key_of(const char *arguments, nt_span argument) {
     size_t size = strcspn((const char *)argument.data, "=") + 1;
     nt_span other;
 
     while (next_argument(&arguments, &other))
         if (other.size >= size && memcmp(other.data, argument.data, size) == 0)
-            return true;
-    return false;
+            return other;
+    return (nt_span){0};
+}
+
+/* What lies between the quotes of key="lines\n". It is empty for any other argument. */
+static nt_span lines_of(nt_span argument) {
+    nt_cursor rest = nt_cursor_over(argument.data, argument.size);
+
+    nt_cursor_until(&rest, '=');
+    if (nt_cursor_u8(&rest) != '"' || !nt_span_ends_with(argument, "\n\""))
+        return (nt_span){0};
+    return (nt_span){rest.at, nt_cursor_left(&rest) - 1};
 }
 
 static int merge_arguments(conf_provider *provider, const char *later) {
-    const char *earlier = provider->arguments;
     nt_buf merged = {0};
     nt_span argument;
 
-    while (next_argument(&earlier, &argument)) {
-        if (!has_key_of(later, argument)) {
+    for (const char *earlier = provider->arguments; next_argument(&earlier, &argument);) {
+        if (!find_key_of(later, argument).size) {
             nt_buf_put_span(&merged, argument);
             nt_buf_put_u8(&merged, ';');
         }
     }
-    nt_buf_put_text(&merged, later);
+    while (next_argument(&later, &argument)) {
+        nt_span replaced = find_key_of(provider->arguments, argument);
+        nt_span old = lines_of(replaced);
+        nt_span new = lines_of(argument);
+
+        if (!old.size || !new.size || memmem(new.data, new.size, old.data, old.size))
+            nt_buf_put_span(&merged, argument);
+        else if (memmem(old.data, old.size, new.data, new.size))
+            nt_buf_put_span(&merged, replaced);
+        else
+            nt_buf_printf(&merged, "%.*s%.*s\"", (int)replaced.size - 1, replaced.data,
+                          (int)new.size, new.data);
+        nt_buf_put_text(&merged, *later ? ";" : "");
+    }
 
     char *text = nt_buf_steal_text(&merged);
     if (!text)
@@ -81,9 +129,14 @@ static int add_provider(conf_providers *set, const conf_provider *provider) {
         if (!name)
             return -ENOMEM;
         entry = &set->items[set->count++];
-        *entry = (conf_provider){.name = name};
+        *entry = (conf_provider){.name = name, .no_stacks = true};
     }
+
+    uint64_t named =
+        (entry->keywords & ~entry->budgeted) | (provider->keywords & ~provider->budgeted);
     entry->keywords |= provider->keywords;
+    entry->budgeted = entry->keywords & ~named;
+    entry->no_stacks &= provider->no_stacks;
     entry->level = NT_MAX(entry->level, provider->level);
     return provider->arguments ? merge_arguments(entry, provider->arguments) : 0;
 }
@@ -247,6 +300,7 @@ void conf_providers_format(const conf_providers *set, nt_buf *out) {
 
 static bool provider_equal(const conf_provider *a, const conf_provider *b) {
     return b && a->keywords == b->keywords && a->level == b->level &&
+           a->no_stacks == b->no_stacks &&
            strcmp(a->arguments ? a->arguments : "", b->arguments ? b->arguments : "") == 0;
 }
 
@@ -275,25 +329,5 @@ int conf_providers_check(const conf_providers *set, bool force, nt_error *error)
                        "stops; use the mask 0x%" PRIX64 ", or force it",
                        NT_KEYWORD_FORCE_GC, runtime->name,
                        runtime->keywords & ~NT_KEYWORD_FORCE_GC);
-    return 0;
-}
-
-int conf_providers_split_exceptions(conf_providers *set, conf_providers *exceptions) {
-    conf_provider *runtime = conf_providers_find(set, NT_NAME_RUNTIME);
-
-    if (!runtime || !(runtime->keywords & NT_KEYWORD_EXCEPTION))
-        return 0;
-
-    conf_provider part = {runtime->name, NT_KEYWORD_EXCEPTION, runtime->level, NULL};
-    int r = add_provider(exceptions, &part);
-    if (r < 0)
-        return r;
-
-    runtime->keywords &= ~NT_KEYWORD_EXCEPTION;
-    if (runtime->keywords == 0) {
-        provider_deinit(runtime);
-        set->count--;
-        memmove(runtime, runtime + 1, (size_t)(set->items + set->count - runtime) * sizeof(part));
-    }
     return 0;
 }

@@ -27,6 +27,18 @@ static bool keep_list(conf_list *fresh, conf_list *running) {
     return !same;
 }
 
+static void keep_cpu(conf_cpu *fresh, const conf_cpu *running, conf_fixed_keys *changed) {
+    if (fresh->period != running->period)
+        changed->keys[changed->count++] = "[cpu] period";
+    if (fresh->fast_period != running->fast_period)
+        changed->keys[changed->count++] = "[cpu] fast_period";
+    if (fresh->per_thread != running->per_thread)
+        changed->keys[changed->count++] = "[cpu] per_thread";
+    fresh->period = running->period;
+    fresh->fast_period = running->fast_period;
+    fresh->per_thread = running->per_thread;
+}
+
 conf_fixed_keys conf_keep_fixed(conf *fresh, conf *running) {
     conf_output *output[] = {(conf_output *)fresh->output, (conf_output *)running->output};
     conf_control *control[] = {(conf_control *)fresh->control, (conf_control *)running->control};
@@ -36,7 +48,7 @@ conf_fixed_keys conf_keep_fixed(conf *fresh, conf *running) {
 
     if (keep_text(&output[0]->directory, &output[1]->directory)) {
         changed.keys[changed.count++] = "[output] directory";
-        /* Receipts are about one folder's files. */
+        /* Receipts describe the files of one spool, so their folder stays with it. */
         keep_text(&output[0]->receipts, &output[1]->receipts);
     }
     if (keep_list(&discovery[0]->socket_dir, &discovery[1]->socket_dir))
@@ -45,5 +57,6 @@ conf_fixed_keys conf_keep_fixed(conf *fresh, conf *running) {
         changed.keys[changed.count++] = "[discovery] diagnostic_port";
     if (keep_text(&control[0]->socket, &control[1]->socket))
         changed.keys[changed.count++] = "[control] socket";
+    keep_cpu((conf_cpu *)fresh->cpu, running->cpu, &changed);
     return changed;
 }

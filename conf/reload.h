@@ -3,7 +3,7 @@
 
 #include "conf/conf.h"
 
-#define CONF_FIXED_KEYS 4
+#define CONF_FIXED_KEYS 7
 
 /* Static names, such as "[output] directory". */
 typedef struct conf_fixed_keys {
@@ -12,7 +12,7 @@ typedef struct conf_fixed_keys {
 } conf_fixed_keys;
 
 /*
- * Gives `fresh` the values of those settings that are in `running`, which is then only fit to be
- * freed. Returns the ones that differed.
+ * Moves those settings from `running` into `fresh`, and returns the keys whose values differed.
+ * Afterwards `running` may only be freed.
  */
 conf_fixed_keys conf_keep_fixed(conf *fresh, conf *running);

@@ -115,7 +115,7 @@ conf_layer conf_section_layer(const conf_section *section, const char *key) {
     return place_of(section, key).layer;
 }
 
-int conf_place_blame(conf_place place, int code, nt_error *error) {
+int conf_error_at(conf_place place, int code, nt_error *error) {
     if (place.layer == CONF_LAYER_FILE)
         return nt_error_prefix(error, code, "%s:%u", place.source, place.line);
     if (place.layer == CONF_LAYER_FLAG)
@@ -123,10 +123,10 @@ int conf_place_blame(conf_place place, int code, nt_error *error) {
     return code;
 }
 
-int conf_section_blame(const conf_section *section, const char *key, int code, nt_error *error) {
+int conf_error_at_key(const conf_section *section, const char *key, int code, nt_error *error) {
     bool set = key && conf_section_layer(section, key) != CONF_LAYER_DEFAULT;
 
-    return conf_place_blame(set ? place_of(section, key) : section->place, code, error);
+    return conf_error_at(set ? place_of(section, key) : section->place, code, error);
 }
 
 int conf_section_fail(const conf_section *section, const char *key, nt_error *error,
@@ -137,5 +137,5 @@ int conf_section_fail(const conf_section *section, const char *key, nt_error *er
     if (error)
         vsnprintf(error->message, sizeof(error->message), format, arguments);
     va_end(arguments);
-    return conf_section_blame(section, key, -EINVAL, error);
+    return conf_error_at_key(section, key, -EINVAL, error);
 }

@@ -12,6 +12,9 @@
 #include "conf/providers.h"
 #include "conf/words.h"
 
+/* One per cent, in the millionths that a share is kept in. */
+#define CONF_PERCENT INT64_C(10000)
+
 typedef struct conf conf;
 typedef struct conf_key conf_key;
 typedef struct conf_section conf_section;
@@ -33,7 +36,9 @@ typedef struct conf_place {
 typedef struct conf_value {
     const conf_key *key;
     char *text;
+    bool quoted; /* whether quotes held the whole of it */
     conf_place place;
+    conf_list *warnings; /* the configuration's; NULL for a default */
 } conf_value;
 
 typedef struct conf_type {
@@ -49,6 +54,7 @@ extern const conf_type conf_type_size;      /* uint64_t, bytes */
 extern const conf_type conf_type_rate;      /* uint64_t, bytes a second; "/s" may follow */
 extern const conf_type conf_type_frequency; /* uint64_t, a count a second; "/s" may follow */
 extern const conf_type conf_type_duration;  /* int64_t, nanoseconds */
+extern const conf_type conf_type_share;     /* uint64_t, millionths; written as a percentage */
 extern const conf_type conf_type_text;      /* char *, NULL when empty */
 extern const conf_type conf_type_path;      /* the same; a relative one starts at its file */
 extern const conf_type conf_type_socket;    /* a path that fits a socket address */
@@ -64,6 +70,7 @@ struct conf_key {
     const char *preset;         /* the default, as it would be typed; NULL leaves the field zero */
     int64_t min, max;           /* of a number; a max of 0 sets no bound */
     bool can_be_off;            /* whether "off" and 0 are allowed too; both read as 0 */
+    bool refuses_zero;          /* 0 could be meant as the tightest limit, so only "off" is none */
     const char *const *choices; /* ends with NULL */
 };
 
@@ -114,11 +121,11 @@ int conf_section_set(conf_section *section, const char *name, conf_value value, 
 conf_layer conf_section_layer(const conf_section *section, const char *key);
 
 /* Puts the file and line, or the flag, ahead of the message. Returns `code`. */
-int conf_place_blame(conf_place place, int code, nt_error *error);
+int conf_error_at(conf_place place, int code, nt_error *error);
 
 /* The same with the place of `key`, or the section's if `key` is NULL or was not set. */
-int conf_section_blame(const conf_section *section, const char *key, int code, nt_error *error);
+int conf_error_at_key(const conf_section *section, const char *key, int code, nt_error *error);
 
-/* Fails with -EINVAL and a message that is blamed like that. */
+/* Fails with -EINVAL, and a message that starts with that place. */
 int conf_section_fail(const conf_section *section, const char *key, nt_error *error,
                       const char *format, ...) NT_PRINTF(4, 5);

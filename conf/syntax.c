@@ -7,6 +7,7 @@
  */
 #include "conf/syntax.h"
 
+#include <iconv.h>
 #include <ini.h>
 #include <stdio.h>
 
@@ -20,6 +21,7 @@
 #define UTF16LE_BOM "\xff\xfe"
 #define UTF16BE_BOM "\xfe\xff"
 #define END_OF_FILE_MARK "\x1a"
+#define UTF8_BYTES_PER_UNIT_MAX 3
 
 typedef enum expectation {
     EXPECT_NOTHING,
@@ -40,7 +42,7 @@ typedef struct reader {
     nt_error *error;
 } reader;
 
-/* What word processors and web pages put into pasted text. */
+/* These undo what word processors and web pages put into pasted text. */
 static const struct {
     const char *from;
     const char *to;
@@ -50,46 +52,62 @@ static const struct {
     {"\u201c", "\""}, {"\u201d", "\""}, {"\u2018", "'"}, {"\u2019", "'"},
 };
 
-static nt_span decode_utf16(nt_span text, nt_buf *out) {
-    NT_CLEANUP(nt_buf_deinit) nt_buf swapped = {0};
+/*
+ * iconv() takes the byte order from the mark. It stops at half of a surrogate pair, which is passed
+ * over, so that a damaged character in a comment does not keep the daemon from starting.
+ */
+static int decode_utf16(nt_span text, nt_buf *out) {
+    size_t room = text.size / 2 * UTF8_BYTES_PER_UNIT_MAX;
+    char *from = (char *)text.data;
+    char *to = (char *)nt_buf_reserve(out, room);
 
-    if (nt_span_starts_with(text, UTF16BE_BOM)) {
-        for (size_t i = 0; i < text.size / 2 * 2; i++)
-            nt_buf_put_u8(&swapped, text.data[i ^ 1]);
-        text = nt_buf_span(&swapped);
+    if (!to)
+        return -ENOMEM;
+
+    iconv_t converter = iconv_open("UTF-8", "UTF-16");
+    if ((intptr_t)converter == -1)
+        return -errno;
+    while (iconv(converter, &from, &text.size, &to, &room) == (size_t)-1 && text.size >= 2) {
+        from += 2;
+        text.size -= 2;
     }
-    nt_text_from_utf16(out, text);
-    out->failed |= swapped.failed;
-    return nt_buf_span(out);
+    out->size = (size_t)(to - (char *)out->data);
+    iconv_close(converter);
+    return 0;
 }
 
-static void put_replaced(nt_buf *out, nt_span text) {
+/*
+ * Leaves a C string with plain line ends, blanks and quotes in `out`. Only values have to be valid
+ * UTF-8, which check_value() sees to; a comment may be in any 8-bit encoding.
+ */
+static int normalize(const char *file, nt_span text, nt_buf *out, nt_error *error) {
+    NT_CLEANUP(nt_buf_deinit) nt_buf decoded = {0};
+
+    if (nt_span_starts_with(text, UTF16LE_BOM) || nt_span_starts_with(text, UTF16BE_BOM)) {
+        int r = decode_utf16(text, &decoded);
+
+        if (r < 0)
+            return nt_fail_errno(error, r, "cannot decode the UTF-16 of %s", file);
+        text = nt_buf_span(&decoded);
+    }
+    if (text.size > 0 && memchr(text.data, 0, text.size))
+        return nt_fail(error, -EBADMSG, "%s holds zero bytes; save it as UTF-8 text", file);
     while (text.size > 0) {
+        size_t taken = 1;
         size_t i = 0;
 
         while (i < NT_COUNT(replacements) && !nt_span_starts_with(text, replacements[i].from))
             i++;
-
-        size_t taken = i < NT_COUNT(replacements) ? strlen(replacements[i].from) : 1;
-        if (i < NT_COUNT(replacements))
+        if (i < NT_COUNT(replacements)) {
+            taken = strlen(replacements[i].from);
             nt_buf_put_text(out, replacements[i].to);
-        else
+        } else {
             nt_buf_put_u8(out, text.data[0]);
+        }
         text = (nt_span){text.data + taken, text.size - taken};
     }
-}
-
-/* Leaves a C string with plain line ends in `out`. */
-static int normalize(const char *file, nt_span text, nt_buf *out, nt_error *error) {
-    NT_CLEANUP(nt_buf_deinit) nt_buf decoded = {0};
-
-    if (nt_span_starts_with(text, UTF16LE_BOM) || nt_span_starts_with(text, UTF16BE_BOM))
-        text = decode_utf16(text, &decoded);
-    if (text.size > 0 && memchr(text.data, 0, text.size))
-        return nt_fail(error, -EBADMSG, "%s holds zero bytes; save it as UTF-8 text", file);
-    put_replaced(out, text);
     nt_buf_put_u8(out, 0);
-    return out->failed || decoded.failed ? nt_fail_memory(error) : 0;
+    return out->failed ? nt_fail_memory(error) : 0;
 }
 
 static char *take_physical_line(reader *in) {
@@ -239,7 +257,9 @@ static int take_key(reader *in, const char *name) {
     if (r < 0)
         return r;
 
-    conf_value value = {.text = conf_unquote(text), .place = in->place};
+    conf_value value = {
+        .text = conf_unquote(text), .place = in->place, .warnings = &in->config->warnings};
+    value.quoted = value.text != text;
     return conf_section_set(in->section, name, value, in->error);
 }
 
@@ -274,5 +294,5 @@ int conf_syntax_read(conf *config, const char *file, nt_span text, nt_error *err
     r = ini_parse_stream(feed_inih, &in, take_from_inih, &in);
     if (r != 0 && in.status >= 0)
         in.status = r < 0 ? nt_fail_memory(error) : refuse_line(error);
-    return in.status < 0 ? conf_place_blame(in.place, in.status, error) : 0;
+    return in.status < 0 ? conf_error_at(in.place, in.status, error) : 0;
 }

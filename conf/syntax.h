@@ -1,4 +1,9 @@
-/* The text of one configuration file: encodings, lines, comments and quotes. For conf/load.c. */
+/*
+ * The text of one configuration file: encodings, lines, comments and quotes. For conf/load.c.
+ *
+ * A file is UTF-8, or UTF-16 with a byte order mark, and may have any line ends. Lines may be
+ * indented and of any length.
+ */
 #pragma once
 
 #include "conf/conf.h"

@@ -12,16 +12,31 @@ typedef struct conf_target {
     conf_list unit;
     conf_list user;
     conf_list container;
+    conf_list container_name;
+    conf_list image;
+    conf_list pod;
+    conf_list namespace;
+    conf_list workload;
     conf_list command_line;
     bool record;
     char *service;
     conf_list profile;
     conf_providers providers;
     bool force;
-    uint64_t buffer_size; /* once loaded, these four are inherited unless the target set them */
+    uint64_t
+        buffer_size; /* once loaded, this and the rest are inherited unless the target set them */
     uint64_t rate;
     uint64_t exception_rate;
+    uint64_t cpu_budget;
+    uint64_t memory_budget;
     bool old_runtimes;
+    conf_rundown rundown;
+    bool stack_snapshots;
+    bool allocation_bursts;
+    bool cpu_samples;
+    bool requests;
+    nt_text_policy request_paths;
+    nt_text_policy statements;
 } conf_target;
 
 /* What is known of a process. Any of it may be NULL, which no pattern matches. */
@@ -31,6 +46,11 @@ typedef struct conf_process {
     const char *user; /* by name */
     const char *uid;  /* in decimal; `user` patterns match either */
     const char *container;
+    const char *container_name;
+    const char *image;
+    const char *pod;
+    const char *namespace;
+    const char *workload;
     const char *command_line;
     const char *profile_variable; /* the value of CONF_PROFILE_VARIABLE */
 } conf_process;
@@ -67,6 +87,20 @@ typedef struct conf_decision {
     uint64_t rate; /* bytes a second; 0 for no budget */
     uint64_t exception_rate;
     bool old_runtimes; /* whether a runtime before .NET 6 may be attached */
+    conf_rundown rundown;
+    bool stack_snapshots;   /* The daemon may take them unasked. */
+    bool allocation_bursts; /* It may also sample allocations unasked. */
+    bool cpu_samples; /* whether it gets those of the normal rate, where its providers have them */
+    bool requests;    /* whether the profile "default" includes them */
+    nt_request_privacy request_privacy;
+
+    /*
+     * What the runtime provider's `budgeted_keywords` may cost; 0 for no budget. Those are the
+     * keywords that nothing but the built-in profile "default" asks for.
+     */
+    uint64_t cpu_budget;    /* millionths of its own CPU time, or half that of a core if more */
+    uint64_t memory_budget; /* bytes of lasting growth */
+    uint64_t budgeted_keywords;
 } conf_decision;
 
 extern const conf_kind conf_target_kind;
@@ -75,3 +109,6 @@ extern const conf_kind conf_target_kind;
 int conf_decide(const conf *config, const conf_process *process, conf_decision *out);
 
 void conf_decision_deinit(conf_decision *decision);
+
+/* Returns whether the default choice, a target or a trigger asks for CPU samples. */
+bool conf_asks_for_cpu(const conf *config);

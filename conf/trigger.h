@@ -14,6 +14,8 @@ typedef struct conf_trigger {
     conf_providers providers; /* once loaded, the whole burst, profiles included; may be empty */
     int64_t duration;
     int64_t cooldown;
+    bool heap_snapshot;
+    int64_t heap_cooldown;
 } conf_trigger;
 
 extern const conf_kind conf_trigger_kind;

@@ -80,6 +80,31 @@ static int read_duration(const char *text, int64_t *number, nt_error *error) {
     return r;
 }
 
+/* "0.01" could mean a hundredth or 0.01%, so the sign is required. */
+static int read_share(const char *text, int64_t *number, nt_error *error) {
+    size_t whole = strspn(text, DIGITS);
+    size_t decimals = text[whole] == '.' ? strspn(text + whole + 1, DIGITS) : 0;
+    const char *unit = text + whole + (decimals ? decimals + 1 : 0);
+    double percent = whole + decimals ? strtod(text, NULL) : -1;
+
+    unit += strspn(unit, CONF_BLANKS);
+    if (percent < 0 || (*unit && strcmp(unit, "%") != 0))
+        return nt_fail(error, -EINVAL, "'%.60s' is not a percentage, such as 1%% or 0.5%%", text);
+    if (percent > 0 && !*unit)
+        return nt_fail(error, -EINVAL, "'%.60s' has no unit; write a percentage, such as 1%%",
+                       text);
+    /* Only a true zero may read as 0, which means off. */
+    *number = (int64_t)NT_MIN(percent * CONF_PERCENT + 0.5, (double)INT32_MAX);
+    if (percent > 0 && *number == 0)
+        *number = 1;
+    return 0;
+}
+
+static char *show_share(int64_t number, char out[NT_UNITS_TEXT_SIZE]) {
+    snprintf(out, NT_UNITS_TEXT_SIZE, "%g%%", (double)number / CONF_PERCENT);
+    return out;
+}
+
 static int parse_number(const conf_value *value, scale in, int64_t *field, nt_error *error) {
     const conf_key *key = value->key;
     char bound[NT_UNITS_TEXT_SIZE];
@@ -89,6 +114,10 @@ static int parse_number(const conf_value *value, scale in, int64_t *field, nt_er
 
     if (r < 0)
         return r;
+    if (number == 0 && !off && key->refuses_zero)
+        return nt_fail(error, -ERANGE,
+                       "'%.60s' is too little; the least is %s, and 'off' sets no limit",
+                       value->text, in.show(key->min, bound));
     if (number < key->min && !(number == 0 && key->can_be_off))
         return nt_fail(error, -ERANGE, "'%.60s' is too little; the least is %s", value->text,
                        in.show(key->min, bound));
@@ -109,6 +138,10 @@ static int parse_size(const conf_value *value, void *field, nt_error *error) {
 
 static int parse_duration(const conf_value *value, void *field, nt_error *error) {
     return parse_number(value, (scale){read_duration, nt_format_duration}, field, error);
+}
+
+static int parse_share(const conf_value *value, void *field, nt_error *error) {
+    return parse_number(value, (scale){read_share, show_share}, field, error);
 }
 
 static void drop_per_second(char *text) {
@@ -204,6 +237,7 @@ const conf_type conf_type_size = {parse_size, NULL, false};
 const conf_type conf_type_rate = {parse_rate, NULL, false};
 const conf_type conf_type_frequency = {parse_frequency, NULL, false};
 const conf_type conf_type_duration = {parse_duration, NULL, false};
+const conf_type conf_type_share = {parse_share, NULL, false};
 const conf_type conf_type_text = {parse_text, clear_text, false};
 const conf_type conf_type_path = {parse_path, clear_text, false};
 const conf_type conf_type_socket = {parse_socket, clear_text, false};

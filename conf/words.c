@@ -23,6 +23,32 @@ int conf_list_add_items(conf_list *list, const char *text) {
     return r;
 }
 
+int conf_list_add_words(conf_list *list, const char *line) {
+    NT_CLEANUP(nt_buf_deinit) nt_buf word = {0};
+
+    for (const char *at = line; *(at += strspn(at, CONF_BLANKS));) {
+        char quote = 0;
+
+        for (; *at && (quote || !strchr(CONF_BLANKS, *at)); at++) {
+            if (*at == '\\' && !at[1])
+                return -EINVAL;
+            if (*at == '\\' && (!quote || (quote == '"' && strchr("\"\\", at[1]))))
+                nt_buf_put(&word, ++at, 1);
+            else if (*at == quote)
+                quote = 0;
+            else if (!quote && strchr("'\"", *at))
+                quote = *at;
+            else
+                nt_buf_put(&word, at, 1);
+        }
+        if (quote)
+            return -EINVAL;
+        if (nt_strings_take(list, &word) < 0)
+            return -ENOMEM;
+    }
+    return 0;
+}
+
 bool conf_list_matches(const conf_list *patterns, const char *text) {
     /* Backslashes are literal, because systemd's unit names hold them. */
     for (size_t i = 0; text && i < patterns->count; i++)
@@ -75,7 +101,7 @@ bool conf_same_word(const char *a, const char *b) {
     return *a == *b;
 }
 
-/* Levenshtein's, for a `b` of at most GUESS_MAX_LENGTH. */
+/* This is the Levenshtein distance. `b` has at most GUESS_MAX_LENGTH characters. */
 static size_t edit_distance(const char *a, const char *b) {
     size_t row[GUESS_MAX_LENGTH + 1];
     size_t size = strlen(b);

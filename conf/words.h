@@ -21,6 +21,12 @@ typedef struct conf_guess {
 /* Adds each item of a comma-separated `text`. */
 int conf_list_add_items(conf_list *list, const char *text);
 
+/*
+ * Adds the words of a command line, which is quoted as in a POSIX shell. Nothing is expanded.
+ * -EINVAL means that the line ends within quotes or after a backslash.
+ */
+int conf_list_add_words(conf_list *list, const char *line);
+
 /* Whether one of the shell patterns matches `text`. Nothing matches NULL. */
 bool conf_list_matches(const conf_list *patterns, const char *text);
 

@@ -1,6 +1,6 @@
 /*
- * The main process: it owns the parts, drives them from one tick, and takes them down in order.
- * daemon/core/core.h shows how they fit together.
+ * The main process: it forks the connector, puts the core (daemon/core/core.h), the control socket
+ * and the metrics file together, handles signals, and takes everything down in order.
  */
 #pragma once
 

@@ -1,12 +1,12 @@
 noinst_LIBRARIES += libdaemon.a
-DAEMON_LIBS = libdaemon.a $(CONF_LIBS) $(IPC_LIBS) $(LIB_LIBS) $(SYSTEMD_LIBS) -lpthread
+DAEMON_LIBS = libdaemon.a librules.a $(CONF_LIBS) $(IPC_LIBS) $(LIB_LIBS) $(SYSTEMD_LIBS) $(SECCOMP_LIBS) \
+	$(DW_LIBS) $(IBERTY_LIBS) $(BPF_LIBS) -lpthread
 
 bin_PROGRAMS += nettraced
 nettraced_SOURCES = daemon/main.c
 nettraced_LDADD = $(DAEMON_LIBS)
 
 libdaemon_a_SOURCES = \
-	daemon/base/allowance.h \
 	daemon/base/heap.h \
 	daemon/base/host.c \
 	daemon/base/host.h \
@@ -16,105 +16,232 @@ libdaemon_a_SOURCES = \
 	daemon/base/listener.h \
 	daemon/base/log.c \
 	daemon/base/log.h \
-	daemon/base/now.h \
 	daemon/base/privileges.c \
 	daemon/base/privileges.h \
 	daemon/base/share.h \
-	daemon/base/work.h \
+	daemon/base/worker.c \
+	daemon/base/worker.h \
+	daemon/connector/blocking-job.c \
+	daemon/connector/blocking-job.h \
+	daemon/connector/build-options.c \
+	daemon/connector/build-options.h \
+	daemon/connector/bus-guard.c \
+	daemon/connector/bus-guard.h \
+	daemon/connector/cgroup-mounts.c \
+	daemon/connector/cgroup-mounts.h \
 	daemon/connector/cgroup.c \
 	daemon/connector/cgroup.h \
 	daemon/connector/connector.c \
 	daemon/connector/connector.h \
+	daemon/connector/container-files.c \
+	daemon/connector/container-files.h \
+	daemon/connector/container-log.c \
+	daemon/connector/container-log.h \
+	daemon/connector/cpu-events.c \
+	daemon/connector/cpu-events.h \
+	daemon/connector/cpu-filter.c \
+	daemon/connector/cpu-filter.h \
 	daemon/connector/delivery.c \
 	daemon/connector/delivery.h \
-	daemon/connector/errand.c \
-	daemon/connector/errand.h \
-	daemon/connector/inquiry.c \
-	daemon/connector/inquiry.h \
+	daemon/connector/diagnosis.c \
+	daemon/connector/diagnosis.h \
+	daemon/connector/found-process.c \
+	daemon/connector/found-process.h \
+	daemon/connector/journal-tail.c \
+	daemon/connector/journal-tail.h \
+	daemon/connector/kernel-log.c \
+	daemon/connector/kernel-log.h \
 	daemon/connector/link.c \
 	daemon/connector/link.h \
-	daemon/connector/locate.c \
-	daemon/connector/locate.h \
+	daemon/connector/log-file.c \
+	daemon/connector/log-file.h \
+	daemon/connector/mapped.c \
+	daemon/connector/mapped.h \
+	daemon/connector/maps.c \
+	daemon/connector/maps.h \
+	daemon/connector/meter.c \
+	daemon/connector/meter.h \
+	daemon/connector/monitor.c \
+	daemon/connector/monitor.h \
+	daemon/connector/oom.c \
+	daemon/connector/oom.h \
 	daemon/connector/port.c \
 	daemon/connector/port.h \
 	daemon/connector/proc.c \
 	daemon/connector/proc.h \
 	daemon/connector/protocol.c \
 	daemon/connector/protocol.h \
+	daemon/connector/registry.c \
+	daemon/connector/registry.h \
+	daemon/connector/runtime-socket.c \
+	daemon/connector/runtime-socket.h \
 	daemon/connector/scan-folders.c \
 	daemon/connector/scan-host.c \
 	daemon/connector/scan.h \
-	daemon/connector/survey.c \
-	daemon/connector/survey.h \
-	daemon/connector/surveyor.c \
-	daemon/connector/surveyor.h \
-	daemon/connector/target.c \
-	daemon/connector/target.h \
+	daemon/connector/stderr-logs.c \
+	daemon/connector/stderr-logs.h \
+	daemon/connector/stderr-source.c \
+	daemon/connector/stderr-source.h \
+	daemon/connector/supervisor.c \
+	daemon/connector/supervisor.h \
+	daemon/connector/supply.c \
+	daemon/connector/supply.h \
+	daemon/connector/tasks.c \
+	daemon/connector/tasks.h \
 	daemon/connector/wire.c \
 	daemon/connector/wire.h \
 	daemon/control/access.c \
 	daemon/control/access.h \
 	daemon/control/attach.c \
+	daemon/control/choice.c \
+	daemon/control/choice.h \
 	daemon/control/client.c \
 	daemon/control/client.h \
 	daemon/control/control.c \
 	daemon/control/control.h \
 	daemon/control/describe.c \
 	daemon/control/describe.h \
+	daemon/control/diagnosis.c \
+	daemon/control/diagnosis.h \
 	daemon/control/dispatch.c \
 	daemon/control/dispatch.h \
-	daemon/control/findings.c \
-	daemon/control/findings.h \
+	daemon/control/heap.c \
 	daemon/control/ps.c \
 	daemon/control/request.c \
 	daemon/control/request.h \
 	daemon/control/snapshot.c \
+	daemon/control/stacks.c \
 	daemon/control/status.c \
 	daemon/control/steer.c \
+	daemon/control/steer.h \
+	daemon/core/actions.c \
+	daemon/core/actions.h \
+	daemon/core/core.c \
 	daemon/core/core.h \
+	daemon/core/heap-snapshot.c \
+	daemon/core/heap-snapshot.h \
+	daemon/core/notifier.c \
+	daemon/core/notifier.h \
+	daemon/core/slow-start.c \
+	daemon/core/slow-start.h \
 	daemon/daemon.c \
 	daemon/daemon.h \
+	daemon/inspector/backlog.c \
+	daemon/inspector/backlog.h \
+	daemon/inspector/files.c \
+	daemon/inspector/files.h \
+	daemon/inspector/identify.c \
+	daemon/inspector/identify.h \
+	daemon/inspector/image.c \
+	daemon/inspector/image.h \
+	daemon/inspector/inspected.c \
+	daemon/inspector/inspected.h \
+	daemon/inspector/inspector.c \
+	daemon/inspector/inspector.h \
+	daemon/inspector/kallsyms.c \
+	daemon/inspector/kallsyms.h \
+	daemon/inspector/libraries.c \
+	daemon/inspector/libraries.h \
+	daemon/inspector/locate.c \
+	daemon/inspector/locate.h \
+	daemon/inspector/protocol.c \
+	daemon/inspector/protocol.h \
+	daemon/inspector/ring.c \
+	daemon/inspector/ring.h \
+	daemon/inspector/run.c \
+	daemon/inspector/run.h \
+	daemon/inspector/sandbox.c \
+	daemon/inspector/sandbox.h \
+	daemon/inspector/space.c \
+	daemon/inspector/space.h \
+	daemon/inspector/unwinding.c \
+	daemon/inspector/unwinding.h \
 	daemon/metrics/figures.c \
 	daemon/metrics/figures.h \
 	daemon/metrics/prometheus.c \
 	daemon/metrics/prometheus.h \
 	daemon/metrics/textfile.c \
 	daemon/metrics/textfile.h \
-	daemon/notifier.c \
-	daemon/notifier.h \
+	daemon/names/locations.c \
+	daemon/names/locations.h \
+	daemon/names/namer.c \
+	daemon/names/namer.h \
+	daemon/names/naming.c \
+	daemon/names/naming.h \
+	daemon/names/recent.c \
+	daemon/names/recent.h \
+	daemon/names/trust.c \
+	daemon/names/trust.h \
+	daemon/names/unknowns.c \
+	daemon/names/unknowns.h \
 	daemon/options.c \
 	daemon/options.h \
-	daemon/process/app.c \
-	daemon/process/app.h \
-	daemon/process/apps.c \
-	daemon/process/apps.h \
-	daemon/process/attachment.c \
-	daemon/process/attachment.h \
-	daemon/process/budget.c \
-	daemon/process/budget.h \
+	daemon/process/allocation-burst.c \
+	daemon/process/allocation-burst.h \
+	daemon/process/container-search.c \
+	daemon/process/container-search.h \
+	daemon/process/convoy.c \
+	daemon/process/convoy.h \
+	daemon/process/cost.c \
+	daemon/process/cost.h \
+	daemon/process/cpu-feed.c \
+	daemon/process/cpu-feed.h \
+	daemon/process/cpu-sampler.c \
+	daemon/process/cpu-sampler.h \
+	daemon/process/crashes.c \
+	daemon/process/crashes.h \
+	daemon/process/feed.c \
+	daemon/process/feed.h \
+	daemon/process/heap-estimate.c \
+	daemon/process/heap-estimate.h \
+	daemon/process/pace.c \
+	daemon/process/pace.h \
 	daemon/process/plan.c \
-	daemon/process/refresh.c \
-	daemon/process/refresh.h \
+	daemon/process/plan.h \
+	daemon/process/process.c \
+	daemon/process/process.h \
+	daemon/process/processes.c \
+	daemon/process/processes.h \
+	daemon/process/rate.c \
+	daemon/process/rate.h \
+	daemon/process/readings.c \
+	daemon/process/readings.h \
+	daemon/process/recording.c \
+	daemon/process/recording.h \
+	daemon/process/request-ids.c \
+	daemon/process/request-ids.h \
+	daemon/process/rundown.c \
+	daemon/process/rundown.h \
+	daemon/process/scheduler.c \
+	daemon/process/scheduler.h \
 	daemon/process/session.c \
 	daemon/process/session.h \
+	daemon/process/stack-snapshot.c \
+	daemon/process/stack-snapshot.h \
+	daemon/process/stderr-place.c \
+	daemon/process/stderr-place.h \
 	daemon/process/stream.c \
 	daemon/process/stream.h \
+	daemon/process/system-calls.c \
+	daemon/process/system-calls.h \
 	daemon/process/tables.c \
 	daemon/process/tables.h \
-	daemon/spool/chores.c \
-	daemon/spool/chores.h \
+	daemon/process/tools.c \
+	daemon/process/tools.h \
+	daemon/process/unsupported.c \
+	daemon/process/unsupported.h \
 	daemon/spool/disk.c \
 	daemon/spool/disk.h \
 	daemon/spool/folder.c \
 	daemon/spool/folder.h \
+	daemon/spool/heap-file.c \
+	daemon/spool/heap-file.h \
+	daemon/spool/heap-sink.c \
+	daemon/spool/heap-sink.h \
 	daemon/spool/hosts.c \
 	daemon/spool/hosts.h \
-	daemon/spool/keeper.c \
-	daemon/spool/keeper.h \
-	daemon/spool/ledger.c \
-	daemon/spool/ledger.h \
-	daemon/spool/piece.c \
-	daemon/spool/piece.h \
+	daemon/spool/maintenance.c \
+	daemon/spool/maintenance.h \
 	daemon/spool/recorder.c \
 	daemon/spool/recorder.h \
 	daemon/spool/recovery.c \
@@ -123,12 +250,18 @@ libdaemon_a_SOURCES = \
 	daemon/spool/resummary.h \
 	daemon/spool/retention.c \
 	daemon/spool/retention.h \
+	daemon/spool/round.c \
+	daemon/spool/round.h \
 	daemon/spool/spool.c \
 	daemon/spool/spool.h \
+	daemon/spool/unwritten.c \
+	daemon/spool/unwritten.h \
 	daemon/watch/forwards.c \
 	daemon/watch/forwards.h \
-	daemon/watch/occurrence.c \
-	daemon/watch/occurrence.h \
+	daemon/watch/heaps.c \
+	daemon/watch/heaps.h \
+	daemon/watch/stalls.c \
+	daemon/watch/stalls.h \
 	daemon/watch/triggers.c \
 	daemon/watch/triggers.h \
 	daemon/watch/watch.c \

@@ -5,9 +5,13 @@
 
 #include "daemon/base/heap.h"
 #include "daemon/base/log.h"
-#include "daemon/connector/survey.h"
-#include "daemon/control/findings.h"
+#include "daemon/base/privileges.h"
+#include "daemon/connector/diagnosis.h"
+#include "daemon/connector/supervisor.h"
+#include "daemon/control/diagnosis.h"
 #include "daemon/daemon.h"
+#include "daemon/inspector/run.h"
+#include "lib/base/json.h"
 
 /* Traces can hold secrets. */
 #define FILE_MASK 0027
@@ -20,8 +24,6 @@ static void prepare_process(void) {
         files.rlim_cur = files.rlim_max;
         setrlimit(RLIMIT_NOFILE, &files);
     }
-    /* One thread for the spool's chores, and one for what must not wait behind them. */
-    setenv("UV_THREADPOOL_SIZE", "2", 0);
     heap_init();
     umask(FILE_MASK);
     signal(SIGPIPE, SIG_IGN);
@@ -31,29 +33,34 @@ static void prepare_process(void) {
 /* Prints what `doctor` would answer, with no daemon. Returns the exit status. */
 static int print_survey(const struct options *options, const conf *config) {
     NT_CLEANUP(request_deinit) struct request request = {.answer = json_object()};
-    NT_CLEANUP(survey_deinit)
-    struct survey survey = {
+    NT_CLEANUP(diagnoses_deinit)
+    struct diagnoses diagnoses = {
         .folders = &config->discovery->socket_dir,
         .pid = options->only_pid,
         .passive = !options->only_pid,
     };
 
-    survey_run(&survey);
+    diagnoses_collect(&diagnoses);
     request_set_array(&request, request.answer, "processes");
     request_set_array(&request, request.answer, "stale_sockets");
-    request_set(&request, request.answer, "complete", json_boolean(!survey.incomplete));
-    for (size_t i = 0; i < survey.findings.count; i++)
-        findings_add(&request, &survey.findings.items[i]);
-    if (request.incomplete || json_dumpf(request.answer, stdout, JSON_ENSURE_ASCII) < 0)
+    request_set(&request, request.answer, "complete", json_boolean(!diagnoses.incomplete));
+    for (size_t i = 0; i < diagnoses.list.count; i++)
+        diagnosis_add_to_answer(&request, &diagnoses.list.items[i]);
+
+    NT_CLEANUP(nt_buf_deinit) nt_buf out = {0};
+    nt_json_tree(&(nt_json){.out = &out, .spaced = true}, NULL, request.answer, true);
+    if (request.incomplete || out.failed || puts(nt_buf_text(&out)) < 0)
         return EXIT_FAILURE;
-    return putchar('\n') < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
+    return EXIT_SUCCESS;
 }
 
 static int run(const struct options *options) {
     conf *config;
     nt_error error;
 
-    if (options_load(options, &config, &error) < 0) {
+    privileges_claim();
+    if ((options->no_network && privileges_drop_network(&error) < 0) ||
+        options_load(options, &config, &error) < 0) {
         log_error("%s", error.message);
         /* A message about a flag begins with it. */
         return strncmp(error.message, "--", 2) == 0 ? EXIT_USAGE : EXIT_FAILURE;
@@ -64,6 +71,8 @@ static int run(const struct options *options) {
         conf_free(config);
         return status;
     }
+    for (size_t i = 0; i < config->warnings.count; i++)
+        log_warning("%s", config->warnings.items[i]);
     if (!options->check_config) {
         prepare_process();
         return daemon_run(options, config);
@@ -77,6 +86,9 @@ static int run(const struct options *options) {
 }
 
 int main(int argc, char **argv) {
+    if (argc == 2 && strcmp(argv[1], SUPERVISOR_FLAG) == 0)
+        run_inspector();
+
     NT_CLEANUP(options_deinit) struct options options = {0};
     int status = options_parse(&options, argc, argv);
 

@@ -17,9 +17,10 @@ static const char help[] =
     "  --socket-dir DIR          look for processes only in DIR; may be repeated\n"
     "  --diagnostic-port SOCKET  listen here for DOTNET_DiagnosticPorts\n"
     "  --pid PID                 look at no other process\n"
+    "  --no-network              forbid itself all but Unix sockets, for use in a container\n"
     "  --no-auto-attach          record only on request\n"
     "  --old-runtimes            also record .NET Core 3.1 and .NET 5\n"
-    "  --profile NAME[,NAME]     what to record (default: GC, locks, thread pool, exceptions)\n"
+    "  --profile NAME[,NAME]     what to record (default: CPU, GC, locks, pool, exceptions)\n"
     "  --providers SPEC          the same, in dotnet-trace's syntax\n"
     "  --force                   allow keywords that force a garbage collection\n"
     "  --buffer-size SIZE        what a session may buffer in the application (64M)\n"
@@ -55,6 +56,7 @@ enum {
     OPTION_CHECK,
     OPTION_SURVEY,
     OPTION_PID,
+    OPTION_NO_NETWORK,
     OPTION_SET,
     OPTION_FIRST_KEY
 };
@@ -64,6 +66,7 @@ static const struct option others[] = {
     {"check-config", no_argument, NULL, OPTION_CHECK},
     {"survey", no_argument, NULL, OPTION_SURVEY},
     {"pid", required_argument, NULL, OPTION_PID},
+    {"no-network", no_argument, NULL, OPTION_NO_NETWORK},
     {"set", required_argument, NULL, OPTION_SET},
     {"help", no_argument, NULL, 'h'},
     {"version", no_argument, NULL, 'V'},
@@ -106,6 +109,9 @@ static int take_option(struct options *options, int option, const char *word) {
         return -1;
     case OPTION_SURVEY:
         options->survey = true;
+        return -1;
+    case OPTION_NO_NETWORK:
+        options->no_network = true;
         return -1;
     case OPTION_PID:
         if (!nt_text_to_number(nt_span_of(optarg), &options->only_pid) || !options->only_pid)

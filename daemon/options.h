@@ -9,6 +9,7 @@ struct options {
     const char *config_path; /* NULL for the default */
     bool check_config;
     bool survey;
+    bool no_network;
     uint64_t only_pid;
     NT_ARRAY(conf_override) overrides;
 };
@@ -17,5 +18,5 @@ struct options {
 int options_parse(struct options *options, int argc, char **argv);
 void options_deinit(struct options *options);
 
-/* The files as they are now, with the flags on top. */
+/* Reads the configuration files, with the flags on top. */
 int options_load(const struct options *options, conf **config, nt_error *error);

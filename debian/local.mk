@@ -3,5 +3,6 @@ EXTRA_DIST += \
 	debian/control \
 	debian/copyright \
 	debian/postrm \
+	debian/prerm \
 	debian/rules \
 	debian/source/format

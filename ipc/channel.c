@@ -37,6 +37,7 @@ struct ipc_channel {
     bool streams;
     bool sealed;
     bool drained;
+    bool held;
     uint64_t streamed;
     nt_buf reply;
     int fd; /* `poll` is in use unless this is -1 */
@@ -243,7 +244,22 @@ bool ipc_channel_awaits_us(const ipc_channel *channel) {
     return channel && (channel->state == CHANNEL_SENDING || ipc_channel_pending(channel));
 }
 
+void ipc_channel_hold(ipc_channel *channel, bool hold) {
+    if (channel->held == hold || channel->state != CHANNEL_STREAMING ||
+        ipc_channel_is_young(channel))
+        return;
+    channel->held = hold;
+    if (!hold)
+        uv_poll_start(&channel->poll, UV_READABLE, on_readable);
+    else if (channel->swept)
+        ipc_sweeper_remove(channel->hub->sweeper, &channel->stream);
+    else
+        uv_poll_stop(&channel->poll);
+    channel->swept = false;
+}
+
 void ipc_channel_seal(ipc_channel *channel) {
+    ipc_channel_hold(channel, false);
     channel->sealed = true;
     if (channel->fd >= 0)
         shutdown(channel->fd, SHUT_RD);

@@ -29,6 +29,9 @@ size_t ipc_channel_pending(const ipc_channel *channel);
 /* Takes NULL. Whether the transport still has its request, or bytes wait in its socket. */
 bool ipc_channel_awaits_us(const ipc_channel *channel);
 
+/* Stops or resumes reading a stream. One that is young is always read. */
+void ipc_channel_hold(ipc_channel *channel, bool hold);
+
 /* Makes the channel end after what has already arrived, whoever still holds the other end. */
 void ipc_channel_seal(ipc_channel *channel);
 

@@ -19,7 +19,7 @@ static const known_error known_errors[] = {
     {UNKNOWN_COMMAND, "UNKNOWN_COMMAND", "it is too old for this command"},
     {0x80131386, "UNKNOWN_MAGIC", "it speaks another version of the protocol"},
     {0x80131515, "NOT_SUPPORTED", "it does not support this"},
-    {0x80004005, "FAIL", "it may have all the 64 sessions that it allows"},
+    {0x80004005, "FAIL", "it may be exiting, or have all the 64 sessions that it allows"},
     {0x8013135B, "NOT_YET_AVAILABLE", "it is still starting"},
     {0x80131371, "RUNTIME_UNINITIALIZED", "it is still starting"},
     {0x80070057, "INVALID_ARGUMENT", "it rejected an argument"},

@@ -283,6 +283,7 @@ void ipc_session_stop(ipc_session *session, int64_t timeout) {
     if (!session->client || session->sealed)
         return;
     session->stopping = true;
+    ipc_session_hold(session, false);
     if (!is_sent(session)) {
         ipc_queue_cancel(session->client, &session->collect);
         milliseconds = 0;
@@ -294,6 +295,11 @@ void ipc_session_stop(ipc_session *session, int64_t timeout) {
         set_timeout(session, milliseconds);
     if (!first)
         session->deadline = NT_MIN(session->deadline, deadline);
+}
+
+void ipc_session_hold(ipc_session *session, bool hold) {
+    if (session->channel)
+        ipc_channel_hold(session->channel, hold && !session->stopping && !session->client->exited);
 }
 
 void ipc_session_free(ipc_session *session) {

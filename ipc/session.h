@@ -1,7 +1,7 @@
 /*
- * One EventPipe session of a client's process. It is always read, since a runtime whose socket is
- * full hangs at exit: in turn with the others, into a buffer that they share. The rules for
- * callbacks are those of client.h.
+ * One EventPipe session of a client's process. It is read without pause, since a runtime whose
+ * socket is full hangs at exit: in turn with the others, into a buffer that they share. The rules
+ * for callbacks are those of client.h.
  */
 #pragma once
 
@@ -54,6 +54,12 @@ int ipc_session_start(ipc_session **out, ipc_client *client, const ipc_config *c
  * stays open and is stopped quietly later.
  */
 void ipc_session_stop(ipc_session *session, int64_t timeout);
+
+/*
+ * Leaves its bytes in the runtime's buffer, or goes on reading. The process cannot exit meanwhile,
+ * so keep it short. A session that is stopping, or whose process has exited, is read in any case.
+ */
+void ipc_session_hold(ipc_session *session, bool hold);
 
 /* Takes NULL. Ends the callbacks. A session that has not ended is stopped quietly. */
 void ipc_session_free(ipc_session *session);

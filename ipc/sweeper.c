@@ -1,5 +1,7 @@
 #include "ipc/sweeper.h"
 
+#include "os/now.h"
+
 #include <sys/epoll.h>
 #include <unistd.h>
 
@@ -30,7 +32,7 @@ static void begin_sweep(ipc_sweeper *sweeper) {
     if (!nt_list_empty(&sweeper->unread))
         return;
 
-    int64_t time = (int64_t)uv_hrtime();
+    int64_t time = now();
     int count = (int)sweeper->events.count;
     if (count && (count = epoll_wait(sweeper->epoll, sweeper->events.items, count, 0)) < 0)
         return;
@@ -42,7 +44,7 @@ static void begin_sweep(ipc_sweeper *sweeper) {
 
 int64_t ipc_sweeper_time(const ipc_sweeper *sweeper) {
     if (!sweeper->events.count)
-        return (int64_t)uv_hrtime();
+        return now();
     return nt_list_empty(&sweeper->unread) ? sweeper->began : sweeper->began_before;
 }
 

@@ -33,5 +33,5 @@ void ipc_sweeper_free(ipc_sweeper *sweeper);
 int ipc_sweeper_add(ipc_sweeper *sweeper, ipc_swept *stream, int fd);
 void ipc_sweeper_remove(ipc_sweeper *sweeper, ipc_swept *stream);
 
-/* When the last finished sweep began, by uv_hrtime(). With no stream, the present. */
+/* When the last finished sweep began, by now(). With no stream, the present. */
 int64_t ipc_sweeper_time(const ipc_sweeper *sweeper);

@@ -33,7 +33,7 @@ FILENAME == ARGV[1] {
     for (layer in row) {
         allowed[layer, layer] = 1
         for (other in layers)
-            if (other ~ /^lib\// || (other ~ /^daemon\// && layer ~ /^daemon\//))
+            if (other ~ /^(lib|os)\// || (other ~ /^daemon\// && layer ~ /^daemon\//))
                 allowed[layer, other] = 1
         for (other in also)
             allowed[layer, other] = 1

@@ -6,14 +6,20 @@ EXTRA_DIST += \
 	pyproject.toml \
 	scripts/build \
 	scripts/build-dotnet \
+	scripts/build-rpm \
 	scripts/common.sh \
 	scripts/demo \
 	scripts/deps \
 	scripts/faults \
+	scripts/page-picture \
 	scripts/fuzz \
+	scripts/incidents \
 	scripts/install-deps \
 	scripts/layers.awk \
 	scripts/lint \
 	scripts/soak \
 	scripts/test \
+	scripts/test-arm64 \
+	scripts/test-platforms \
+	scripts/test-vm \
 	scripts/update-man

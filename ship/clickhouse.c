@@ -5,6 +5,7 @@
 #include <sys/mman.h>
 
 #include "lib/store/file.h"
+#include "os/now.h"
 #include "ship/http.h"
 #include "ship/rows.h"
 
@@ -16,53 +17,77 @@
  */
 #define SETTINGS "input_format_skip_unknown_fields=1&insert_distributed_sync=1"
 
-static void identify(const conf_ship *settings, nt_buf *out) {
+/*
+ * If the user's profile turns this off, the server answers while the rows are still only in its
+ * memory. A server from before asynchronous inserts refuses the setting, and has no need of it. It
+ * is asked again from time to time, since it may have been upgraded.
+ */
+#define WAIT_SETTING "wait_for_async_insert"
+#define UNKNOWN_SETTING "Code: 115"
+#define OLD_SERVER_RECHECK NT_HOUR
+
+static void put_address(const conf_ship *settings, nt_buf *out) {
     ship_url_base(out, settings->clickhouse);
     nt_buf_printf(out, "/?query=INSERT%%20INTO%%20%s%%20FORMAT%%20JSONEachRow", settings->table);
 }
 
-static void explain(const char *body, nt_buf *out) {
+static void explain(ship_request *request, nt_buf *out) {
+    const char *body = nt_buf_text(&request->answer);
+
     if (strncmp(body, "Code: ", strlen("Code: ")) == 0)
         nt_buf_put(out, body, strcspn(body, "\n"));
 }
 
-static int read_rows(const ship_parcel *parcel, nt_buf *rows, nt_error *error) {
-    NT_CLEANUP(nt_buf_deinit) nt_buf summary = {0};
-    int r = nt_file_read_all(parcel->fd, SUMMARY_SIZE_MAX, &summary);
-
-    if (r == -E2BIG)
-        return nt_fail(error, r, "it is larger than %zu MiB", SUMMARY_SIZE_MAX / NT_MIB);
-    if (r < 0)
-        return nt_fail_errno(error, r, "cannot read it");
-    return ship_rows_convert(nt_buf_span(&summary), rows, error);
-}
-
-static ship_outcome insert(ship_link *link, nt_span rows) {
-    const conf_ship *settings = link->settings;
+/* Sends `size` bytes of rows from `fd`. A server that lacks WAIT_SETTING is remembered as old. */
+static ship_outcome insert(ship_destination *destination, int fd, uint64_t size, bool old_server) {
+    const conf_ship *settings = destination->settings;
     NT_CLEANUP(ship_request_deinit)
     ship_request request = {.method = "POST", .user = settings->user, .explain = explain};
-    NT_CLEANUP(nt_file_close) int fd = memfd_create("rows", MFD_CLOEXEC);
-    int r = fd < 0 ? -errno : nt_file_write(fd, rows.data, rows.size);
 
-    if (r < 0)
-        nt_fail_errno(&link->error, r, "cannot hold the rows");
-    else if (settings->password_file)
-        r = ship_secret_read(settings->password_file, &request.secrets.password, &link->error);
-    if (r < 0)
+    if (settings->password_file &&
+        ship_secret_read(settings->password_file, &request.secrets.password, &destination->error) <
+            0)
         return SHIP_FAILED;
-    identify(settings, &request.url);
-    nt_buf_put_text(&request.url, "&" SETTINGS);
+    put_address(settings, &request.url);
+    nt_buf_put_text(&request.url, old_server ? "&" SETTINGS : "&" SETTINGS "&" WAIT_SETTING "=1");
     ship_request_header(&request, "Content-Type", "", "application/x-ndjson");
-    return ship_request_send(&request, link, fd, rows.size);
+
+    ship_outcome outcome = ship_request_send(&request, destination, fd, size);
+    const char *answer = nt_buf_text(&request.answer);
+    if (nt_span_starts_with(nt_span_of(answer), UNKNOWN_SETTING) && strstr(answer, WAIT_SETTING))
+        destination->old_clickhouse_until = now() + OLD_SERVER_RECHECK;
+    return outcome;
 }
 
-static ship_outcome deliver(ship_link *link, const ship_parcel *parcel) {
+static ship_outcome deliver(ship_destination *destination, const ship_upload *upload) {
+    NT_CLEANUP(nt_buf_deinit) nt_buf summary = {0};
     NT_CLEANUP(nt_buf_deinit) nt_buf rows = {0};
-    int r = read_rows(parcel, &rows, &link->error);
+    nt_error *error = &destination->error;
+    int r = nt_file_read_all(upload->fd, SUMMARY_SIZE_MAX, &summary);
 
+    if (r == -E2BIG)
+        nt_fail(error, r, "it is larger than %zu MiB", SUMMARY_SIZE_MAX / NT_MIB);
+    else if (r < 0)
+        nt_fail_errno(error, r, "cannot read it");
+    else
+        r = ship_rows_convert(nt_buf_span(&summary), &rows, error);
     if (r < 0)
         return r == -ENOMEM ? SHIP_FAILED : SHIP_REJECTED;
-    return rows.size ? insert(link, nt_buf_span(&rows)) : SHIP_DELIVERED;
+    if (!rows.size)
+        return SHIP_OK;
+
+    NT_CLEANUP(nt_file_close) int fd = memfd_create("rows", MFD_CLOEXEC);
+    r = fd < 0 ? -errno : nt_file_write(fd, rows.data, rows.size);
+    if (r < 0) {
+        nt_fail_errno(error, r, "cannot hold the rows");
+        return SHIP_FAILED;
+    }
+
+    bool old_server = now() < destination->old_clickhouse_until;
+    ship_outcome outcome = insert(destination, fd, rows.size, old_server);
+    if (outcome != SHIP_OK && !old_server && now() < destination->old_clickhouse_until)
+        outcome = insert(destination, fd, rows.size, true);
+    return outcome;
 }
 
-const ship_transport ship_clickhouse = {deliver, identify, .compressed = false};
+const ship_transport ship_clickhouse = {deliver, put_address, .compressed = false};

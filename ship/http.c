@@ -1,31 +1,35 @@
 #include "ship/http.h"
 
 #include <ctype.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
+#include "lib/base/text.h"
+#include "lib/store/file.h"
 #include "ship/system.h"
 
 #define ANSWER_MAX (64 * NT_KIB)
 #define RETRY_AFTER_SECONDS_MAX 3600
 
-/* Under a cap, data leaves in this many pieces a second. */
+/* Under a bandwidth limit, data is sent in this many pieces a second. */
 #define PIECES_PER_SECOND 20
 
 typedef struct transfer {
-    ship_link *link;
+    ship_destination *destination;
     int fd;
     uint64_t size;
     uint64_t offset;
     curl_off_t sent;
     int64_t deadline; /* moves on with every byte sent */
     bool stalled;
-    nt_buf answer;
     char detail[CURL_ERROR_SIZE];
 } transfer;
 
 void ship_request_deinit(ship_request *request) {
     nt_buf_deinit(&request->url);
     nt_buf_deinit(&request->sigv4);
+    nt_buf_deinit(&request->answer);
+    nt_buf_deinit(&request->wanted_value);
     ship_secrets_deinit(&request->secrets);
     curl_slist_free_all(request->headers);
 }
@@ -42,13 +46,26 @@ void ship_request_header(ship_request *request, const char *name, const char *pr
     request->out_of_memory |= !headers || line.failed;
 }
 
-int ship_request_describe(ship_request *request, const ship_parcel *parcel,
+int ship_request_authorize(ship_request *request, const conf_ship *settings, nt_error *error) {
+    int r = 0;
+
+    request->user = settings->user;
+    if (settings->token_file)
+        r = ship_secret_read(settings->token_file, &request->secrets.token, error);
+    else if (settings->password_file)
+        r = ship_secret_read(settings->password_file, &request->secrets.password, error);
+    if (r >= 0 && request->secrets.token)
+        ship_request_header(request, "Authorization", "Bearer ", request->secrets.token);
+    return r;
+}
+
+int ship_request_describe(ship_request *request, const ship_upload *upload,
                           char sha256[SHIP_SHA256_HEX_SIZE], nt_error *error) {
     char md5[SHIP_MD5_BASE64_SIZE];
-    int r = ship_digest(parcel->fd, md5, sha256);
+    int r = ship_digest(upload->fd, md5, sha256);
 
     if (r < 0)
-        return nt_fail_errno(error, r, "cannot read %s", parcel->path);
+        return nt_fail_errno(error, r, "cannot read %s", upload->path);
     ship_request_header(request, "Content-Type", "", "application/zstd");
     ship_request_header(request, "Content-MD5", "", md5);
     return 0;
@@ -71,20 +88,22 @@ void ship_url_base(nt_buf *url, const char *base) {
     nt_buf_put(url, base, length);
 }
 
-/* libcurl's own cap starts afresh with each file, which lets a run of small ones through. */
+/* The bandwidth is limited here. libcurl's own limit restarts with each file, so misses small ones.
+ */
 static size_t on_read(char *buffer, size_t one NT_UNUSED, size_t room, void *context) {
     transfer *state = context;
-    ship_link *link = state->link;
-    uint64_t bandwidth = link->settings->bandwidth;
+    ship_destination *destination = state->destination;
+    uint64_t bandwidth = destination->settings->bandwidth;
     size_t wanted = (size_t)NT_MIN((uint64_t)room, state->size - state->offset);
 
     if (bandwidth && wanted) {
         wanted = (size_t)NT_MIN((uint64_t)wanted, bandwidth / PIECES_PER_SECOND + 1);
-        link->paced_to = NT_MAX(link->paced_to, ship_monotonic() - NT_SECOND / PIECES_PER_SECOND);
-        link->paced_to += (int64_t)(wanted * (uint64_t)NT_SECOND / bandwidth);
-        if (!link->wait(link, link->paced_to))
+        destination->next_byte_at =
+            NT_MAX(destination->next_byte_at, now() - NT_SECOND / PIECES_PER_SECOND);
+        destination->next_byte_at += (int64_t)(wanted * (uint64_t)NT_SECOND / bandwidth);
+        if (!destination->wait(destination, destination->next_byte_at))
             return CURL_READFUNC_ABORT;
-        state->deadline = ship_monotonic() + link->settings->timeout;
+        state->deadline = now() + destination->settings->timeout;
     }
 
     ssize_t got = pread(state->fd, buffer, wanted, (off_t)state->offset);
@@ -101,27 +120,41 @@ static int on_seek(void *context, curl_off_t offset, int from_the_start NT_UNUSE
 }
 
 static size_t on_answer(const char *data, size_t one NT_UNUSED, size_t size, void *context) {
-    nt_buf *answer = &((transfer *)context)->answer;
+    ship_request *request = context;
+    size_t room = (request->answer_max ?: ANSWER_MAX) - request->answer.size;
 
-    nt_buf_put(answer, data, NT_MIN(size, ANSWER_MAX - answer->size));
+    nt_buf_put(&request->answer, data, NT_MIN(size, room));
+    request->answer_too_long = request->answer_max && size > room;
+    return request->answer_too_long ? 0 : size;
+}
+
+static size_t on_header(const char *line, size_t one NT_UNUSED, size_t size, void *context) {
+    ship_request *request = context;
+    nt_cursor cursor = nt_cursor_over(line, size);
+
+    if (request->wanted_header &&
+        nt_text_is_caseless(nt_cursor_until(&cursor, ':'), request->wanted_header)) {
+        request->wanted_value.size = 0;
+        nt_buf_put_span(&request->wanted_value, nt_cursor_until(&cursor, '\n'));
+    }
     return size;
 }
 
-/* What is received is no progress, or a server could drip an answer for ever. */
+/* Only sent bytes count as progress. Otherwise a server could draw out its answer for ever. */
 static int on_progress(void *context, curl_off_t to_receive NT_UNUSED,
                        curl_off_t received NT_UNUSED, curl_off_t to_send NT_UNUSED,
                        curl_off_t sent) {
     transfer *state = context;
-    int64_t now = ship_monotonic();
+    int64_t time = now();
 
     if (sent != state->sent)
-        state->deadline = now + state->link->settings->timeout;
+        state->deadline = time + state->destination->settings->timeout;
     state->sent = sent;
-    state->stalled = now > state->deadline;
-    return state->stalled || !state->link->wait(state->link, 0);
+    state->stalled = time > state->deadline;
+    return state->stalled || !state->destination->wait(state->destination, 0);
 }
 
-static void set_transfer(CURL *curl, transfer *state) {
+static void set_transfer(CURL *curl, ship_request *request, transfer *state) {
     curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);
     curl_easy_setopt(curl, CURLOPT_USERAGENT, "nettrace-ship/" PACKAGE_VERSION);
     curl_easy_setopt(curl, CURLOPT_ERRORBUFFER, state->detail);
@@ -132,13 +165,15 @@ static void set_transfer(CURL *curl, transfer *state) {
     curl_easy_setopt(curl, CURLOPT_SEEKFUNCTION, on_seek);
     curl_easy_setopt(curl, CURLOPT_SEEKDATA, state);
     curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, on_answer);
-    curl_easy_setopt(curl, CURLOPT_WRITEDATA, state);
+    curl_easy_setopt(curl, CURLOPT_WRITEDATA, request);
+    curl_easy_setopt(curl, CURLOPT_HEADERFUNCTION, on_header);
+    curl_easy_setopt(curl, CURLOPT_HEADERDATA, request);
     curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, on_progress);
     curl_easy_setopt(curl, CURLOPT_XFERINFODATA, state);
     curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 0L);
 }
 
-/* libcurl copies strings, so these can fail; going on would send without one of them. */
+/* Setting a string option allocates and so can fail. The request must not be sent without it. */
 static CURLcode set_request(CURL *curl, ship_request *request, const conf_ship *settings) {
     char ca[PATH_MAX];
     char cert[PATH_MAX];
@@ -170,7 +205,8 @@ static CURLcode set_request(CURL *curl, ship_request *request, const conf_ship *
     return code;
 }
 
-/* 400 is not among these: S3 answers it to an expired token, and nginx to a missing certificate. */
+/* A 400 does not blame the file: S3 answers it to an expired token, and nginx to a missing
+ * certificate. */
 static bool blames_the_file(long status) {
     enum {
         CONFLICT = 409,
@@ -183,68 +219,93 @@ static bool blames_the_file(long status) {
            status == UNPROCESSABLE;
 }
 
-static ship_outcome report_status(const ship_request *request, transfer *state, long status) {
+static ship_outcome explain_status(ship_request *request, ship_destination *destination,
+                                   long status) {
     NT_CLEANUP(nt_buf_deinit) nt_buf reason = {0};
-    ship_link *link = state->link;
+    const char *secrets[] = {request->secrets.key_id, request->secrets.password,
+                             request->secrets.token};
     curl_off_t seconds = 0;
 
-    curl_easy_getinfo(link->curl, CURLINFO_RETRY_AFTER, &seconds);
-    link->retry_after = NT_MIN(NT_MAX(seconds, 0), RETRY_AFTER_SECONDS_MAX) * NT_SECOND;
-    ship_redact(&state->answer, request->secrets.key_id);
-    ship_redact(&state->answer, request->secrets.password);
-    ship_redact(&state->answer, request->secrets.token);
-    if (status / 100 == 3)
+    curl_easy_getinfo(destination->curl, CURLINFO_RETRY_AFTER, &seconds);
+    destination->retry_after = NT_MIN(NT_MAX(seconds, 0), RETRY_AFTER_SECONDS_MAX) * NT_SECOND;
+    for (size_t i = 0; i < NT_COUNT(secrets); i++) {
+        ship_redact(&request->answer, secrets[i]);
+        ship_redact(&request->wanted_value, secrets[i]);
+    }
+    if (request->explain)
+        request->explain(request, &reason);
+
+    /* The answer may have held a secret in an escaped form. */
+    for (size_t i = 0; i < NT_COUNT(secrets); i++)
+        ship_redact(&reason, secrets[i]);
+    if (status / 100 == 3 && !reason.size)
         nt_buf_put_text(&reason, "redirects are not followed; check the address and the region");
-    else if (request->explain)
-        request->explain(nt_buf_text(&state->answer), &reason);
-    nt_fail(&link->error, -EIO, "HTTP %ld%s%.250s", status, reason.size ? ": " : "",
+    nt_fail(&destination->error, -EIO, "HTTP %ld%s%.250s", status, reason.size ? ": " : "",
             nt_buf_text(&reason));
-    return blames_the_file(status) && !link->retry_after ? SHIP_REJECTED : SHIP_FAILED;
+    return blames_the_file(status) && !destination->retry_after ? SHIP_REJECTED : SHIP_FAILED;
 }
 
-static ship_outcome report(const ship_request *request, transfer *state, CURLcode code) {
-    ship_link *link = state->link;
+static ship_outcome judge_transfer(ship_request *request, transfer *state, CURLcode code) {
+    ship_destination *destination = state->destination;
     long status = 0;
 
     /* A server that refuses early and hangs up makes sending fail, but its answer says more. */
-    curl_easy_getinfo(link->curl, CURLINFO_RESPONSE_CODE, &status);
+    curl_easy_getinfo(destination->curl, CURLINFO_RESPONSE_CODE, &status);
+    request->status = status;
     if (status / 100 > 2)
-        return report_status(request, state, status);
+        return explain_status(request, destination, status);
     if (code == CURLE_OK && status / 100 == 2 && state->offset == state->size)
-        return SHIP_DELIVERED;
+        return SHIP_OK;
     if (state->stalled)
-        nt_fail(&link->error, -ETIMEDOUT, "timed out after %g s without progress",
-                (double)link->settings->timeout / NT_SECOND);
+        nt_fail(&destination->error, -ETIMEDOUT, "timed out after %g s without progress",
+                (double)destination->settings->timeout / NT_SECOND);
     else if (code == CURLE_OK)
-        nt_fail(&link->error, -EIO, "HTTP %ld before the whole file was sent", status);
+        nt_fail(&destination->error, -EIO, "HTTP %ld before the whole file was sent", status);
     else
-        nt_fail(&link->error, -EIO, "%s%s",
+        nt_fail(&destination->error, -EIO, "%s%s",
                 *state->detail ? state->detail : curl_easy_strerror(code),
                 code == CURLE_PEER_FAILED_VERIFICATION ? "; check the address, and ca_file" : "");
     return SHIP_FAILED;
 }
 
-ship_outcome ship_request_send(ship_request *request, ship_link *link, int fd, uint64_t size) {
-    transfer state = {link, fd, size, .deadline = ship_monotonic() + link->settings->timeout};
+ship_outcome ship_request_send(ship_request *request, ship_destination *destination, int fd,
+                               uint64_t size) {
+    transfer state = {destination, fd, size, .deadline = now() + destination->settings->timeout};
 
-    if (!link->curl && !(link->curl = curl_easy_init())) {
-        nt_fail_memory(&link->error);
+    if (!destination->curl && !(destination->curl = curl_easy_init())) {
+        nt_fail_memory(&destination->error);
         return SHIP_FAILED;
     }
-    set_transfer(link->curl, &state);
+    set_transfer(destination->curl, request, &state);
 
-    CURLcode code = set_request(link->curl, request, link->settings);
+    CURLcode code = set_request(destination->curl, request, destination->settings);
     if (code == CURLE_OK)
-        code = curl_easy_perform(link->curl);
+        code = curl_easy_perform(destination->curl);
 
-    ship_outcome outcome = report(request, &state, code);
-    curl_easy_reset(link->curl);
-    nt_buf_deinit(&state.answer);
+    ship_outcome outcome = judge_transfer(request, &state, code);
+    curl_easy_reset(destination->curl);
 
-    /* A kept connection may lead to the one sick server behind a balancer. */
+    /* Connect anew next time, since a load balancer may then choose a server that works. */
     if (outcome == SHIP_FAILED) {
-        curl_easy_cleanup(link->curl);
-        link->curl = NULL;
+        curl_easy_cleanup(destination->curl);
+        destination->curl = NULL;
     }
     return outcome;
+}
+
+ship_outcome ship_request_post(ship_request *request, ship_destination *destination,
+                               const char *type, const nt_buf *body) {
+    NT_CLEANUP(nt_file_close) int fd = memfd_create("body", MFD_CLOEXEC);
+    int r = fd < 0 ? -errno : nt_buf_status(body) ?: nt_file_write(fd, body->data, body->size);
+
+    if (r < 0) {
+        nt_fail_errno(&destination->error, r, "cannot prepare the request");
+        return SHIP_FAILED;
+    }
+    request->method = "POST";
+    ship_request_header(request, "Content-Type", "", type);
+
+    /* Without this, libcurl would wait for leave to send, which some servers never give. */
+    ship_request_header(request, "Expect", "", "");
+    return ship_request_send(request, destination, fd, body->size);
 }

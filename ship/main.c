@@ -8,6 +8,7 @@
 #include <unistd.h>
 
 #include "conf/ship.h"
+#include "ship/metrics-server.h"
 #include "ship/service.h"
 #include "ship/system.h"
 
@@ -17,13 +18,18 @@
 enum {
     FLAG_OUTPUT = UCHAR_MAX + 1,
     FLAG_ONCE,
+    FLAG_SERVE_METRICS,
     FLAG_VERSION
 };
 
 static const struct option flags[] = {
-    {"config", required_argument, NULL, 'c'},     {"output", required_argument, NULL, FLAG_OUTPUT},
-    {"once", no_argument, NULL, FLAG_ONCE},       {"help", no_argument, NULL, 'h'},
-    {"version", no_argument, NULL, FLAG_VERSION}, {0},
+    {"config", required_argument, NULL, 'c'},
+    {"output", required_argument, NULL, FLAG_OUTPUT},
+    {"once", no_argument, NULL, FLAG_ONCE},
+    {"help", no_argument, NULL, 'h'},
+    {"version", no_argument, NULL, FLAG_VERSION},
+    {"serve-metrics", required_argument, NULL, FLAG_SERVE_METRICS},
+    {0},
 };
 
 static int refuse(const char *problem, const char *argument) {
@@ -36,7 +42,7 @@ static int show(const char *text) {
 }
 
 /* Returns an exit status, or GO_ON. */
-static int parse_flags(int argc, char **argv, ship_options *options) {
+static int parse_flags(int argc, char **argv, ship_options *options, const char **metrics_address) {
     for (int flag; (flag = getopt_long(argc, argv, ":c:h", flags, NULL)) >= 0;) {
         switch (flag) {
         case 'c':
@@ -47,6 +53,9 @@ static int parse_flags(int argc, char **argv, ship_options *options) {
             break;
         case FLAG_ONCE:
             options->once = true;
+            break;
+        case FLAG_SERVE_METRICS:
+            *metrics_address = optarg;
             break;
         case 'h':
             return show(CONF_SHIP_HELP);
@@ -61,10 +70,12 @@ static int parse_flags(int argc, char **argv, ship_options *options) {
             return refuse("unknown option", argv[optind - 1]);
         }
     }
+    if (*metrics_address && options->once)
+        return refuse("--serve-metrics ships nothing, so it takes no", "--once");
     return optind < argc ? refuse("unexpected argument", argv[optind]) : GO_ON;
 }
 
-/* A parcel or a socket that came to be descriptor 2 would get the log written into it. */
+/* If stderr were closed, the next file or socket to be opened would receive the log. */
 static bool fill_standard_descriptors(void) {
     for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
         if (fcntl(fd, F_GETFD) < 0 && open("/dev/null", O_RDWR) != fd)
@@ -74,7 +85,8 @@ static bool fill_standard_descriptors(void) {
 
 int main(int argc, char **argv) {
     ship_options options = {0};
-    int status = parse_flags(argc, argv, &options);
+    const char *metrics_address = NULL;
+    int status = parse_flags(argc, argv, &options, &metrics_address);
 
     if (status != GO_ON)
         return status;
@@ -86,7 +98,8 @@ int main(int argc, char **argv) {
 
     /* If the parent left this ignored, the status of a command would be lost. */
     signal(SIGCHLD, SIG_DFL);
-    status = ship_serve(&options);
+    status =
+        metrics_address ? ship_serve_metrics(options.file, metrics_address) : ship_serve(&options);
     curl_global_cleanup();
     return status;
 }

@@ -2,18 +2,19 @@
 
 #include "lib/base/clock.h"
 
+/* --once gives up after this many failures of one file, or this many failed files in a row. */
 #define GIVE_UP_ON_FILE 3
 #define GIVE_UP_ON_DESTINATION 4
 
 /* Sending a refused file again is mostly wasted bandwidth, so it waits this many times longer. */
 #define REJECTED_FACTOR 12
 
-typedef struct setback {
+typedef struct item_failure {
     nt_stem stem;
-    unsigned failures;
+    unsigned count;
     bool rejected;
     int64_t retry_at;
-} setback;
+} item_failure;
 
 typedef struct candidate {
     int64_t ready;
@@ -26,7 +27,7 @@ typedef struct candidate {
 } candidate;
 
 void ship_queue_deinit(ship_queue *queue) {
-    nt_dict_deinit(&queue->setbacks);
+    nt_dict_deinit(&queue->failures);
 }
 
 static nt_span key_of(const ship_item *item, char name[NT_SPOOL_NAME_SIZE]) {
@@ -35,22 +36,22 @@ static nt_span key_of(const ship_item *item, char name[NT_SPOOL_NAME_SIZE]) {
     return nt_span_of(nt_spool_name(&item->stem, kind, name));
 }
 
-static setback *find_setback(const ship_queue *queue, const ship_item *item) {
+static item_failure *find_failure(const ship_queue *queue, const ship_item *item) {
     char name[NT_SPOOL_NAME_SIZE];
 
-    return queue->setbacks.count ? nt_dict_find(&queue->setbacks, key_of(item, name)) : NULL;
+    return queue->failures.count ? nt_dict_find(&queue->failures, key_of(item, name)) : NULL;
 }
 
-static candidate weigh(const ship_queue *queue, const nt_spool_entry *entry, const ship_item *item,
-                       int64_t now) {
-    const setback *past = find_setback(queue, item);
+static candidate candidate_for(const ship_queue *queue, const nt_spool_entry *entry,
+                               const ship_item *item, int64_t now) {
+    const item_failure *failure = find_failure(queue, item);
     candidate result = {.ready = NT_MAX(now, queue->paused_until), .rank = SUMMARY};
 
     if (item->part == NT_PART_TRACE)
         result.rank = entry->files[NT_SPOOL_PIN].exists ? SNAPSHOT : TRACE;
-    if (past) {
-        result.ready = NT_MAX(result.ready, past->retry_at);
-        result.failures = past->failures;
+    if (failure) {
+        result.ready = NT_MAX(result.ready, failure->retry_at);
+        result.failures = failure->count;
     }
     return result;
 }
@@ -64,7 +65,7 @@ static bool goes_before(const ship_queue *queue, const candidate *later, const c
         return later->ready < best->ready;
     if (later->failures != best->failures)
         return later->failures < best->failures;
-    return queue->streak % 2 ? later->rank >= best->rank : later->rank < best->rank;
+    return queue->failed_files % 2 ? later->rank >= best->rank : later->rank < best->rank;
 }
 
 int64_t ship_queue_next(const ship_queue *queue, const nt_spool_listing *listing,
@@ -80,9 +81,9 @@ int64_t ship_queue_next(const ship_queue *queue, const nt_spool_listing *listing
                 continue;
 
             ship_item each = {entry->stem, part};
-            candidate weighed = weigh(queue, entry, &each, now);
-            if (goes_before(queue, &weighed, &best)) {
-                best = weighed;
+            candidate considered = candidate_for(queue, entry, &each, now);
+            if (goes_before(queue, &considered, &best)) {
+                best = considered;
                 *item = each;
             }
         }
@@ -91,66 +92,64 @@ int64_t ship_queue_next(const ship_queue *queue, const nt_spool_listing *listing
 }
 
 void ship_queue_delivered(ship_queue *queue, const ship_item *item) {
-    setback *past = find_setback(queue, item);
-    bool recovered = queue->streak > 0 || past;
+    item_failure *failure = find_failure(queue, item);
+    bool recovered = queue->failed_files > 0 || failure;
 
-    if (past)
-        nt_dict_remove(&queue->setbacks, past);
-    queue->streak = 0;
+    if (failure)
+        nt_dict_remove(&queue->failures, failure);
+    queue->failed_files = 0;
 
-    /* What failed while the destination was down need not sit out its wait. */
-    for (past = NULL; recovered && (past = nt_dict_next(&queue->setbacks, past));)
-        if (!past->rejected && past->retry_at != SHIP_NEVER)
-            past->retry_at = 0;
+    /* The destination is back, so the files that failed while it was down can go at once. */
+    for (failure = NULL; recovered && (failure = nt_dict_next(&queue->failures, failure));)
+        if (!failure->rejected && failure->retry_at != SHIP_NEVER)
+            failure->retry_at = 0;
 }
 
-/* Doubles with each failure. Half is left to chance, so that a fleet does not return in step. */
-static int64_t backoff(const ship_queue *queue, unsigned failures, uint64_t chance) {
-    int64_t delay = queue->retry_min;
+int64_t ship_backoff(int64_t least, int64_t most, unsigned failures, uint64_t jitter) {
+    int64_t delay = least;
 
-    for (; failures > 1 && delay < queue->retry_max; failures--)
+    for (; failures > 1 && delay < most; failures--)
         delay *= 2;
-    delay = NT_MIN(delay, queue->retry_max);
-    return delay - (int64_t)(chance % (uint64_t)(delay / 2 + 1));
+    delay = NT_MIN(delay, most);
+    return delay - (int64_t)(jitter % (uint64_t)(delay / 2 + 1));
 }
 
-static void pause_destination(ship_queue *queue, int64_t retry_after, int64_t now,
-                              uint64_t chance) {
-    queue->paused_until = now + retry_after + backoff(queue, queue->streak, chance);
-    if (queue->gives_up &&
-        (queue->streak >= GIVE_UP_ON_DESTINATION || retry_after > queue->retry_max))
-        queue->paused_until = SHIP_NEVER;
+static int64_t backoff(const ship_queue *queue, unsigned failures, uint64_t jitter) {
+    return ship_backoff(queue->retry_min, queue->retry_max, failures, jitter);
 }
 
 void ship_queue_failed(ship_queue *queue, const ship_item *item, ship_outcome outcome,
-                       int64_t retry_after, int64_t now, uint64_t chance) {
+                       int64_t retry_after, int64_t now, uint64_t jitter) {
     char name[NT_SPOOL_NAME_SIZE];
-    setback *past = nt_dict_insert(&queue->setbacks, key_of(item, name), sizeof(*past));
+    item_failure *failure = nt_dict_insert(&queue->failures, key_of(item, name), sizeof(*failure));
 
     /* With no memory to mark the file, only the destination's pause prevents a busy loop. */
-    if (!past || outcome == SHIP_FAILED) {
-        queue->streak += !past || past->failures == 0;
-        pause_destination(queue, retry_after, now, chance);
+    if (!failure || outcome == SHIP_FAILED) {
+        queue->failed_files += !failure || failure->count == 0;
+        queue->paused_until = now + retry_after + backoff(queue, queue->failed_files, jitter);
+        if (queue->gives_up &&
+            (queue->failed_files >= GIVE_UP_ON_DESTINATION || retry_after > queue->retry_max))
+            queue->paused_until = SHIP_NEVER;
     }
-    if (!past)
+    if (!failure)
         return;
-    past->stem = item->stem;
-    past->failures++;
-    past->rejected = outcome == SHIP_REJECTED;
-    past->retry_at =
-        now + backoff(queue, past->failures, chance) * (past->rejected ? REJECTED_FACTOR : 1);
-    if (queue->gives_up && (past->rejected || past->failures >= GIVE_UP_ON_FILE))
-        past->retry_at = SHIP_NEVER;
+    failure->stem = item->stem;
+    failure->count++;
+    failure->rejected = outcome == SHIP_REJECTED;
+    failure->retry_at =
+        now + backoff(queue, failure->count, jitter) * (failure->rejected ? REJECTED_FACTOR : 1);
+    if (queue->gives_up && (failure->rejected || failure->count >= GIVE_UP_ON_FILE))
+        failure->retry_at = SHIP_NEVER;
 }
 
 void ship_queue_prune(ship_queue *queue, const nt_spool_listing *listing) {
-    setback *next = nt_dict_next(&queue->setbacks, NULL);
+    item_failure *next = nt_dict_next(&queue->failures, NULL);
 
     while (next) {
-        setback *past = next;
+        item_failure *failure = next;
 
-        next = nt_dict_next(&queue->setbacks, past);
-        if (!nt_spool_find(listing, &past->stem))
-            nt_dict_remove(&queue->setbacks, past);
+        next = nt_dict_next(&queue->failures, failure);
+        if (!nt_spool_find(listing, &failure->stem))
+            nt_dict_remove(&queue->failures, failure);
     }
 }

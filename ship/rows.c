@@ -4,12 +4,10 @@
 #include <time.h>
 #include <unistd.h>
 
+#include "lib/base/json.h"
 #include "lib/store/summary.h"
 
 #define FIRST_LINE_MAX (64 * NT_KIB)
-
-/* Enough for any measure, and few enough that 0.1 stays 0.1. */
-#define REAL_DIGITS 15
 
 void ship_rows_machine_id(int fd, char id[NT_MACHINE_ID_SIZE]) {
     char start[FIRST_LINE_MAX];
@@ -63,10 +61,9 @@ static int convert_line(nt_span line, nt_buf *rows, nt_error *error) {
         r = convert_labels(row, error);
     if (r < 0)
         return r;
-    r = json_dump_callback(row, nt_buf_put_chunk, rows,
-                           JSON_COMPACT | JSON_REAL_PRECISION(REAL_DIGITS));
+    nt_json_tree(&(nt_json){.out = rows}, NULL, row, false);
     nt_buf_put_u8(rows, '\n');
-    return r < 0 || rows->failed ? nt_fail_memory(error) : 0;
+    return rows->failed ? nt_fail_memory(error) : 0;
 }
 
 int ship_rows_convert(nt_span summary, nt_buf *rows, nt_error *error) {

@@ -1,11 +1,35 @@
 #include "ship/s3.h"
 
+#include <stdio.h>
+
+#include "ship/aws-answer.h"
+#include "ship/aws-keys.h"
 #include "ship/http.h"
 
 #define DEFAULT_REGION "us-east-1"
+#define REGION_SIZE 64
+#define REGION_FORMAT "%63s"
 
-/* Older ones may sign an upload as an empty body even when they are given its hash. */
+/* An older libcurl may sign an upload as an empty body even when it is given the hash. */
 #define CURL_WITH_PAYLOAD_HASH CURL_VERSION_BITS(7, 88, 0)
+
+/* Each of AWS's partitions has a domain of its own. The first row whose prefix fits applies. */
+static const struct partition {
+    const char *region_prefix;
+    const char *domain;
+} partitions[] = {
+    {"cn-", "amazonaws.com.cn"},   {"eusc-", "amazonaws.eu"},      {"us-iso-", "c2s.ic.gov"},
+    {"us-isob-", "sc2s.sgov.gov"}, {"us-isof-", "csp.hci.ic.gov"}, {"eu-isoe-", "cloud.adc-e.uk"},
+    {"", "amazonaws.com"},
+};
+
+const char *ship_aws_domain(const char *region) {
+    const struct partition *partition = partitions;
+
+    while (!nt_span_starts_with(nt_span_of(region), partition->region_prefix))
+        partition++;
+    return partition->domain;
+}
 
 static ship_bucket locate(const conf_ship *settings) {
     const char *endpoint = ship_getenv("AWS_ENDPOINT_URL_S3") ?: ship_getenv("AWS_ENDPOINT_URL");
@@ -19,7 +43,7 @@ static ship_bucket locate(const conf_ship *settings) {
     };
 }
 
-static void identify(const conf_ship *settings, nt_buf *out) {
+static void put_address(const conf_ship *settings, nt_buf *out) {
     ship_url_base(out, settings->url);
     ship_url_base(out, locate(settings).endpoint ?: "");
 }
@@ -45,7 +69,7 @@ void ship_s3_url(const ship_bucket *bucket, const char *key, nt_buf *url) {
     if (bucket->endpoint)
         ship_url_base(url, host);
     else
-        nt_buf_printf(url, "s3.%s.amazonaws.com", bucket->region);
+        nt_buf_printf(url, "s3.%s.%s", bucket->region, ship_aws_domain(bucket->region));
     if (*path != '/')
         nt_buf_put_u8(url, '/');
     ship_url_escape(url, path);
@@ -54,19 +78,21 @@ void ship_s3_url(const ship_bucket *bucket, const char *key, nt_buf *url) {
     ship_url_escape(url, key);
 }
 
-/* The rest of an error document can repeat the request's headers. */
-static void explain(const char *body, nt_buf *out) {
-    static const char *const tags[] = {"<Code>", "<Message>"};
+static void explain(ship_request *request, nt_buf *out) {
+    NT_CLEANUP(ship_aws_refusal_deinit) ship_aws_refusal refusal = {0};
+    const ship_bucket *bucket = request->context;
+    char region[REGION_SIZE];
 
-    for (size_t i = 0; i < NT_COUNT(tags); i++) {
-        const char *text = strstr(body, tags[i]);
-
-        if (text) {
-            text += strlen(tags[i]);
-            nt_buf_put_text(out, out->size ? ": " : "");
-            nt_buf_put(out, text, strcspn(text, "<"));
-        }
+    /* AWS answers a request for the wrong region with a redirect, and only this header says why. */
+    if (sscanf(nt_buf_text(&request->wanted_value), REGION_FORMAT, region) == 1 &&
+        conf_ship_check_region(region, NULL) == 0 && strcmp(region, bucket->region) != 0) {
+        nt_buf_printf(out, "the bucket is not in %s; set region = %s", bucket->region, region);
+        return;
     }
+    ship_aws_read_refusal(nt_buf_span(&request->answer), &refusal);
+    ship_aws_put_refusal(&refusal, out);
+    if (request->secrets.from_systemd && nt_span_is(nt_buf_span(&refusal.code), "ExpiredToken"))
+        nt_buf_put_text(out, " (systemd reads a credential only when the service starts)");
 }
 
 /* The configuration's values were checked when it was read; these may be the environment's. */
@@ -85,24 +111,36 @@ static int check_bucket(const ship_bucket *bucket, nt_error *error) {
     return 0;
 }
 
-static ship_outcome deliver(ship_link *link, const ship_parcel *parcel) {
+static ship_outcome deliver(ship_destination *destination, const ship_upload *upload) {
+    ship_bucket bucket = locate(destination->settings);
     NT_CLEANUP(ship_request_deinit)
-    ship_request request = {.explain = explain, .ca_file = ship_getenv("AWS_CA_BUNDLE")};
-    ship_bucket bucket = locate(link->settings);
+    ship_request request = {
+        .ca_file = ship_getenv("AWS_CA_BUNDLE"),
+        .explain = explain,
+        .context = &bucket,
+        .wanted_header = "x-amz-bucket-region",
+    };
+    NT_CLEANUP(ship_aws_refusal_deinit) ship_aws_refusal refusal = {0};
     char sha256[SHIP_SHA256_HEX_SIZE];
 
-    if (check_bucket(&bucket, &link->error) < 0 ||
-        ship_secrets_find_aws(link->settings, &request.secrets, &link->error) < 0 ||
-        ship_request_describe(&request, parcel, sha256, &link->error) < 0)
+    if (check_bucket(&bucket, &destination->error) < 0 ||
+        ship_aws_get_keys(destination, &bucket, &request.secrets) < 0 ||
+        ship_request_describe(&request, upload, sha256, &destination->error) < 0)
         return SHIP_FAILED;
-    ship_s3_url(&bucket, parcel->key, &request.url);
+    ship_s3_url(&bucket, upload->key, &request.url);
     nt_buf_printf(&request.sigv4, "aws:amz:%s:s3", bucket.region);
 
     /* S3 requires this header, and libcurl does not add it. */
     ship_request_header(&request, "x-amz-content-sha256", "", sha256);
     if (request.secrets.token)
         ship_request_header(&request, "x-amz-security-token", "", request.secrets.token);
-    return ship_request_send(&request, link, parcel->fd, parcel->size);
+
+    ship_outcome outcome = ship_request_send(&request, destination, upload->fd, upload->size);
+    if (outcome != SHIP_OK) {
+        ship_aws_read_refusal(nt_buf_span(&request.answer), &refusal);
+        ship_aws_note_refusal(&destination->lease, nt_buf_span(&refusal.code));
+    }
+    return outcome;
 }
 
-const ship_transport ship_s3 = {deliver, identify, .compressed = true};
+const ship_transport ship_s3 = {deliver, put_address, .compressed = true};

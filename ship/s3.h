@@ -14,5 +14,8 @@ typedef struct ship_bucket {
     conf_addressing addressing;
 } ship_bucket;
 
+/* The domain of AWS's services in a region. */
+const char *ship_aws_domain(const char *region);
+
 /* Appends the address of an object. */
 void ship_s3_url(const ship_bucket *bucket, const char *key, nt_buf *url);

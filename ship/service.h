@@ -1,4 +1,4 @@
-/* The running shipper: a courier for each destination, the watch on the spool, and systemd. */
+/* The running shipper: an uploader for each destination, the watch on the spool, and systemd. */
 #pragma once
 
 #include "conf/conf.h"

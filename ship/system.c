@@ -4,41 +4,25 @@
 #include <stdio.h>
 #include <sys/random.h>
 #include <sys/stat.h>
-#include <time.h>
 #include <unistd.h>
 
 #include "lib/base/text.h"
-
-static int64_t read_clock(clockid_t clock) {
-    struct timespec now;
-
-    clock_gettime(clock, &now);
-    return now.tv_sec * NT_SECOND + now.tv_nsec;
-}
-
-int64_t ship_monotonic(void) {
-    return read_clock(CLOCK_MONOTONIC);
-}
-
-int64_t ship_utc(void) {
-    return read_clock(CLOCK_REALTIME);
-}
 
 uint64_t ship_random(void) {
     uint64_t value;
 
     if (getrandom(&value, sizeof(value), GRND_NONBLOCK) != sizeof(value))
-        value = (uint64_t)ship_utc();
+        value = (uint64_t)now_utc();
     return value;
 }
 
 int ship_poll_timeout(int64_t until) {
-    int64_t left = NT_MIN(until - ship_monotonic(), NT_HOUR);
+    int64_t left = NT_MIN(until - now(), NT_HOUR);
 
     return left <= 0 ? 0 : (int)((left + NT_MILLISECOND - 1) / NT_MILLISECOND);
 }
 
-/* The variable is inherited by programs whose stderr goes elsewhere, so it has to match. */
+/* JOURNAL_STREAM is inherited even where stderr is redirected, so it is compared with stderr. */
 static bool logging_to_journal(void) {
     const char *stream = getenv("JOURNAL_STREAM");
     struct stat status;

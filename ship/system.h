@@ -1,13 +1,11 @@
-/* Clocks, chance and the log. All of it may be called from any thread. */
+/* Random numbers, poll() timeouts and the log. Any thread may call these. */
 #pragma once
 
 #include <syslog.h>
 
-#include "lib/base/clock.h"
 #include "lib/base/macros.h"
+#include "os/now.h"
 
-int64_t ship_monotonic(void);
-int64_t ship_utc(void);
 uint64_t ship_random(void);
 
 /* Milliseconds from now to a monotonic time, for poll(). */

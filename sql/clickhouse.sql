@@ -1,4 +1,11 @@
 -- Summaries on one ClickHouse server, or on each server of a cluster. See docs/fleet.md.
+--
+-- The shipper's user needs only to insert, and to be allowed the settings
+-- input_format_skip_unknown_fields, insert_distributed_sync and wait_for_async_insert.
+--
+-- Each day is a partition. This removes one:
+--
+--     ALTER TABLE nettrace.summary_rows DROP PARTITION '2026-12-25'
 
 CREATE DATABASE IF NOT EXISTS nettrace;
 
@@ -34,7 +41,34 @@ CREATE TABLE IF NOT EXISTS nettrace.summary_rows
     cpu_ms Nullable(Float64),
     rss_bytes Nullable(UInt64),
     throttled_ms Nullable(Float64),
-    partly_recorded Array(String)
+    partly_recorded Array(String),
+    cpu_sampled_ms Nullable(Float64),
+    cpu_methods Array(String),
+    cpu_methods_ms Array(Float64),
+    large_heap_bytes Nullable(UInt64),
+    attached_ms Nullable(Float64),
+    requests Nullable(UInt64),
+    requests_failed Nullable(UInt64),
+    requests_ms Nullable(Float64),
+    requests_recorded_ms Nullable(Float64),
+    calls_recorded_ms Nullable(Float64),
+    requests_buckets Array(UInt64),
+    routes Array(String),
+    routes_requests Array(UInt64),
+    routes_failed Array(UInt64),
+    routes_ms Array(Float64),
+    routes_buckets Array(Array(UInt64)),
+    dependencies Array(String),
+    dependencies_calls Array(UInt64),
+    dependencies_failed Array(UInt64),
+    dependencies_ms Array(Float64),
+    dependencies_buckets Array(Array(UInt64)),
+    units Array(String),
+    container_names Array(String),
+    images Array(String),
+    pods Array(String),
+    namespaces Array(String),
+    workloads Array(String)
 )
 ENGINE = ReplacingMergeTree
 PARTITION BY toDate(time)

@@ -1,5 +1,8 @@
 -- Summaries as a DuckDB view, over a copy of a destination in the current folder. See docs/fleet.md.
 -- The types are spelled out because a measure that no host records is null on every line.
+--
+-- The view also has "date", the day on which the file was opened. A condition on that or on "host"
+-- skips whole files.
 
 CREATE OR REPLACE VIEW summaries AS
 SELECT * EXCLUDE (machine)
@@ -32,5 +35,32 @@ FROM read_ndjson('summaries/*/*/*/*.summary.jsonl.zst',
         cpu_ms: 'DOUBLE',
         rss_bytes: 'UBIGINT',
         throttled_ms: 'DOUBLE',
-        partly_recorded: 'VARCHAR[]'
+        partly_recorded: 'VARCHAR[]',
+        cpu_sampled_ms: 'DOUBLE',
+        cpu_methods: 'VARCHAR[]',
+        cpu_methods_ms: 'DOUBLE[]',
+        large_heap_bytes: 'UBIGINT',
+        attached_ms: 'DOUBLE',
+        requests: 'UBIGINT',
+        requests_failed: 'UBIGINT',
+        requests_ms: 'DOUBLE',
+        requests_recorded_ms: 'DOUBLE',
+        calls_recorded_ms: 'DOUBLE',
+        requests_buckets: 'UBIGINT[]',
+        routes: 'VARCHAR[]',
+        routes_requests: 'UBIGINT[]',
+        routes_failed: 'UBIGINT[]',
+        routes_ms: 'DOUBLE[]',
+        routes_buckets: 'UBIGINT[][]',
+        dependencies: 'VARCHAR[]',
+        dependencies_calls: 'UBIGINT[]',
+        dependencies_failed: 'UBIGINT[]',
+        dependencies_ms: 'DOUBLE[]',
+        dependencies_buckets: 'UBIGINT[][]',
+        units: 'VARCHAR[]',
+        container_names: 'VARCHAR[]',
+        images: 'VARCHAR[]',
+        pods: 'VARCHAR[]',
+        namespaces: 'VARCHAR[]',
+        workloads: 'VARCHAR[]'
     });

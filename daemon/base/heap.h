@@ -1,6 +1,6 @@
 /*
  * Keeps the resident size close to what is in use. Left alone, glibc keeps the most that each
- * thread ever held: a listing of the spool, a burst of rundowns, the queue of a flood.
+ * thread ever held, such as for a listing of the spool or the queue of a flood.
  */
 #pragma once
 

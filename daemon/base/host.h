@@ -9,11 +9,11 @@
 /* Reads the ids that never change. Call it once, before the loop: it reads files. */
 void host_init(void);
 
-/* Never empty. */
+/* Neither is ever empty. */
 const char *host_boot_id(void);
 const char *host_machine_id(void);
 
-/* The stem of a file of this host. */
+/* Returns the stem of a file of this host. */
 nt_stem host_stem(const conf *config, int64_t utc, uint64_t sequence);
 
 /* Fills an empty header with everything but its clock. */

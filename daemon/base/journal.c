@@ -26,7 +26,7 @@ bool journal_is_stderr(void) {
     return strcmp(stream, ours) == 0;
 }
 
-/* Always the form with a length, so that a newline in a value cannot begin another field. */
+/* This form has a length, so that a newline in a value cannot begin another field. */
 void journal_field(nt_buf *entry, const char *name, nt_span value) {
     value = nt_text_prefix(value, VALUE_SIZE_MAX);
     nt_buf_printf(entry, "%s\n", name);

@@ -13,5 +13,5 @@ bool journal_is_stderr(void);
 void journal_field(nt_buf *entry, const char *name, nt_span value);
 void journal_number(nt_buf *entry, const char *name, int64_t value);
 
-/* Never blocks. -EAGAIN if journald is behind, -ENOENT if there is none. */
+/* Never blocks. Returns -EAGAIN if journald is behind, and -ENOENT if there is none. */
 int journal_send(const nt_buf *entry);

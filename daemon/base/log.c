@@ -8,18 +8,19 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "daemon/base/allowance.h"
 #include "daemon/base/journal.h"
-#include "daemon/base/now.h"
+#include "lib/base/bucket.h"
 #include "lib/base/text.h"
 #include "lib/store/file.h"
+#include "os/now.h"
 
 /* The burst has room for a line about each of a thousand processes, twice. */
 #define MESSAGES_PER_SECOND 10
 #define MESSAGES_AT_ONCE 2000
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
-static struct allowance allowance;
+static nt_bucket bucket;
+static uint64_t suppressed;
 
 static int send_to_journal(int priority, unsigned long pid, nt_span text) {
     NT_CLEANUP(nt_buf_deinit) nt_buf entry = {0};
@@ -56,14 +57,6 @@ static int emit(int priority, unsigned long pid, const char *text) {
     return send_to_stderr(priority, nt_buf_span(&printable));
 }
 
-static void report_suppressed(void) {
-    char text[64];
-
-    snprintf(text, sizeof(text), "%" PRIu64 " messages were left out", allowance.suppressed);
-    if (emit(LOG_WARNING, 0, text) == 0)
-        allowance.suppressed = 0;
-}
-
 void log_write(int priority, unsigned long pid, const char *format, ...) {
     char text[2048];
     va_list arguments;
@@ -72,10 +65,15 @@ void log_write(int priority, unsigned long pid, const char *format, ...) {
     vsnprintf(text, sizeof(text), format, arguments);
     va_end(arguments);
     pthread_mutex_lock(&lock);
-    if (allowance_take(&allowance, now(), MESSAGES_PER_SECOND, MESSAGES_AT_ONCE)) {
-        if (allowance.suppressed)
-            report_suppressed();
-        allowance.suppressed += emit(priority, pid, text) < 0;
+    if (nt_bucket_take(&bucket, now(), 1, MESSAGES_PER_SECOND, MESSAGES_AT_ONCE)) {
+        char note[64];
+
+        snprintf(note, sizeof(note), "%" PRIu64 " messages were left out", suppressed);
+        if (suppressed && emit(LOG_WARNING, 0, note) == 0)
+            suppressed = 0;
+        suppressed += emit(priority, pid, text) < 0;
+    } else {
+        suppressed++;
     }
     pthread_mutex_unlock(&lock);
 }

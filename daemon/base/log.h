@@ -1,8 +1,7 @@
 /*
  * The daemon's messages. Text from traced processes may be passed as it is: control characters are
  * escaped here. They go to the journal with fields if stderr does, are limited in rate, and never
- * block; those left out are counted in the next. Safe to call from any thread and from both
- * processes.
+ * block; those left out are counted in the next. Any thread of any process may log.
  */
 #pragma once
 

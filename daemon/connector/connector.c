@@ -1,111 +1,239 @@
 #include "daemon/connector/connector.h"
 
+#include <fcntl.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
 #include "daemon/base/log.h"
-#include "daemon/connector/delivery.h"
-#include "daemon/connector/inquiry.h"
-#include "daemon/connector/port.h"
+#include "daemon/base/privileges.h"
+#include "daemon/connector/cgroup.h"
+#include "daemon/connector/diagnosis.h"
+#include "daemon/connector/proc.h"
+#include "daemon/connector/runtime-socket.h"
 #include "daemon/connector/scan.h"
-#include "daemon/connector/surveyor.h"
-#include "ipc/message.h"
+#include "daemon/connector/supervisor.h"
+#include "daemon/connector/supply.h"
 #include "lib/store/file.h"
 
-/* A target takes up to four descriptors here, and as many in the main process for its sessions. */
-#define DESCRIPTORS_PER_TARGET 6
+/* A process takes up to five descriptors here, and four in the main process for its sessions. */
+#define DESCRIPTORS_PER_PROCESS 6
+#define DESCRIPTORS_PER_CPU 2
 #define DESCRIPTORS_SPARE 96
 
-/* The daemon is ready after this, even if some process holds up the first search. */
-#define FIRST_SEARCH_MS 3000
+/* The control socket has as many clients, so more pile up only if one of these jobs is stuck. */
+#define DIAGNOSE_JOBS_MAX 64
+
+struct connector {
+    uv_loop_t loop;
+    struct wire wire;
+    const conf_discovery *discovery;
+    bool started;
+    int status;
+
+    struct cpu_events cpu;
+    struct blocking_jobs jobs;
+    struct stderr_logs logs;
+    struct registry registry;
+    struct supervisor supervisor;
+    struct scan_folders *folders;
+    struct scan_host *host;
+    struct port *port;
+    size_t diagnose_jobs;
+};
+
+struct diagnose_job {
+    struct blocking_job job;
+    struct connector *connector;
+    uint64_t request;
+    struct diagnoses diagnoses;
+};
 
 static void shut_down(struct connector *connector, int status) {
     connector->status = status;
-    uv_close((uv_handle_t *)&connector->first_search, NULL);
-    NT_LIST_FOR_EACH (struct target, target, &connector->targets, link)
-        target_free(target);
+    registry_close(&connector->registry);
     port_free(connector->port);
     scan_folders_free(connector->folders);
     scan_host_free(connector->host);
-    connector->port = NULL;
-    connector->folders = NULL;
-    connector->host = NULL;
+    supervisor_close(&connector->supervisor);
     wire_close(&connector->wire);
-    if (!errands_close(&connector->errands))
+    if (!blocking_jobs_close(&connector->jobs) || !stderr_logs_close(&connector->logs))
         _exit(status);
-}
-
-static void say_ready(uv_timer_t *timer) {
-    uv_timer_stop(timer);
-    connector_say(NT_CONTAINER_OF(timer, struct connector, first_search), MESSAGE_READY, 0,
-                  (nt_span){0});
-}
-
-void connector_begin_search(struct connector *connector) {
-    connector->searches++;
-}
-
-void connector_end_search(struct connector *connector) {
-    if (--connector->searches == 0 && uv_is_active((uv_handle_t *)&connector->first_search))
-        say_ready(&connector->first_search);
 }
 
 static void start(struct connector *connector) {
     const conf_discovery *discovery = connector->discovery;
+    struct registry *registry = &connector->registry;
+    struct port_options port = {discovery->diagnostic_port, registry->capacity,
+                                registry_accept_at_port, registry};
     nt_error error;
-    int r = 0;
 
-    if (connector->started)
-        return;
     connector->started = true;
-    uv_timer_start(&connector->first_search, say_ready, FIRST_SEARCH_MS, 0);
-    connector_begin_search(connector);
-    if (discovery->diagnostic_port)
-        r = port_new(&connector->port, connector, discovery->diagnostic_port, &error);
+    registry_send_cpu_status(registry);
+    supervisor_open(&connector->supervisor, &connector->loop, &connector->wire, &connector->cpu);
+    registry_await_first_search(registry);
+    registry_begin_search(registry);
+
+    int r = port.path ? port_new(&connector->port, &connector->loop, port, &error) : 0;
     if (r == 0 && discovery->socket_dir.count)
-        r = scan_folders_new(&connector->folders, connector, &discovery->socket_dir, &error);
+        r = scan_folders_new(&connector->folders, registry, &discovery->socket_dir, &error);
     else if (r == 0)
-        r = scan_host_new(&connector->host, connector, &error);
+        r = scan_host_new(&connector->host, registry, &error);
     if (r < 0) {
         log_error("%s", error.message);
         shut_down(connector, EXIT_FAILURE);
         return;
     }
-    connector_end_search(connector);
+    registry_end_search(registry);
 }
 
-static void send_command(struct connector *connector, struct target *target,
-                         const struct message *message) {
-    if (!ipc_command_allowed(message->body)) {
-        log_error("the connector refused a command that is not on its list");
-        delivery_answer(connector, message->request, -EPERM);
-    } else if (!target) {
-        delivery_answer(connector, message->request, -ESRCH);
-    } else {
-        delivery_add(target, message->request, message->body);
+static void answer(struct connector *connector, enum message_type type, uint64_t request,
+                   nt_span body) {
+    wire_send(&connector->wire, &(struct message){type, 0, request, body}, -1);
+}
+
+static void run_diagnose_job(struct blocking_job *job) {
+    diagnoses_collect(&NT_CONTAINER_OF(job, struct diagnose_job, job)->diagnoses);
+}
+
+static void on_diagnosed(struct blocking_job *blocking) {
+    struct diagnose_job *job = NT_CONTAINER_OF(blocking, struct diagnose_job, job);
+    uint8_t complete = !job->diagnoses.incomplete;
+
+    for (size_t i = 0; i < job->diagnoses.list.count; i++)
+        answer(job->connector, MESSAGE_DIAGNOSIS, job->request,
+               BODY_OF(job->diagnoses.list.items[i]));
+    answer(job->connector, MESSAGE_DIAGNOSED, job->request, BODY_OF(complete));
+    job->connector->diagnose_jobs--;
+    diagnoses_deinit(&job->diagnoses);
+    free(job);
+}
+
+/* The request is always answered with MESSAGE_DIAGNOSED. */
+static void diagnose(struct connector *connector, uint64_t request, uint64_t pid) {
+    struct diagnose_job *job =
+        connector->diagnose_jobs < DIAGNOSE_JOBS_MAX ? malloc(sizeof(*job)) : NULL;
+    uint8_t complete = false;
+    struct statx status;
+
+    if (!job) {
+        answer(connector, MESSAGE_DIAGNOSED, request, BODY_OF(complete));
+        return;
     }
+    *job = (struct diagnose_job){
+        .job = {.run = run_diagnose_job, .done = on_diagnosed, .uid = BLOCKING_JOB_NO_UID},
+        .connector = connector,
+        .request = request,
+        .diagnoses = {.folders = &connector->discovery->socket_dir,
+                      .only_pid = connector->registry.only_pid,
+                      .pid = pid},
+    };
+
+    /* A known process that is missed here for lack of memory is only looked at needlessly. */
+    NT_LIST_FOR_EACH (struct found_process, process, &connector->registry.processes, link) {
+        if (!process->announced)
+            continue;
+        nt_map_insert(&job->diagnoses.known_pids, process->pid);
+        if (runtime_socket_stat(process->delivery->socket_fd, "", &status))
+            nt_map_insert(&job->diagnoses.known_inodes, status.stx_ino);
+    }
+    blocking_jobs_list_stuck(&connector->jobs, &job->diagnoses.stuck_pids,
+                             &job->diagnoses.stuck_uids);
+    connector->diagnose_jobs++;
+    if (blocking_jobs_add(&connector->jobs, &job->job) < 0) {
+        job->diagnoses.incomplete = true;
+        on_diagnosed(&job->job);
+    }
+}
+
+static void send_thread_name(struct wire *wire, const struct found_process *process,
+                             const struct message *question) {
+    struct proc_status status;
+    uint32_t tid;
+
+    if (process->pid && message_body(question, &tid, sizeof(tid)) &&
+        proc_read_thread_status(process->proc_fd, tid, &status) == 0)
+        wire_send(wire,
+                  &(struct message){MESSAGE_THREAD_NAME, process->number, question->request,
+                                    nt_span_of(status.name)},
+                  -1);
 }
 
 static void on_message(struct wire *wire, const struct message *message, int fd) {
     struct connector *connector = NT_CONTAINER_OF(wire, struct connector, wire);
-    struct target *target = nt_map_get(&connector->targets_by_number, message->target);
+    struct found_process *process =
+        nt_map_get(&connector->registry.by_number, message->process_number);
+    NT_CLEANUP(nt_buf_deinit) nt_buf body = {0};
     uint64_t pid;
+    uint8_t rate;
 
     nt_file_close(&fd);
-    if (message->type == MESSAGE_START)
-        start(connector);
-    else if (message->type == MESSAGE_PING)
-        connector_say(connector, MESSAGE_PING, 0, (nt_span){0});
-    else if (message->type == MESSAGE_SEND)
-        send_command(connector, target, message);
-    else if (message->type == MESSAGE_ASK_THREADS && target)
-        inquiry_threads(target);
-    else if (message->type == MESSAGE_ASK_IMAGES && target)
-        inquiry_images(target);
-    else if (message->type == MESSAGE_ASK_USAGE && target)
-        inquiry_usage(target);
-    else if (message->type == MESSAGE_SURVEY && message_body(message, &pid, sizeof(pid)))
-        surveyor_begin(connector, message->request, pid);
+    switch (message->type) {
+    case MESSAGE_START:
+        if (!connector->started)
+            start(connector);
+        break;
+    case MESSAGE_PING:
+        answer(connector, MESSAGE_PING, 0, (nt_span){0});
+        break;
+    case MESSAGE_SEND:
+        if (!ipc_command_allowed(message->body)) {
+            log_error("the connector refused a command that is not on its list");
+            delivery_answer(wire, message->request, -EPERM);
+        } else if (!process) {
+            delivery_answer(wire, message->request, -ESRCH);
+        } else {
+            delivery_add(process->delivery, message->request, message->body);
+        }
+        break;
+    case MESSAGE_ASK_THREADS:
+        if (process) {
+            found_process_read_threads(process, &body);
+            registry_send(process, MESSAGE_THREADS, nt_buf_span(&body));
+        }
+        break;
+    case MESSAGE_ASK_THREAD_NAME:
+        if (process)
+            send_thread_name(wire, process, message);
+        break;
+    case MESSAGE_ASK_USAGE:
+        if (process)
+            registry_send_usage(process);
+        break;
+    case MESSAGE_ASK_THREAD_STATES:
+        if (process)
+            registry_send_thread_states(process);
+        break;
+    case MESSAGE_ASK_CONTAINER:
+        if (process)
+            registry_send_container(process);
+        break;
+    case MESSAGE_SET_CPU_RATE:
+        if (process && process->announced && message_body(message, &rate, sizeof(rate)) &&
+            rate < CPU_RATES)
+            registry_set_cpu_rate(process, (enum cpu_rate)rate, message->request);
+        break;
+    case MESSAGE_READ_STDERR:
+        stderr_logs_read(&connector->logs, message->process_number, message->request);
+        break;
+    case MESSAGE_RELEASE_STDERR:
+        if (!process)
+            stderr_logs_remove(&connector->logs, message->process_number, true);
+        break;
+    case MESSAGE_INSPECT:
+        supply_begin(wire, &connector->jobs,
+                     connector->supervisor.pid ? connector->supervisor.supply_fd : -1, process,
+                     message);
+        break;
+    case MESSAGE_REPLACE_INSPECTOR:
+        supervisor_replace(&connector->supervisor, message->request);
+        break;
+    case MESSAGE_DIAGNOSE:
+        if (message_body(message, &pid, sizeof(pid)))
+            diagnose(connector, message->request, pid);
+        break;
+    default:
+        break;
+    }
 }
 
 static void on_broken(struct wire *wire, int status) {
@@ -116,16 +244,25 @@ static void on_broken(struct wire *wire, int status) {
     shut_down(NT_CONTAINER_OF(wire, struct connector, wire), hung_up ? EXIT_SUCCESS : EXIT_FAILURE);
 }
 
-static size_t affordable_targets(void) {
+static size_t affordable_processes(const struct cpu_events *cpu) {
+    size_t spare = DESCRIPTORS_SPARE + DESCRIPTORS_PER_CPU * cpu->rings.count;
     struct rlimit limit;
 
-    if (getrlimit(RLIMIT_NOFILE, &limit) < 0 ||
-        limit.rlim_cur < DESCRIPTORS_SPARE + DESCRIPTORS_PER_TARGET)
+    if (getrlimit(RLIMIT_NOFILE, &limit) < 0 || limit.rlim_cur < spare + DESCRIPTORS_PER_PROCESS)
         return 1;
-    return (size_t)(limit.rlim_cur - DESCRIPTORS_SPARE) / DESCRIPTORS_PER_TARGET;
+    return (size_t)(limit.rlim_cur - spare) / DESCRIPTORS_PER_PROCESS;
 }
 
-int connector_run(int fd, const conf_discovery *discovery, uint64_t only_pid) {
+static void find_cgroup_mounts(void) {
+    NT_CLEANUP(nt_buf_deinit) nt_buf mounts = {0};
+    NT_CLEANUP(nt_buf_deinit) nt_buf groups = {0};
+
+    proc_read(AT_FDCWD, "/proc/self/mountinfo", &mounts);
+    proc_read(AT_FDCWD, "/proc/self/cgroup", &groups);
+    cgroup_use_mounts(nt_buf_text(&mounts), nt_buf_text(&groups));
+}
+
+int connector_run(int fd, const conf *config, uint64_t only_pid) {
     struct connector *connector = calloc(1, sizeof(*connector));
     int r = connector ? uv_loop_init(&connector->loop) : -ENOMEM;
 
@@ -134,24 +271,38 @@ int connector_run(int fd, const conf_discovery *discovery, uint64_t only_pid) {
         free(connector);
         return EXIT_FAILURE;
     }
-    connector->discovery = discovery;
-    connector->only_pid = only_pid;
-    connector->targets_max = affordable_targets();
-    nt_list_init(&connector->targets);
-    uv_timer_init(&connector->loop, &connector->first_search);
+    connector->discovery = config->discovery;
+    cpu_events_open(&connector->cpu, config->cpu);
+    connector->registry = (struct registry){
+        .loop = &connector->loop,
+        .wire = &connector->wire,
+        .jobs = &connector->jobs,
+        .cpu = &connector->cpu,
+        .logs = &connector->logs,
+        .only_pid = only_pid,
+        .capacity = affordable_processes(&connector->cpu),
+    };
+    connector->logs =
+        (struct stderr_logs){.wire = &connector->wire, .capacity = connector->registry.capacity};
+    registry_open(&connector->registry);
     r = wire_init(&connector->wire, &connector->loop, fd, on_message, on_broken);
+    /* This comes before the first thread, and before the first look at any process. */
     if (r == 0)
-        r = errands_open(&connector->errands, &connector->loop);
+        r = privileges_drop_sampling(true);
+    find_cgroup_mounts();
+    if (r == 0)
+        r = blocking_jobs_open(&connector->jobs, &connector->loop);
+    if (r == 0)
+        r = stderr_logs_open(&connector->logs, &connector->loop);
     if (r < 0) {
         log_error("cannot start the connector: %s", strerror(-r));
         shut_down(connector, EXIT_FAILURE);
     }
     uv_run(&connector->loop, UV_RUN_DEFAULT);
     uv_loop_close(&connector->loop);
+    cpu_events_close(&connector->cpu);
 
     int status = connector->status;
-    nt_map_deinit(&connector->targets_by_number);
-    nt_map_deinit(&connector->targets_by_pid);
     free(connector);
     return status;
 }

@@ -2,13 +2,13 @@
 
 #include <unistd.h>
 
-#include "daemon/base/now.h"
-#include "daemon/connector/port.h"
+#include "daemon/connector/runtime-socket.h"
 #include "lib/store/file.h"
+#include "os/now.h"
 
 #define RETRY_MS 100
 
-/* What a silent main process may add to an application's start-up, and what a slow one may. */
+/* A silent main process may add this much to an application's start-up, and a slow one this. */
 #define RESUME_DEADLINE (3 * NT_SECOND)
 #define RESUME_DEADLINE_MAX (10 * NT_SECOND)
 
@@ -20,10 +20,10 @@
 
 struct command {
     nt_list link;
-    struct target *target;
-    struct errand errand;
-    bool dialling; /* the errand is under way */
-    int result;    /* of the errand: a descriptor or a negative errno */
+    struct delivery *delivery;
+    struct blocking_job job;
+    bool connecting; /* The job is under way. */
+    int result;      /* The job leaves a descriptor or a negative errno here. */
     uint64_t request;
     int64_t added;
     bool resumes;
@@ -31,167 +31,183 @@ struct command {
     uint8_t bytes[];
 };
 
-static void pump(struct target *target);
-static void pump_later(struct target *target);
+static void send_waiting(uv_timer_t *retry);
 
-void delivery_answer(struct connector *connector, uint64_t request, int fd_or_error) {
+void delivery_answer(struct wire *wire, uint64_t request, int fd_or_error) {
     int32_t code = fd_or_error;
     struct message message = {.type = MESSAGE_SENT, .request = request};
 
     if (code < 0)
         message.body = BODY_OF(code);
-    wire_send(&connector->wire, &message, code < 0 ? -1 : fd_or_error);
+    wire_send(wire, &message, code < 0 ? -1 : fd_or_error);
 }
 
-static void complete(struct target *target, struct command *command, int fd_or_error) {
-    delivery_answer(target->connector, command->request, fd_or_error);
+/* Answers and frees a command. Returns false if that has shown the process to have ended. */
+static bool complete(struct command *command, int fd_or_error) {
+    const struct delivery_options *options = &command->delivery->options;
+
+    delivery_answer(options->wire, command->request, fd_or_error);
     nt_list_remove(&command->link);
     free(command);
+    if (fd_or_error != -ECONNREFUSED || options->pid)
+        return true;
+    options->on_ended(options->context);
+    return false;
 }
 
-/* Returns `fd`, or closes it and returns an error. */
-static int write_whole(int fd, nt_span bytes) {
-    ssize_t size = send(fd, bytes.data, bytes.size, MSG_DONTWAIT | MSG_NOSIGNAL);
-    int r = size < 0 ? -errno : -EIO;
+/* Returns `fd`, or closes it and returns an error. A negative `fd` is passed through. */
+static int write_command(int fd, const struct command *command) {
+    if (fd < 0)
+        return fd;
 
-    if ((size_t)size == bytes.size)
+    ssize_t size = send(fd, command->bytes, command->size, MSG_DONTWAIT | MSG_NOSIGNAL);
+    int r = size < 0 ? -errno : -EIO;
+    if ((size_t)size == command->size)
         return fd;
     close(fd);
     return r;
 }
 
-static bool is_resume(nt_span command) {
-    NT_CLEANUP(nt_buf_deinit) nt_buf resume = {0};
-    return ipc_encode_resume(&resume) == 0 && nt_span_equal(command, nt_buf_span(&resume));
+static void unref(struct delivery *delivery) {
+    if (--delivery->refs > 0)
+        return;
+    nt_file_close(&delivery->socket_fd);
+    free(delivery);
 }
 
-static int write_command(int fd, const struct command *command) {
-    return fd < 0 ? fd : write_whole(fd, (nt_span){command->bytes, command->size});
+static void connect_and_write(struct blocking_job *job) {
+    struct command *command = NT_CONTAINER_OF(job, struct command, job);
+
+    command->result =
+        write_command(runtime_socket_connect(command->delivery->socket_fd, job->pid), command);
 }
 
-/* -EAGAIN means later, here and below. */
-static int deliver_by_port(struct target *target, const struct command *command) {
-    int fd = write_command(port_take_connection(target), command);
+static void on_written(struct blocking_job *job) {
+    struct command *command = NT_CONTAINER_OF(job, struct command, job);
+    struct delivery *delivery = command->delivery;
 
-    if (fd >= 0 && command->resumes)
-        target->resume_by = 0;
-    if (fd == -EAGAIN && !target->pid && now() - command->added > PORT_ABSENCE_MAX)
-        return -ECONNREFUSED;
-    return fd == -EPIPE ? -EAGAIN : fd;
-}
-
-/* Returns whether the target is still there. */
-static bool settle(struct target *target, struct command *command, int fd_or_error) {
-    complete(target, command, fd_or_error);
-    /* Without a pidfd, a socket that no longer answers is the only sign of an exit. */
-    if (fd_or_error != -ECONNREFUSED || target->pid)
-        return true;
-    target_end(target);
-    return false;
-}
-
-static void dial(struct errand *errand) {
-    struct command *command = NT_CONTAINER_OF(errand, struct command, errand);
-    const struct target *target = command->target;
-
-    command->result = write_command(target_connect_to(target->socket_fd, target->pid), command);
-}
-
-static void on_dialled(struct errand *errand) {
-    struct command *command = NT_CONTAINER_OF(errand, struct command, errand);
-    struct target *target = command->target;
-
-    command->dialling = false;
-    if (errand->cancelled)
-        complete(target, command, command->result < 0 ? -ESRCH : command->result);
+    command->connecting = false;
+    if (job->cancelled)
+        complete(command, command->result < 0 ? -ESRCH : command->result);
     else if (command->result == -EAGAIN)
-        pump_later(target);
-    else if (settle(target, command, command->result))
-        pump(target);
-    target_release(target);
+        uv_timer_start(&delivery->retry, send_waiting, RETRY_MS, 0);
+    else if (complete(command, command->result))
+        send_waiting(&delivery->retry);
+    unref(delivery);
 }
 
-static int deliver_by_socket(struct target *target, struct command *command) {
-    if (!command->dialling) {
-        command->errand = (struct errand){.run = dial, .done = on_dialled};
-        command->result = -EAGAIN;
-        command->dialling = target_add_errand(target, &command->errand) == 0;
+/* Returns the command's connection or its error, or -EAGAIN if the outcome is still open. */
+static int try_to_send(struct delivery *delivery, struct command *command) {
+    const struct delivery_options *options = &delivery->options;
+
+    if (command->connecting)
+        return -EAGAIN;
+
+    /* A runtime is resumed only by the port that suspended it. */
+    if (delivery->came_to_port && (command->resumes || delivery->socket_fd < 0)) {
+        int fd = write_command(port_take_connection(&delivery->port), command);
+
+        if (fd >= 0 && command->resumes)
+            delivery->resume_by = 0;
+        if (fd == -EAGAIN && !options->pid && now() - command->added > PORT_ABSENCE_MAX)
+            return -ECONNREFUSED;
+        return fd == -EPIPE ? -EAGAIN : fd;
     }
+
+    command->job = (struct blocking_job){connect_and_write, on_written, delivery,
+                                         .uid = options->uid, .pid = options->pid};
+    command->result = -EAGAIN;
+    command->connecting = blocking_jobs_add(options->jobs, &command->job) == 0;
+    delivery->refs += command->connecting;
     return -EAGAIN;
 }
 
-/* A runtime is resumed only by the port that suspended it. */
-static int deliver(struct target *target, struct command *command) {
-    if (target->uses_port && !command->dialling && (command->resumes || target->socket_fd < 0))
-        return deliver_by_port(target, command);
-    return deliver_by_socket(target, command);
-}
+static void send_waiting(uv_timer_t *retry) {
+    struct delivery *delivery = NT_CONTAINER_OF(retry, struct delivery, retry);
 
-static void on_timer(uv_timer_t *timer) {
-    pump(timer->data);
-}
-
-static void pump_later(struct target *target) {
-    uv_timer_start(&target->timer, on_timer, RETRY_MS, 0);
-}
-
-static void pump(struct target *target) {
-    if (target->resume_by && now() >= target->resume_by && port_resume(target))
-        target->resume_by = 0;
-    NT_LIST_FOR_EACH (struct command, command, &target->commands, link) {
-        int r = deliver(target, command);
+    if (delivery->resume_by && now() >= delivery->resume_by && port_resume(&delivery->port))
+        delivery->resume_by = 0;
+    NT_LIST_FOR_EACH (struct command, command, &delivery->commands, link) {
+        int r = try_to_send(delivery, command);
 
         if (r == -EAGAIN)
             break;
-        if (!settle(target, command, r))
+        if (!complete(command, r))
             return;
     }
-    if (target->resume_by || !nt_list_empty(&target->commands))
-        pump_later(target);
+    if (delivery->resume_by || !nt_list_empty(&delivery->commands))
+        uv_timer_start(retry, send_waiting, RETRY_MS, 0);
 }
 
-void delivery_add(struct target *target, uint64_t request, nt_span bytes) {
+void delivery_add(struct delivery *delivery, uint64_t request, nt_span bytes) {
+    NT_CLEANUP(nt_buf_deinit) nt_buf resume = {0};
     size_t waiting = 0;
 
-    NT_LIST_FOR_EACH (struct command, command, &target->commands, link)
+    NT_LIST_FOR_EACH (struct command, command, &delivery->commands, link)
         waiting++;
 
     struct command *command = waiting < COMMANDS_MAX ? malloc(sizeof(*command) + bytes.size) : NULL;
     if (!command) {
-        delivery_answer(target->connector, request, -ENOBUFS);
+        delivery_answer(delivery->options.wire, request, -ENOBUFS);
         return;
     }
-    *command = (struct command){.target = target,
-                                .request = request,
-                                .added = now(),
-                                .resumes = is_resume(bytes),
-                                .size = bytes.size};
+    *command = (struct command){
+        .delivery = delivery,
+        .request = request,
+        .added = now(),
+        .resumes = ipc_encode_resume(&resume) == 0 && nt_span_equal(bytes, nt_buf_span(&resume)),
+        .size = bytes.size,
+    };
     memcpy(command->bytes, bytes.data, bytes.size);
-    nt_list_append(&target->commands, &command->link);
-    if (target->resume_by)
-        target->resume_by =
-            NT_MIN(command->added + RESUME_DEADLINE, target->came + RESUME_DEADLINE_MAX);
-    pump(target);
+    nt_list_append(&delivery->commands, &command->link);
+    if (delivery->resume_by)
+        delivery->resume_by =
+            NT_MIN(command->added + RESUME_DEADLINE, delivery->came_to_port + RESUME_DEADLINE_MAX);
+    send_waiting(&delivery->retry);
 }
 
-void delivery_port_ready(struct target *target) {
-    if (!target->uses_port) {
-        target->uses_port = true;
-        target->came = now();
-        target->resume_by = target->came + RESUME_DEADLINE;
-        if (target->announced)
-            connector_say(target->connector, MESSAGE_WAITING, target->number, (nt_span){0});
+static void on_port_changed(struct port_client *client) {
+    struct delivery *delivery = NT_CONTAINER_OF(client, struct delivery, port);
+
+    if (!client->connection) {
+        if (!delivery->options.pid)
+            delivery->options.on_ended(delivery->options.context);
+        return;
     }
-    pump(target);
+    if (!delivery->came_to_port) {
+        delivery->came_to_port = now();
+        delivery->resume_by = delivery->came_to_port + RESUME_DEADLINE;
+    }
+    send_waiting(&delivery->retry);
 }
 
-void delivery_abandon(struct target *target) {
-    NT_LIST_FOR_EACH (struct command, command, &target->commands, link)
-        if (!command->dialling)
-            complete(target, command, -ESRCH);
-    if (target->resume_by)
-        port_resume(target);
+struct delivery *delivery_new(uv_loop_t *loop, struct delivery_options options) {
+    struct delivery *delivery = malloc(sizeof(*delivery));
 
-    int fd = port_take_connection(target);
+    if (!delivery)
+        return NULL;
+    *delivery =
+        (struct delivery){options, .socket_fd = -1, .port.changed = on_port_changed, .refs = 1};
+    nt_list_init(&delivery->commands);
+    uv_timer_init(loop, &delivery->retry);
+    return delivery;
+}
+
+static void on_closed(uv_handle_t *handle) {
+    unref(NT_CONTAINER_OF(handle, struct delivery, retry));
+}
+
+void delivery_free(struct delivery *delivery) {
+    if (!delivery)
+        return;
+    blocking_jobs_cancel(delivery->options.jobs, delivery->options.uid, delivery);
+    NT_LIST_FOR_EACH (struct command, command, &delivery->commands, link)
+        if (!command->connecting)
+            complete(command, -ESRCH);
+    if (delivery->resume_by)
+        port_resume(&delivery->port);
+
+    int fd = port_take_connection(&delivery->port);
     nt_file_close(&fd);
+    uv_close((uv_handle_t *)&delivery->retry, on_closed);
 }

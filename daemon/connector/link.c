@@ -21,7 +21,7 @@
  * A terminal or a service manager signals both processes, and the main one still needs the
  * connector to stop its sessions. The connector ends when the main process hangs up or dies.
  */
-static int run_connector(int fd, const conf_discovery *discovery, uint64_t only_pid) {
+static int run_connector(int fd, const conf *config, uint64_t only_pid) {
     static const int ignored[] = {SIGTERM, SIGINT, SIGHUP, SIGUSR1};
 
     for (size_t i = 0; i < NT_COUNT(ignored); i++)
@@ -30,11 +30,11 @@ static int run_connector(int fd, const conf_discovery *discovery, uint64_t only_
     /* The main process has our user id, and must not be able to trace us or read our descriptors.
      */
     prctl(PR_SET_DUMPABLE, 0);
-    return connector_run(fd, discovery, only_pid);
+    return connector_run(fd, config, only_pid);
 }
 
-int link_fork(struct link *link, const conf_discovery *discovery, uint64_t only_pid, int withheld,
-              int *status, nt_error *error) {
+int link_fork(struct link *link, const conf *config, uint64_t only_pid, int withheld, int *status,
+              nt_error *error) {
     int fds[2];
 
     link->wire.fd = link->fd = -1;
@@ -49,7 +49,7 @@ int link_fork(struct link *link, const conf_discovery *discovery, uint64_t only_
         return r;
     }
     nt_file_close(&withheld);
-    *status = run_connector(fds[1], discovery, only_pid);
+    *status = run_connector(fds[1], config, only_pid);
     return 1;
 }
 
@@ -73,6 +73,15 @@ static void on_wire_message(struct wire *wire, const struct message *message, in
     link->silent_beats = 0;
     if (message->type == MESSAGE_SENT) {
         answer(link, message, fd);
+        return;
+    }
+    if (message->type == MESSAGE_INSPECTOR || message->type == MESSAGE_INSPECT_FAILED) {
+        link->on_inspector(link->inspector_context, message, fd);
+        return;
+    }
+    if ((message->type == MESSAGE_STDERR_TAIL || message->type == MESSAGE_CONTAINER) &&
+        link->on_copy) {
+        link->on_copy(link->copy_context, message, fd);
         return;
     }
     nt_file_close(&fd);
@@ -151,18 +160,18 @@ bool link_reap(struct link *link) {
     return false;
 }
 
-void link_ask(struct link *link, enum message_type type, uint64_t target) {
-    wire_send(&link->wire, &(struct message){.type = type, .target = target}, -1);
+void link_ask(struct link *link, enum message_type type, uint64_t process_number) {
+    wire_send(&link->wire, &(struct message){.type = type, .process_number = process_number}, -1);
 }
 
-uint64_t link_survey(struct link *link, uint64_t pid) {
-    wire_send(&link->wire, &(struct message){MESSAGE_SURVEY, 0, ++link->last_request, BODY_OF(pid)},
-              -1);
+uint64_t link_diagnose(struct link *link, uint64_t pid) {
+    wire_send(&link->wire,
+              &(struct message){MESSAGE_DIAGNOSE, 0, ++link->last_request, BODY_OF(pid)}, -1);
     return link->last_request;
 }
 
-void link_send(struct link *link, uint64_t target, nt_span command, ipc_channel *channel) {
-    struct message message = {MESSAGE_SEND, target, ++link->last_request, command};
+void link_send(struct link *link, uint64_t process_number, nt_span command, ipc_channel *channel) {
+    struct message message = {MESSAGE_SEND, process_number, ++link->last_request, command};
     nt_map_entry *entry =
         link->wire.fd < 0 ? NULL : nt_map_insert(&link->channels, message.request);
 

@@ -8,8 +8,14 @@
 
 struct link;
 
-/* Gets every message but MESSAGE_PING, and MESSAGE_SENT, which answers the link's channels. */
+/* Gets every message but MESSAGE_PING, MESSAGE_SENT and those for the next two. */
 typedef void link_message_fn(struct link *link, const struct message *message);
+
+/* Gets MESSAGE_INSPECTOR and MESSAGE_INSPECT_FAILED, and takes over `fd` unless it is negative. */
+typedef void link_inspector_fn(void *context, const struct message *message, int fd);
+
+/* Gets MESSAGE_STDERR_TAIL and MESSAGE_CONTAINER, and takes over `fd` unless it is negative. */
+typedef void link_copy_fn(void *context, const struct message *message, int fd);
 
 /* The connector has died, hung or stopped making sense. Commands fail from now on. */
 typedef void link_broken_fn(struct link *link);
@@ -25,6 +31,10 @@ struct link {
     bool hung;
     link_message_fn *on_message;
     link_broken_fn *on_broken;
+    link_inspector_fn *on_inspector;
+    void *inspector_context;
+    link_copy_fn *on_copy;
+    void *copy_context;
 };
 
 /*
@@ -32,8 +42,8 @@ struct link {
  * apart from `withheld`, which is closed there unless it is negative.
  * Returns 1 in the connector, once its work is over, with its exit status in `*status`.
  */
-int link_fork(struct link *link, const conf_discovery *discovery, uint64_t only_pid, int withheld,
-              int *status, nt_error *error);
+int link_fork(struct link *link, const conf *config, uint64_t only_pid, int withheld, int *status,
+              nt_error *error);
 
 int link_open(struct link *link, uv_loop_t *loop, link_message_fn *on_message,
               link_broken_fn *on_broken);
@@ -47,10 +57,10 @@ void link_close(struct link *link);
 /* Waits briefly for the connector to end, and kills it if it does not. False if it failed. */
 bool link_reap(struct link *link);
 
-void link_ask(struct link *link, enum message_type type, uint64_t target);
+void link_ask(struct link *link, enum message_type type, uint64_t process_number);
 
 /* Returns the `request` that the answers will carry. */
-uint64_t link_survey(struct link *link, uint64_t pid);
+uint64_t link_diagnose(struct link *link, uint64_t pid);
 
 /* For an ipc_transport. */
-void link_send(struct link *link, uint64_t target, nt_span command, ipc_channel *channel);
+void link_send(struct link *link, uint64_t process_number, nt_span command, ipc_channel *channel);

@@ -4,241 +4,212 @@
 #include <unistd.h>
 
 #include "daemon/base/listener.h"
-#include "daemon/base/log.h"
-#include "daemon/base/now.h"
-#include "daemon/connector/delivery.h"
 #include "lib/base/dict.h"
+#include "lib/base/list.h"
 #include "lib/store/file.h"
+#include "os/now.h"
 
 /* Any user's runtime may come, just as any user may offer a socket. */
 #define PORT_MODE 0666
 
-/* Visitors that are no target's. Past this many the oldest is dropped, and a runtime comes back. */
-#define STRANGERS_MAX 256
+/* Past this many unclaimed connections the oldest is dropped. A runtime then comes back. */
+#define UNCLAIMED_MAX 256
 
 #define ACCEPTS_PER_TURN 32
 #define PAUSE_MS 250
 #define CROWDED_PAUSE_MS 25
 
-/* How long our exit waits for the last runtimes to take their resume. */
-#define FAREWELL (2 * NT_SECOND)
+/* Our exit waits this long for the last runtimes to take their resume. */
+#define CLOSE_TIMEOUT (2 * NT_SECOND)
 
 struct port {
-    struct connector *connector;
-    const char *path;
+    struct port_options options;
     int fd;
     uv_poll_t poll;
     uv_timer_t pause;
-    nt_list strangers;
-    size_t stranger_count;
-    nt_dict resumed; /* greetings of those that we turned away, until they are back */
+    nt_list unclaimed; /* These connections belong to no client. The oldest comes first. */
+    size_t unclaimed_count;
+    nt_dict resumed; /* It holds the greetings of those turned away, until they are back. */
 };
 
-enum visitor_state {
-    VISITOR_GREETING,
-    VISITOR_IDLE,
-    VISITOR_RESUMING,
-};
-
-struct port_visitor {
+struct port_connection {
+    struct port *port;
+    struct port_client *client; /* It is NULL while the connection is unclaimed. */
+    nt_list link;
     uv_poll_t poll;
     int fd;
-    enum visitor_state state;
-    struct port *port;     /* while it is a stranger */
-    struct target *target; /* otherwise */
-    nt_list link;
-    size_t size;
+    enum {
+        GREETING,
+        IDLE,
+        RESUMING
+    } state;
+    size_t greeting_size;
     uint8_t greeting[IPC_ADVERTISE_SIZE];
 };
 
-static void on_visitor_closed(uv_handle_t *handle) {
-    free(NT_CONTAINER_OF(handle, struct port_visitor, poll));
-}
-
-static void join_strangers(struct port *port, struct port_visitor *visitor) {
-    visitor->port = port;
-    port->stranger_count++;
-    nt_list_append(&port->strangers, &visitor->link);
-}
-
-static void leave_strangers(struct port_visitor *visitor) {
-    if (visitor->port) {
-        visitor->port->stranger_count--;
-        nt_list_remove(&visitor->link);
+static void unlink_connection(struct port_connection *connection) {
+    if (connection->client) {
+        connection->client->connection = NULL;
+        connection->client = NULL;
+    } else {
+        connection->port->unclaimed_count--;
+        nt_list_remove(&connection->link);
     }
-    visitor->port = NULL;
 }
 
-/* Frees the visitor, and returns its connection. */
-static int release(struct port_visitor *visitor) {
-    leave_strangers(visitor);
-    if (visitor->target)
-        visitor->target->visitor = NULL;
-    uv_close((uv_handle_t *)&visitor->poll, on_visitor_closed);
-    return visitor->fd;
+static void link_unclaimed(struct port_connection *connection) {
+    connection->port->unclaimed_count++;
+    nt_list_append(&connection->port->unclaimed, &connection->link);
 }
 
-int port_take_connection(struct target *target) {
-    return target->visitor ? release(target->visitor) : -EAGAIN;
+static void on_connection_closed(uv_handle_t *handle) {
+    free(NT_CONTAINER_OF(handle, struct port_connection, poll));
 }
 
-static bool resume(struct port_visitor *visitor) {
+/* Frees the connection, and returns its descriptor. */
+static int release(struct port_connection *connection) {
+    unlink_connection(connection);
+    uv_close((uv_handle_t *)&connection->poll, on_connection_closed);
+    return connection->fd;
+}
+
+int port_take_connection(struct port_client *client) {
+    return client->connection ? release(client->connection) : -EAGAIN;
+}
+
+static bool resume(struct port_connection *connection) {
     NT_CLEANUP(nt_buf_deinit) nt_buf command = {0};
 
     if (ipc_encode_resume(&command) < 0 ||
-        send(visitor->fd, command.data, command.size, MSG_DONTWAIT | MSG_NOSIGNAL) < 0) {
-        close(release(visitor));
+        send(connection->fd, command.data, command.size, MSG_DONTWAIT | MSG_NOSIGNAL) < 0) {
+        close(release(connection));
         return false;
     }
-    visitor->state = VISITOR_RESUMING;
+    connection->state = RESUMING;
     return true;
 }
 
-bool port_resume(struct target *target) {
-    struct port_visitor *visitor = target->visitor;
+bool port_resume(struct port_client *client) {
+    struct port_connection *connection = client->connection;
 
-    if (!visitor)
+    if (!connection)
         return false;
-    target->visitor = NULL;
-    visitor->target = NULL;
-    join_strangers(target->connector->port, visitor);
-    return resume(visitor);
+    unlink_connection(connection);
+    link_unclaimed(connection);
+    return resume(connection);
 }
 
-static void turn_away(struct port_visitor *visitor) {
-    nt_dict *resumed = &visitor->port->resumed;
-    void *known = nt_dict_find(resumed, BODY_OF(visitor->greeting));
+/* Gives the connection to its runtime's client, or else sees to it that the runtime starts. */
+static void take_greeting(struct port_connection *connection) {
+    struct port *port = connection->port;
+    nt_span bytes = {connection->greeting, sizeof(connection->greeting)};
+    ipc_advertise greeting;
 
-    if (known) {
-        nt_dict_remove(resumed, known);
+    connection->state = IDLE;
+    if (ipc_decode_advertise(bytes, &greeting, NULL) < 0) {
+        close(release(connection));
         return;
     }
-    /* Forgetting one costs only a second resume. */
-    if (resumed->count >= STRANGERS_MAX)
-        nt_dict_deinit(resumed);
-    nt_dict_insert(resumed, BODY_OF(visitor->greeting), 1);
-    resume(visitor);
-}
 
-static struct target *find_by_cookie(struct connector *connector, const uint8_t *cookie) {
-    NT_LIST_FOR_EACH (struct target, target, &connector->targets, link)
-        if (!target->pid && target->uses_port &&
-            memcmp(target->cookie, cookie, IPC_COOKIE_SIZE) == 0)
-            return target;
-    return NULL;
-}
-
-static int identify(struct port_visitor *visitor, struct target **target) {
-    struct connector *connector = visitor->port->connector;
-    ipc_advertise advertise;
-    struct ucred peer = {0};
-    int r = ipc_decode_advertise((nt_span){visitor->greeting, visitor->size}, &advertise, NULL);
-
-    if (r == 0)
-        r = target_peer(visitor->fd, &peer);
-    if (r < 0 || (!peer.pid && (*target = find_by_cookie(connector, advertise.cookie))))
-        return r;
-    r = target_admit(connector, visitor->fd, advertise.pid, 0, target);
-    if (r == 0)
-        memcpy((*target)->cookie, advertise.cookie, IPC_COOKIE_SIZE);
-    else if (r != -ESRCH)
-        log_write(LOG_WARNING, (unsigned long)peer.pid,
-                  "pid %d came to the diagnostic port, and is resumed but not recorded: %s",
-                  peer.pid, r == -EPERM ? "it claims another pid" : strerror(-r));
-    return r;
-}
-
-static void welcome(struct port_visitor *visitor) {
-    struct target *target = NULL;
-    int r = identify(visitor, &target);
-
-    visitor->state = VISITOR_IDLE;
-    if (r == -EBADMSG) {
-        close(release(visitor));
-    } else if (r < 0 || !target) {
-        turn_away(visitor);
-    } else {
-        if (target->visitor)
-            close(release(target->visitor));
-        leave_strangers(visitor);
-        visitor->target = target;
-        target->visitor = visitor;
-        delivery_port_ready(target);
+    struct port_client *client =
+        port->options.accept(port->options.context, connection->fd, &greeting);
+    if (client) {
+        if (client->connection)
+            close(release(client->connection));
+        unlink_connection(connection);
+        connection->client = client;
+        client->connection = connection;
+        client->changed(client);
+        return;
     }
+
+    void *was_resumed = nt_dict_find(&port->resumed, bytes);
+    if (was_resumed) {
+        nt_dict_remove(&port->resumed, was_resumed);
+        return;
+    }
+    /* Forgetting a runtime costs only a second resume. */
+    if (port->resumed.count >= UNCLAIMED_MAX)
+        nt_dict_deinit(&port->resumed);
+    nt_dict_insert(&port->resumed, bytes, 1);
+    resume(connection);
 }
 
-static void on_visitor(uv_poll_t *poll, int status NT_UNUSED, int events NT_UNUSED) {
-    struct port_visitor *visitor = NT_CONTAINER_OF(poll, struct port_visitor, poll);
-    struct target *target = visitor->target;
+static void on_readable(uv_poll_t *poll, int status NT_UNUSED, int events NT_UNUSED) {
+    struct port_connection *connection = NT_CONTAINER_OF(poll, struct port_connection, poll);
+    struct port_client *client = connection->client;
+    ssize_t size = 0;
 
     /* After the greeting comes only the answer to a resume, or the end. */
-    ssize_t size = visitor->state != VISITOR_GREETING
-                       ? 0
-                       : read(visitor->fd, visitor->greeting + visitor->size,
-                              sizeof(visitor->greeting) - visitor->size);
+    if (connection->state == GREETING)
+        size = read(connection->fd, connection->greeting + connection->greeting_size,
+                    sizeof(connection->greeting) - connection->greeting_size);
     if (size < 0 && (errno == EAGAIN || errno == EINTR))
         return;
     if (size <= 0) {
-        close(release(visitor));
-        if (target && !target->pid)
-            target_end(target);
+        close(release(connection));
+        if (client)
+            client->changed(client);
         return;
     }
-    visitor->size += (size_t)size;
-    if (visitor->size == sizeof(visitor->greeting))
-        welcome(visitor);
+    connection->greeting_size += (size_t)size;
+    if (connection->greeting_size == sizeof(connection->greeting))
+        take_greeting(connection);
 }
 
-static void add_stranger(struct port *port, int fd) {
-    struct port_visitor *visitor = calloc(1, sizeof(*visitor));
+/* Returns the error of accept(), if any. */
+static int accept_connection(struct port *port) {
+    int fd = accept4(port->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
 
-    if (!visitor || uv_poll_init(&port->connector->loop, &visitor->poll, fd) < 0) {
+    if (fd < 0)
+        return -errno;
+
+    struct port_connection *connection = calloc(1, sizeof(*connection));
+    if (!connection || uv_poll_init(port->poll.loop, &connection->poll, fd) < 0) {
         close(fd);
-        free(visitor);
-        return;
+        free(connection);
+        return 0;
     }
-    visitor->fd = fd;
-    join_strangers(port, visitor);
-    uv_poll_start(&visitor->poll, UV_READABLE, on_visitor);
+    connection->port = port;
+    connection->fd = fd;
+    link_unclaimed(connection);
+    uv_poll_start(&connection->poll, UV_READABLE, on_readable);
+    return 0;
 }
 
-static void on_connection(uv_poll_t *poll, int status, int events);
+static void start_accepting(uv_timer_t *pause);
 
-static void on_pause_over(uv_timer_t *timer) {
-    uv_poll_start(&NT_CONTAINER_OF(timer, struct port, pause)->poll, UV_READABLE, on_connection);
-}
-
-static void pause_for(struct port *port, uint64_t milliseconds) {
-    uv_poll_stop(&port->poll);
-    uv_timer_start(&port->pause, on_pause_over, milliseconds, 0);
-}
-
-static void on_connection(uv_poll_t *poll, int status NT_UNUSED, int events NT_UNUSED) {
+static void on_acceptable(uv_poll_t *poll, int status NT_UNUSED, int events NT_UNUSED) {
     struct port *port = NT_CONTAINER_OF(poll, struct port, poll);
+    uint64_t pause_ms = 0;
 
-    for (int i = 0; i < ACCEPTS_PER_TURN; i++) {
-        int fd = accept4(port->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
-
+    for (int i = 0, r = 0; i < ACCEPTS_PER_TURN && r == 0; i++) {
+        r = accept_connection(port);
         /* Out of descriptors, the socket stays readable. Runtimes wait in its backlog. */
-        if (fd < 0 && errno != EAGAIN)
-            pause_for(port, PAUSE_MS);
-        if (fd < 0)
-            return;
-        add_stranger(port, fd);
-        if (port->stranger_count > NT_MIN(STRANGERS_MAX, port->connector->targets_max)) {
-            close(release(NT_LIST_FIRST(&port->strangers, struct port_visitor, link)));
-            pause_for(port, CROWDED_PAUSE_MS);
+        if (r < 0 && r != -EAGAIN)
+            pause_ms = PAUSE_MS;
+        if (r == 0 && port->unclaimed_count > NT_MIN(UNCLAIMED_MAX, port->options.unclaimed_max)) {
+            close(release(NT_LIST_FIRST(&port->unclaimed, struct port_connection, link)));
+            pause_ms = CROWDED_PAUSE_MS;
         }
     }
+    if (pause_ms) {
+        uv_poll_stop(poll);
+        uv_timer_start(&port->pause, start_accepting, pause_ms, 0);
+    }
 }
 
-int port_new(struct port **out, struct connector *connector, const char *path, nt_error *error) {
+static void start_accepting(uv_timer_t *pause) {
+    uv_poll_start(&NT_CONTAINER_OF(pause, struct port, pause)->poll, UV_READABLE, on_acceptable);
+}
+
+int port_new(struct port **out, uv_loop_t *loop, struct port_options options, nt_error *error) {
     struct port *port = calloc(1, sizeof(*port));
-    int r = port ? listener_open(path, PORT_MODE, error) : nt_fail_memory(error);
+    int r = port ? listener_open(options.path, PORT_MODE, error) : nt_fail_memory(error);
 
     if (port && r >= 0) {
-        *port = (struct port){.connector = connector, .path = path, .fd = r};
-        r = uv_poll_init(&connector->loop, &port->poll, port->fd);
+        *port = (struct port){.options = options, .fd = r};
+        r = uv_poll_init(loop, &port->poll, port->fd);
         if (r < 0)
             close(port->fd);
     }
@@ -246,9 +217,9 @@ int port_new(struct port **out, struct connector *connector, const char *path, n
         free(port);
         return nt_error_prefix(error, r, "cannot open the diagnostic port");
     }
-    nt_list_init(&port->strangers);
-    uv_timer_init(&connector->loop, &port->pause);
-    on_pause_over(&port->pause);
+    nt_list_init(&port->unclaimed);
+    uv_timer_init(loop, &port->pause);
+    start_accepting(&port->pause);
     *out = port;
     return 0;
 }
@@ -261,30 +232,27 @@ static void on_poll_closed(uv_handle_t *handle) {
     uv_close((uv_handle_t *)&NT_CONTAINER_OF(handle, struct port, poll)->pause, on_pause_closed);
 }
 
-/* A runtime hangs up once it has answered. */
-static void see_off(struct port *port) {
-    int64_t deadline = now() + FAREWELL;
-
-    NT_LIST_FOR_EACH (struct port_visitor, visitor, &port->strangers, link)
-        if (visitor->state == VISITOR_GREETING)
-            resume(visitor);
-    NT_LIST_FOR_EACH (struct port_visitor, visitor, &port->strangers, link) {
-        int64_t left = visitor->state == VISITOR_RESUMING ? deadline - now() : 0;
-
-        if (left > 0)
-            poll(&(struct pollfd){.fd = visitor->fd, .events = POLLRDHUP}, 1,
-                 (int)(left / NT_MILLISECOND));
-        close(release(visitor));
-    }
-}
-
 void port_free(struct port *port) {
+    int64_t deadline = now() + CLOSE_TIMEOUT;
+
     if (!port)
         return;
-    unlink(port->path);
-    for (int fd; (fd = accept4(port->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC)) >= 0;)
-        add_stranger(port, fd);
-    see_off(port);
+    unlink(port->options.path);
+    while (accept_connection(port) == 0)
+        continue;
+    NT_LIST_FOR_EACH (struct port_connection, connection, &port->unclaimed, link)
+        if (connection->state == GREETING)
+            resume(connection);
+
+    /* A runtime hangs up once it has answered its resume. */
+    NT_LIST_FOR_EACH (struct port_connection, connection, &port->unclaimed, link) {
+        int64_t left = connection->state == RESUMING ? deadline - now() : 0;
+
+        if (left > 0)
+            poll(&(struct pollfd){.fd = connection->fd, .events = POLLRDHUP}, 1,
+                 (int)(left / NT_MILLISECOND));
+        close(release(connection));
+    }
     nt_dict_deinit(&port->resumed);
     uv_timer_stop(&port->pause);
     uv_close((uv_handle_t *)&port->poll, on_poll_closed);

@@ -1,17 +1,18 @@
 #include "daemon/connector/proc.h"
 
-#include <dirent.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <limits.h>
+#include <linux/openat2.h>
 #include <pwd.h>
 #include <stdio.h>
 #include <sys/ioctl.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "lib/base/clock.h"
 #include "lib/base/text.h"
-#include "lib/runtime/symbols.h"
 #include "lib/store/file.h"
 
 #define FILE_SIZE_MAX (2 * NT_MIB)
@@ -19,10 +20,9 @@
 /* Fields of /proc/PID/stat, as proc(5) numbers them. */
 enum {
     STAT_STATE = 3,
-    STAT_UTIME = 14,
-    STAT_STIME = 15,
+    STAT_MINOR_FAULTS = 10,
+    STAT_MAJOR_FAULTS = 12,
     STAT_START_TIME = 22,
-    STAT_RSS = 24,
     STAT_EXIT_CODE = 52,
 };
 
@@ -42,6 +42,62 @@ int proc_open(uint64_t pid) {
     snprintf(path, sizeof(path), "/proc/%" PRIu64, pid);
 
     int fd = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    return fd < 0 ? -errno : fd;
+}
+
+static bool read_parent(int proc_fd, uint64_t *parent) {
+    NT_CLEANUP(nt_buf_deinit) nt_buf status = {0};
+
+    return proc_read(proc_fd, "status", &status) == 0 &&
+           proc_find_number(nt_buf_text(&status), "PPid:", parent);
+}
+
+int proc_open_parent(int proc_fd) {
+    uint64_t parent, again;
+
+    if (!read_parent(proc_fd, &parent))
+        return -ESRCH;
+    if (parent <= 1)
+        return -ENOENT;
+
+    /* If the parent has ended meanwhile, its pid may have gone to another process. */
+    int fd = proc_open(parent);
+    if (fd >= 0 && read_parent(proc_fd, &again) && again == parent)
+        return fd;
+    nt_file_close(&fd);
+    return -ESRCH;
+}
+
+int proc_open_path(int proc_fd, const char *path) {
+    NT_CLEANUP(nt_file_close) int root_fd = openat(proc_fd, "root", O_PATH | O_CLOEXEC);
+    struct open_how how = {
+        .flags = O_PATH | O_NOFOLLOW | O_CLOEXEC,
+        .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS,
+    };
+    char absolute[2 * PATH_MAX];
+
+    if (root_fd < 0)
+        return -errno;
+
+    ssize_t size = path[0] == '/' ? 0 : readlinkat(proc_fd, "cwd", absolute, PATH_MAX);
+    if (size < 0)
+        return -ENOENT;
+    snprintf(absolute + size, sizeof(absolute) - (size_t)size, "/%s", path);
+
+    int fd = (int)syscall(SYS_openat2, root_fd, absolute, &how, sizeof(how));
+    if (fd >= 0)
+        return fd;
+    return errno == EACCES || errno == EMFILE || errno == EAGAIN || errno == ENOSYS ? -errno
+                                                                                    : -ENOENT;
+}
+
+/* Without O_NONBLOCK, whoever holds a lease on the file could make this wait. */
+int proc_reopen(int path_fd) {
+    char path[32];
+
+    snprintf(path, sizeof(path), "/proc/self/fd/%d", path_fd);
+
+    int fd = open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
     return fd < 0 ? -errno : fd;
 }
 
@@ -68,8 +124,7 @@ static const char *find_line(const char *text, const char *key) {
     return NULL;
 }
 
-/* Stays within the line. */
-static bool next_number(const char **at, uint64_t *number) {
+bool proc_next_number(const char **at, uint64_t *number) {
     const char *start = *at + strspn(*at, " \t");
     size_t size = strspn(start, "0123456789");
 
@@ -79,10 +134,10 @@ static bool next_number(const char **at, uint64_t *number) {
 
 bool proc_find_number(const char *text, const char *key, uint64_t *number) {
     const char *at = find_line(text, key);
-    return at && next_number(&at, number);
+    return at && proc_next_number(&at, number);
 }
 
-static int read_status_file(int directory_fd, const char *name, struct proc_status *status) {
+int proc_read_status_at(int directory_fd, const char *name, struct proc_status *status) {
     NT_CLEANUP(nt_buf_deinit) nt_buf file = {0};
     int r = proc_read(directory_fd, name, &file);
     const char *text = nt_buf_text(&file);
@@ -95,15 +150,39 @@ static int read_status_file(int directory_fd, const char *name, struct proc_stat
         return -ESRCH;
     proc_find_number(text, "Uid:", &status->uid);
     proc_find_number(text, "Threads:", &status->threads);
+    proc_find_number(text, "VmRSS:", &status->rss);
+    proc_find_number(text, "VmHWM:", &status->peak_rss);
+    proc_find_number(text, "RssFile:", &status->file_rss);
+    status->rss *= NT_KIB;
+    status->file_rss *= NT_KIB;
+    status->peak_rss *= NT_KIB;
+
+    const char *own_name = find_line(text, "Name:\t") ?: "";
+    snprintf(status->name, sizeof(status->name), "%.*s", (int)strcspn(own_name, "\n"), own_name);
+    status->state = *(find_line(text, "State:\t") ?: "");
 
     const char *ids = find_line(text, "NSpid:");
-    for (size_t depth = 0; ids && next_number(&ids, &status->local_id); depth++)
+    for (size_t depth = 0; ids && proc_next_number(&ids, &status->local_id); depth++)
         status->namespaced = depth > 0;
     return 0;
 }
 
 int proc_read_status(int proc_fd, struct proc_status *status) {
-    return read_status_file(proc_fd, "status", status);
+    return proc_read_status_at(proc_fd, "status", status);
+}
+
+bool proc_is_runnable(uint64_t id) {
+    NT_CLEANUP(nt_file_close) int proc_fd = proc_open(id);
+    struct proc_status status;
+
+    return proc_fd >= 0 && proc_read_status(proc_fd, &status) == 0 && status.state == 'R';
+}
+
+int proc_read_thread_status(int proc_fd, uint32_t tid, struct proc_status *status) {
+    char name[sizeof("task/4294967295/status")];
+
+    snprintf(name, sizeof(name), "task/%u/status", tid);
+    return proc_read_status_at(proc_fd, name, status);
 }
 
 int proc_read_stat(int proc_fd, struct proc_stat *stat) {
@@ -117,10 +196,10 @@ int proc_read_stat(int proc_fd, struct proc_stat *stat) {
         return r < 0 ? r : -ESRCH;
     stat->state = at[2];
     for (int field = STAT_STATE; field <= STAT_EXIT_CODE && (at = strchr(at, ' ')); field++)
-        next_number(&at, &fields[field]);
-    stat->cpu_ticks = fields[STAT_UTIME] + fields[STAT_STIME];
+        proc_next_number(&at, &fields[field]);
     stat->start_time = fields[STAT_START_TIME];
-    stat->rss_pages = fields[STAT_RSS];
+    stat->minor_faults = fields[STAT_MINOR_FAULTS];
+    stat->major_faults = fields[STAT_MAJOR_FAULTS];
     stat->exit_status = (int)fields[STAT_EXIT_CODE];
     return 0;
 }
@@ -144,9 +223,13 @@ static struct proc_offsets read_offsets_file(int directory_fd, const char *name)
                                  find_offset(nt_buf_text(&file), "boottime")};
 }
 
+struct proc_offsets proc_own_offsets(void) {
+    return read_offsets_file(AT_FDCWD, "/proc/self/timens_offsets");
+}
+
 struct proc_offsets proc_read_offsets(int proc_fd) {
     struct proc_offsets theirs = read_offsets_file(proc_fd, "timens_offsets");
-    struct proc_offsets ours = read_offsets_file(AT_FDCWD, "/proc/self/timens_offsets");
+    struct proc_offsets ours = proc_own_offsets();
 
     return (struct proc_offsets){nt_time_clamp(theirs.monotonic - ours.monotonic),
                                  nt_time_clamp(theirs.boottime - ours.boottime)};
@@ -181,30 +264,6 @@ char *proc_read_command_line(int proc_fd) {
     return nt_buf_steal_text(&line);
 }
 
-/* A line reads "START-END r-xp OFFSET DEVICE INODE PATH". A replaced file has a remark after it. */
-static void take_mapping(const char *line, nt_buf *out) {
-    const char *name = strrchr(line, '/');
-    const char *extension = name ? strrchr(name, '.') : NULL;
-    char *at;
-    uint64_t start = strtoull(line, &at, 16);
-    uint64_t end = *at == '-' ? strtoull(at + 1, &at, 16) : 0;
-
-    if (extension && extension - name <= NAME_MAX && strncmp(at, " r-x", strlen(" r-x")) == 0 &&
-        (strcmp(extension, ".dll") == 0 || strcmp(extension, ".dll (deleted)") == 0))
-        nt_image_write(out, start, end,
-                       (nt_span){(const uint8_t *)name + 1, (size_t)(extension - name - 1)});
-}
-
-int proc_read_images(int proc_fd, nt_buf *out) {
-    NT_CLEANUP(nt_buf_deinit) nt_buf file = {0};
-    int r = proc_read(proc_fd, "maps", &file);
-    char *rest = r == 0 ? (char *)file.data : NULL;
-
-    while (rest && out->size < PROTOCOL_IMAGES_SIZE_MAX)
-        take_mapping(strsep(&rest, "\n"), out);
-    return r < 0 ? r : nt_buf_status(out);
-}
-
 char *proc_user_name(uint64_t uid) {
     struct passwd entry, *found = NULL;
     char room[16 * NT_KIB];
@@ -213,8 +272,52 @@ char *proc_user_name(uint64_t uid) {
     return found ? strdup(found->pw_name) : NULL;
 }
 
+uint64_t proc_available_memory(void) {
+    NT_CLEANUP(nt_buf_deinit) nt_buf file = {0};
+    uint64_t kib;
+
+    if (proc_read(AT_FDCWD, "/proc/meminfo", &file) < 0 ||
+        !proc_find_number(nt_buf_text(&file), "MemAvailable:", &kib))
+        return UINT64_MAX;
+    return kib * NT_KIB;
+}
+
 int64_t proc_ticks_to_time(uint64_t ticks) {
     return nt_time_from_ticks((int64_t)ticks, sysconf(_SC_CLK_TCK));
+}
+
+DIR *proc_list(int proc_fd, const char *name) {
+    int fd = openat(proc_fd, name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    DIR *folder = fd < 0 ? NULL : fdopendir(fd);
+
+    if (!folder)
+        nt_file_close(&fd);
+    return folder;
+}
+
+uint64_t proc_next_id(DIR *folder) {
+    uint64_t id;
+
+    for (const struct dirent *entry; (entry = readdir(folder));)
+        if (nt_text_to_number(nt_span_of(entry->d_name), &id) && id)
+            return id;
+    return 0;
+}
+
+int64_t proc_count_descriptors(int proc_fd) {
+    struct stat status;
+    int64_t count = 0;
+
+    if (fstatat(proc_fd, "fd", &status, 0) == 0 && status.st_size > 0)
+        return status.st_size;
+
+    DIR *folder = proc_list(proc_fd, "fd");
+    if (!folder)
+        return -1;
+    for (const struct dirent *entry; (entry = readdir(folder));)
+        count += entry->d_name[0] != '.';
+    closedir(folder);
+    return count;
 }
 
 static uint64_t local_id_of(int tasks_fd, uint64_t tid, const nt_map *known) {
@@ -225,19 +328,16 @@ static uint64_t local_id_of(int tasks_fd, uint64_t tid, const nt_map *known) {
     if (entry)
         return entry->number;
     snprintf(name, sizeof(name), "%" PRIu64 "/status", tid);
-    return read_status_file(tasks_fd, name, &status) < 0 ? 0 : status.local_id;
+    return proc_read_status_at(tasks_fd, name, &status) < 0 ? 0 : status.local_id;
 }
 
 int proc_update_threads(int proc_fd, nt_map *threads) {
-    int fd = openat(proc_fd, "task", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    DIR *tasks = fd < 0 ? NULL : fdopendir(fd);
+    DIR *tasks = proc_list(proc_fd, "task");
     nt_map present = {0};
     int r = tasks ? 0 : -errno;
 
-    for (const struct dirent *task; tasks && r == 0 && (task = readdir(tasks));) {
-        uint64_t tid = 0;
-        uint64_t local_id =
-            nt_text_to_number(nt_span_of(task->d_name), &tid) ? local_id_of(fd, tid, threads) : 0;
+    for (uint64_t tid; tasks && r == 0 && (tid = proc_next_id(tasks));) {
+        uint64_t local_id = local_id_of(dirfd(tasks), tid, threads);
         nt_map_entry *entry = local_id ? nt_map_insert(&present, tid) : NULL;
 
         if (entry)
@@ -247,8 +347,6 @@ int proc_update_threads(int proc_fd, nt_map *threads) {
     }
     if (tasks)
         closedir(tasks);
-    else
-        nt_file_close(&fd);
     nt_map_deinit(threads);
     *threads = present;
     return r;

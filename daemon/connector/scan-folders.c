@@ -5,9 +5,8 @@
 #include <unistd.h>
 
 #include "daemon/base/log.h"
-#include "daemon/connector/locate.h"
+#include "daemon/connector/runtime-socket.h"
 #include "daemon/connector/scan.h"
-#include "daemon/connector/target.h"
 #include "ipc/socket-name.h"
 #include "lib/base/dict.h"
 #include "lib/store/file.h"
@@ -38,16 +37,16 @@ struct socket_key {
 struct socket_state {
     uint64_t round; /* in which it was last seen */
     unsigned refusals;
-    bool settled;
+    bool settled; /* It has been admitted, or has failed for good. */
     bool warned;
 };
 
 struct scan_folders {
-    struct connector *connector;
+    struct registry *registry;
     uv_timer_t timer;
     nt_dict sockets;
     uint64_t round;
-    bool hurried;
+    bool scan_is_soon;
     size_t open_handles;
     size_t count;
     struct folder folders[];
@@ -55,34 +54,34 @@ struct scan_folders {
 
 static void on_timer(uv_timer_t *timer);
 
-static void hurry(struct scan_folders *scan, uint64_t delay_ms) {
-    if (!scan->hurried)
+static void scan_soon(struct scan_folders *scan, uint64_t delay_ms) {
+    if (!scan->scan_is_soon)
         uv_timer_start(&scan->timer, on_timer, delay_ms, RESCAN_MS);
-    scan->hurried = true;
+    scan->scan_is_soon = true;
 }
 
 static void try_socket(struct folder *folder, const char *file, int fd, const ipc_socket_name *name,
                        struct socket_state *state) {
-    int r =
-        target_offer_socket(folder->scan->connector, fd, target_knock(fd, 0), name->pid, name->key);
+    int r = registry_offer_socket(folder->scan->registry, fd, runtime_socket_knock(fd, 0),
+                                  name->pid, name->key);
 
     if (r == -ECONNREFUSED && ++state->refusals < REFUSALS_MAX)
-        hurry(folder->scan, (uint64_t)SETTLE_MS << (2 * state->refusals));
+        scan_soon(folder->scan, (uint64_t)SETTLE_MS << (2 * state->refusals));
     else
-        state->settled = !scan_is_passing(r);
+        state->settled = !scan_should_retry(r);
     if (r < 0 && r != -ECONNREFUSED && r != -ESRCH && r != -EAGAIN && !state->warned) {
         log_warning("cannot use %s/%s: %s", folder->path, file, scan_explain(r));
         state->warned = true;
     }
 }
 
-static void consider(struct folder *folder, int folder_fd, const char *file) {
+static void check_entry(struct folder *folder, int folder_fd, const char *file) {
     struct scan_folders *scan = folder->scan;
     ipc_socket_name name;
     struct statx status;
 
     /* A symbolic link is not followed: it could point at any socket on the host. */
-    if (!ipc_socket_name_parse(file, &name) || !locate_is_socket(folder_fd, file, &status))
+    if (!ipc_socket_name_parse(file, &name) || !runtime_socket_stat(folder_fd, file, &status))
         return;
 
     struct socket_key key = {makedev(status.stx_dev_major, status.stx_dev_minor), status.stx_ino,
@@ -93,7 +92,7 @@ static void consider(struct folder *folder, int folder_fd, const char *file) {
     state->round = scan->round;
 
     int fd = state->settled ? -1 : openat(folder_fd, file, O_PATH | O_NOFOLLOW | O_CLOEXEC);
-    if (fd >= 0 && locate_is_socket(fd, "", &status))
+    if (fd >= 0 && runtime_socket_stat(fd, "", &status))
         try_socket(folder, file, fd, &name, state);
     else
         nt_file_close(&fd);
@@ -104,7 +103,7 @@ static void on_change(uv_fs_event_t *watch, const char *file, int events NT_UNUS
     struct folder *folder = NT_CONTAINER_OF(watch, struct folder, watch);
 
     if (file && strncmp(file, IPC_SOCKET_PREFIX, strlen(IPC_SOCKET_PREFIX)) == 0)
-        hurry(folder->scan, SETTLE_MS);
+        scan_soon(folder->scan, SETTLE_MS);
 }
 
 static void keep_watching(struct folder *folder, int fd) {
@@ -130,7 +129,7 @@ static bool scan_folder(struct folder *folder) {
     }
     keep_watching(folder, dirfd(entries));
     for (const struct dirent *entry; (entry = readdir(entries));)
-        consider(folder, dirfd(entries), entry->d_name);
+        check_entry(folder, dirfd(entries), entry->d_name);
     closedir(entries);
     return true;
 }
@@ -145,16 +144,17 @@ static void forget_vanished(struct scan_folders *scan) {
             nt_dict_remove(&scan->sockets, state);
     }
     /* A process that we cannot see gives no other sign of its exit. */
-    NT_LIST_FOR_EACH (struct target, target, &scan->connector->targets, link)
-        if (!target->pid && locate_is_socket(target->socket_fd, "", &status) && !status.stx_nlink)
-            target_end(target);
+    NT_LIST_FOR_EACH (struct found_process, process, &scan->registry->processes, link)
+        if (!process->pid && runtime_socket_stat(process->delivery->socket_fd, "", &status) &&
+            !status.stx_nlink)
+            registry_end(process);
 }
 
 static void on_timer(uv_timer_t *timer) {
     struct scan_folders *scan = timer->data;
     bool complete = true;
 
-    scan->hurried = false;
+    scan->scan_is_soon = false;
     scan->round++;
     for (size_t i = 0; i < scan->count; i++)
         complete &= scan_folder(&scan->folders[i]);
@@ -162,21 +162,21 @@ static void on_timer(uv_timer_t *timer) {
         forget_vanished(scan);
 }
 
-int scan_folders_new(struct scan_folders **out, struct connector *connector, const conf_list *paths,
+int scan_folders_new(struct scan_folders **out, struct registry *registry, const conf_list *paths,
                      nt_error *error) {
     struct scan_folders *scan = calloc(1, sizeof(*scan) + paths->count * sizeof(struct folder));
 
     if (!scan)
         return nt_fail_memory(error);
-    scan->connector = connector;
+    scan->registry = registry;
     scan->count = paths->count;
     scan->open_handles = scan->count + 1;
     for (size_t i = 0; i < scan->count; i++) {
         scan->folders[i] = (struct folder){.scan = scan, .path = paths->items[i]};
-        uv_fs_event_init(&connector->loop, &scan->folders[i].watch);
+        uv_fs_event_init(registry->loop, &scan->folders[i].watch);
         scan->folders[i].watch.data = scan;
     }
-    uv_timer_init(&connector->loop, &scan->timer);
+    uv_timer_init(registry->loop, &scan->timer);
     scan->timer.data = scan;
     uv_timer_start(&scan->timer, on_timer, RESCAN_MS, RESCAN_MS);
     on_timer(&scan->timer);

@@ -11,9 +11,8 @@
 #include <unistd.h>
 
 #include "daemon/base/log.h"
-#include "daemon/connector/locate.h"
+#include "daemon/connector/runtime-socket.h"
 #include "daemon/connector/scan.h"
-#include "daemon/connector/target.h"
 #include "lib/base/text.h"
 #include "lib/store/file.h"
 
@@ -31,47 +30,48 @@
 #define SINGLE_THREAD_LINKS 3
 
 struct scan_host {
-    struct connector *connector;
+    struct registry *registry;
     uv_timer_t timer;
     int loadavg_fd;
     uint64_t last_id;
     unsigned looks;
-    nt_map suspects; /* pids, with the number of looks left */
-    nt_map examined; /* errands under way, by key_of() */
-    nt_map warned;   /* pids; emptied by each walk that finds it large */
-    bool warned_blind;
+    nt_map candidates; /* These pids may be runtimes. Each has its number of looks left. */
+    nt_map searching;  /* The searches that are under way, by key_of(). */
+    nt_map warned;     /* The pids that the log has named. A walk empties a large map. */
+    bool warned_of_no_access;
 };
 
-struct examination {
-    struct errand errand;
+/* This job looks for one process's socket, and knocks on it. */
+struct search {
+    struct blocking_job job;
     struct scan_host *scan;
-    uint64_t looks; /* left, this one included */
+    uint64_t looks; /* This many are left, this one included. */
     uint64_t local_id;
     int socket_fd, connection; /* or a negative errno */
 };
 
-/* A stuck errand outlives its process, and must not hide another user's that gets the pid. */
+/* A stuck job outlives its process, and must not hide another user's that gets the pid. */
 static uint64_t key_of(uint64_t uid, uint64_t pid) {
     return uid << 32 | pid;
 }
 
 static bool is_known(const struct scan_host *scan, uint64_t pid) {
-    const struct target *target = nt_map_get(&scan->connector->targets_by_pid, pid);
+    const struct found_process *process = nt_map_get(&scan->registry->by_pid, pid);
 
     return pid == (uint64_t)getppid() || pid == (uint64_t)getpid() ||
-           (target && target->socket_fd >= 0) ||
-           (scan->connector->only_pid && pid != scan->connector->only_pid);
+           (process && process->delivery->socket_fd >= 0) ||
+           (scan->registry->only_pid && pid != scan->registry->only_pid);
 }
 
 static void warn(struct scan_host *scan, uint64_t pid, int error, bool has_socket) {
-    if (!has_socket && error == -EACCES && !scan->warned_blind) {
+    if (!has_socket && error == -EACCES && !scan->warned_of_no_access) {
         log_info("other users' processes are out of reach: that takes root, or CAP_SYS_PTRACE and "
                  "CAP_DAC_OVERRIDE");
-        scan->warned_blind = true;
-    } else if (!has_socket && error == -ENOSYS && !scan->warned_blind) {
+        scan->warned_of_no_access = true;
+    } else if (!has_socket && error == -ENOSYS && !scan->warned_of_no_access) {
         log_warning("searching the host takes openat2(): Linux 5.6 or later, and a unit without "
                     "RestrictSUIDSGID=. Else use --socket-dir");
-        scan->warned_blind = true;
+        scan->warned_of_no_access = true;
     } else if (has_socket && error != -ESRCH && error != -ECONNREFUSED && error != -EAGAIN &&
                !nt_map_find(&scan->warned, pid) && nt_map_insert(&scan->warned, pid)) {
         log_write(LOG_WARNING, pid, "cannot use the socket of pid %lu: %s", (unsigned long)pid,
@@ -80,13 +80,13 @@ static void warn(struct scan_host *scan, uint64_t pid, int error, bool has_socke
 }
 
 static void look_again(struct scan_host *scan, uint64_t pid, uint64_t looks) {
-    nt_map_entry *entry = looks ? nt_map_insert(&scan->suspects, pid) : NULL;
+    nt_map_entry *entry = looks ? nt_map_insert(&scan->candidates, pid) : NULL;
 
     if (entry)
         entry->number = NT_MAX(entry->number, looks);
 }
 
-static void suspect(struct scan_host *scan, uint64_t pid) {
+static void add_candidate(struct scan_host *scan, uint64_t pid) {
     if (!is_known(scan, pid))
         look_again(scan, pid, 1 + SECOND_LOOKS);
 }
@@ -99,91 +99,86 @@ static int open_process(uint64_t pid, struct proc_status *status) {
     return proc_fd >= 0 || proc_fd == -EMFILE ? proc_fd : -ESRCH;
 }
 
-static void find_socket(struct errand *errand) {
-    struct examination *examination = NT_CONTAINER_OF(errand, struct examination, errand);
+static void find_socket(struct blocking_job *job) {
+    struct search *search = NT_CONTAINER_OF(job, struct search, job);
     struct proc_status status = {0};
-    NT_CLEANUP(nt_file_close) int proc_fd = open_process(errand->pid, &status);
+    NT_CLEANUP(nt_file_close) int proc_fd = open_process(job->pid, &status);
 
     /* Another user's process must not be waited for in this user's queue. */
-    if (proc_fd < 0 || status.uid != errand->uid) {
-        examination->socket_fd = proc_fd < 0 ? proc_fd : -EAGAIN;
+    if (proc_fd < 0 || status.uid != job->uid) {
+        search->socket_fd = proc_fd < 0 ? proc_fd : -EAGAIN;
         return;
     }
-    examination->local_id = status.local_id;
-    examination->socket_fd = locate_socket(proc_fd, &status);
-    if (examination->socket_fd >= 0)
-        examination->connection = target_knock(examination->socket_fd, errand->pid);
+    search->local_id = status.local_id;
+    search->socket_fd = runtime_socket_locate(proc_fd, &status);
+    if (search->socket_fd >= 0)
+        search->connection = runtime_socket_knock(search->socket_fd, job->pid);
 }
 
-static void conclude(const struct examination *examination, struct scan_host *scan) {
-    uint64_t pid = examination->errand.pid;
-    int r = examination->socket_fd;
+static void on_searched(struct blocking_job *job) {
+    struct search *search = NT_CONTAINER_OF(job, struct search, job);
+    struct scan_host *scan = search->scan;
+    int r = search->socket_fd;
 
-    if (r >= 0)
-        r = target_offer_socket(scan->connector, r, examination->connection, examination->local_id,
-                                0);
-    if (r < 0)
-        warn(scan, pid, r, examination->socket_fd >= 0);
-    if (scan_is_passing(r))
-        look_again(scan, pid, RETRY_LOOKS);
-    else if (r == -ENOENT || r == -ECONNREFUSED)
-        look_again(scan, pid, examination->looks - 1);
-    nt_map_remove(&scan->examined, key_of(examination->errand.uid, pid));
-    connector_end_search(scan->connector);
-}
-
-static void on_examined(struct errand *errand) {
-    struct examination *examination = NT_CONTAINER_OF(errand, struct examination, errand);
-
-    if (errand->cancelled) {
-        nt_file_close(&examination->socket_fd);
-        nt_file_close(&examination->connection);
-    } else {
-        conclude(examination, examination->scan);
+    if (job->cancelled) {
+        nt_file_close(&search->socket_fd);
+        nt_file_close(&search->connection);
+        free(search);
+        return;
     }
-    free(examination);
+    if (r >= 0)
+        r = registry_offer_socket(scan->registry, r, search->connection, search->local_id, 0);
+    if (r < 0)
+        warn(scan, job->pid, r, search->socket_fd >= 0);
+    if (scan_should_retry(r))
+        look_again(scan, job->pid, RETRY_LOOKS);
+    else if (r == -ENOENT || r == -ECONNREFUSED)
+        look_again(scan, job->pid, search->looks - 1);
+    nt_map_remove(&scan->searching, key_of(job->uid, job->pid));
+    registry_end_search(scan->registry);
+    free(search);
 }
 
-static int examine(struct scan_host *scan, uint64_t pid, uint64_t looks) {
+static int begin_search(struct scan_host *scan, uint64_t pid, uint64_t looks) {
     struct proc_status status = {0};
     NT_CLEANUP(nt_file_close) int proc_fd = open_process(pid, &status);
     uint64_t key = key_of(status.uid, pid);
 
-    if (proc_fd < 0 || nt_map_find(&scan->examined, key))
+    if (proc_fd < 0 || nt_map_find(&scan->searching, key))
         return proc_fd < 0 ? proc_fd : -EAGAIN;
 
-    struct examination *examination = malloc(sizeof(*examination));
-    if (!examination)
+    struct search *search = malloc(sizeof(*search));
+    if (!search)
         return -ENOMEM;
-    *examination = (struct examination){
-        .errand = {.run = find_socket, .done = on_examined, .uid = (uid_t)status.uid, .pid = pid},
+    *search = (struct search){
+        .job = {.run = find_socket, .done = on_searched, .uid = (uid_t)status.uid, .pid = pid},
         .scan = scan,
         .looks = looks,
         .socket_fd = -1,
         .connection = -1,
     };
 
-    int r = nt_map_insert(&scan->examined, key)
-                ? errands_add(&scan->connector->errands, &examination->errand)
+    int r = nt_map_insert(&scan->searching, key)
+                ? blocking_jobs_add(scan->registry->jobs, &search->job)
                 : -ENOMEM;
     if (r < 0) {
-        nt_map_remove(&scan->examined, key);
-        free(examination);
+        nt_map_remove(&scan->searching, key);
+        free(search);
         return r;
     }
-    connector_begin_search(scan->connector);
+    registry_begin_search(scan->registry);
     return 0;
 }
 
-static void examine_suspects(struct scan_host *scan) {
-    nt_map suspects = scan->suspects;
+static void search_candidates(struct scan_host *scan) {
+    nt_map candidates = scan->candidates;
 
-    scan->suspects = (nt_map){0};
-    for (nt_map_entry *entry = NULL; (entry = nt_map_next(&suspects, entry));)
+    scan->candidates = (nt_map){0};
+    for (nt_map_entry *entry = NULL; (entry = nt_map_next(&candidates, entry));)
         if (!is_known(scan, entry->key) &&
-            scan_is_passing(examine(scan, entry->key, entry->number)))
+            scan_should_retry(begin_search(scan, entry->key, entry->number)))
             look_again(scan, entry->key, entry->number);
-    nt_map_deinit(&suspects);
+    nt_map_deinit(&candidates);
 }
 
 static void walk(struct scan_host *scan) {
@@ -199,7 +194,7 @@ static void walk(struct scan_host *scan) {
         memcpy(stpcpy(tasks, entry->d_name), "/task", sizeof("/task"));
         if (fstatat(dirfd(entries), tasks, &status, 0) == 0 &&
             status.st_nlink > SINGLE_THREAD_LINKS)
-            suspect(scan, pid);
+            add_candidate(scan, pid);
     }
     if (entries)
         closedir(entries);
@@ -213,7 +208,7 @@ static void look_at_id(struct scan_host *scan, uint64_t id) {
     struct proc_status status;
 
     if (proc_fd >= 0 && proc_read_status(proc_fd, &status) == 0 && status.threads > 1)
-        suspect(scan, status.tgid);
+        add_candidate(scan, status.tgid);
 }
 
 /* The last id handed out in our PID namespace, or zero if that is hidden. */
@@ -240,17 +235,17 @@ static void on_timer(uv_timer_t *timer) {
         for (uint64_t id = scan->last_id + 1; id <= last_id; id++)
             look_at_id(scan, id);
     scan->last_id = last_id;
-    examine_suspects(scan);
+    search_candidates(scan);
 }
 
-int scan_host_new(struct scan_host **out, struct connector *connector, nt_error *error) {
+int scan_host_new(struct scan_host **out, struct registry *registry, nt_error *error) {
     struct scan_host *scan = calloc(1, sizeof(*scan));
 
     if (!scan)
         return nt_fail_memory(error);
-    scan->connector = connector;
+    scan->registry = registry;
     scan->loadavg_fd = open("/proc/loadavg", O_RDONLY | O_CLOEXEC);
-    uv_timer_init(&connector->loop, &scan->timer);
+    uv_timer_init(registry->loop, &scan->timer);
     scan->timer.data = scan;
     uv_timer_start(&scan->timer, on_timer, LOOK_MS, LOOK_MS);
     on_timer(&scan->timer);
@@ -266,8 +261,8 @@ void scan_host_free(struct scan_host *scan) {
     if (!scan)
         return;
     nt_file_close(&scan->loadavg_fd);
-    nt_map_deinit(&scan->suspects);
-    nt_map_deinit(&scan->examined);
+    nt_map_deinit(&scan->candidates);
+    nt_map_deinit(&scan->searching);
     nt_map_deinit(&scan->warned);
     uv_close((uv_handle_t *)&scan->timer, on_closed);
 }

@@ -1,26 +1,31 @@
 /*
  * The two ways to look for runtimes' sockets. Each begins a search before it returns, and then
- * keeps watch. Both free functions take NULL, and must be followed by errands_close() and the loop.
+ * keeps watch. Both free functions take NULL, and must be followed by blocking_jobs_close() and the
+ * loop.
  */
 #pragma once
 
-#include "daemon/connector/connector.h"
+#include "conf/conf.h"
+#include "daemon/connector/registry.h"
 
-/* In the given folders only, which need not exist yet. Borrows `paths`. */
-int scan_folders_new(struct scan_folders **out, struct connector *connector, const conf_list *paths,
+struct scan_folders;
+struct scan_host;
+
+/* Looks only in the given folders, which need not exist yet. Borrows `paths`. */
+int scan_folders_new(struct scan_folders **out, struct registry *registry, const conf_list *paths,
                      nt_error *error);
 void scan_folders_free(struct scan_folders *scan);
 
-/* Wherever each process of the host would have put its socket. */
-int scan_host_new(struct scan_host **out, struct connector *connector, nt_error *error);
+/* Looks wherever each process of the host would have put its socket. */
+int scan_host_new(struct scan_host **out, struct registry *registry, nt_error *error);
 void scan_host_free(struct scan_host *scan);
 
-/* Whether an error from target_offer_socket() may have passed by the next try. */
-static inline bool scan_is_passing(int error) {
+/* Whether an error from registry_offer_socket() may have passed by the next try. */
+static inline bool scan_should_retry(int error) {
     return error == -EAGAIN || error == -EMFILE || error == -ENFILE || error == -ENOMEM;
 }
 
-/* An error from target_offer_socket(), with its cure, for people. */
+/* An error from registry_offer_socket(), with its cure, for people. */
 static inline const char *scan_explain(int error) {
     if (error == -EPERM)
         return "another process than the one in its name is behind it";

@@ -8,7 +8,7 @@
 /* After this many, the other handles of the loop get their turn. */
 #define MESSAGES_PER_TURN 64
 
-struct parcel {
+struct queued_message {
     nt_list link;
     nt_buf bytes;
     int fd;
@@ -21,38 +21,38 @@ union rights {
 
 static void on_poll(uv_poll_t *poll, int status, int events);
 
-static void parcel_free(struct parcel *parcel) {
-    nt_list_remove(&parcel->link);
-    nt_buf_deinit(&parcel->bytes);
-    nt_file_close(&parcel->fd);
-    free(parcel);
+static void queued_free(struct queued_message *queued) {
+    nt_list_remove(&queued->link);
+    nt_buf_deinit(&queued->bytes);
+    nt_file_close(&queued->fd);
+    free(queued);
 }
 
-static int send_parcel(const struct wire *wire, const struct parcel *parcel) {
-    struct iovec data = {parcel->bytes.data, parcel->bytes.size};
+int wire_write(int socket, nt_span bytes, int fd, int flags) {
+    struct iovec data = {(void *)bytes.data, bytes.size};
     struct msghdr header = {.msg_iov = &data, .msg_iovlen = 1};
     union rights rights = {0};
 
-    if (parcel->fd >= 0) {
+    if (fd >= 0) {
         header.msg_control = &rights;
         header.msg_controllen = sizeof(rights.space);
         rights.header.cmsg_level = SOL_SOCKET;
         rights.header.cmsg_type = SCM_RIGHTS;
         rights.header.cmsg_len = CMSG_LEN(sizeof(int));
-        memcpy(CMSG_DATA(CMSG_FIRSTHDR(&header)), &parcel->fd, sizeof(int));
+        memcpy(CMSG_DATA(CMSG_FIRSTHDR(&header)), &fd, sizeof(int));
     }
-    return sendmsg(wire->fd, &header, MSG_DONTWAIT | MSG_NOSIGNAL) < 0 ? -errno : 0;
+    return sendmsg(socket, &header, flags | MSG_NOSIGNAL) < 0 ? -errno : 0;
 }
 
 static void flush(struct wire *wire) {
-    NT_LIST_FOR_EACH (struct parcel, parcel, &wire->outbox, link) {
-        int r = send_parcel(wire, parcel);
+    NT_LIST_FOR_EACH (struct queued_message, queued, &wire->outbox, link) {
+        int r = wire_write(wire->fd, nt_buf_span(&queued->bytes), queued->fd, MSG_DONTWAIT);
 
         if (r == -EAGAIN || r == -EINTR || r == -ETOOMANYREFS)
             break;
         if (r < 0)
             wire->status = r;
-        parcel_free(parcel);
+        queued_free(queued);
     }
 
     /* A failure is reported from the loop, which a writable socket wakes at once. */
@@ -61,50 +61,47 @@ static void flush(struct wire *wire) {
 }
 
 void wire_send(struct wire *wire, const struct message *message, int fd) {
-    struct parcel *parcel = wire->fd < 0 ? NULL : calloc(1, sizeof(*parcel));
+    struct queued_message *queued = wire->fd < 0 ? NULL : calloc(1, sizeof(*queued));
 
-    if (parcel) {
-        parcel->fd = fd;
-        nt_list_append(&wire->outbox, &parcel->link);
-        message_encode(&parcel->bytes, message);
+    if (queued) {
+        queued->fd = fd;
+        nt_list_append(&wire->outbox, &queued->link);
+        message_encode(&queued->bytes, message);
     } else {
         nt_file_close(&fd);
     }
     if (wire->fd < 0)
         return;
-    if (!parcel || parcel->bytes.failed)
+    if (!queued || queued->bytes.failed)
         wire->status = -ENOMEM;
-    if (parcel && parcel->bytes.failed)
-        parcel_free(parcel);
+    if (queued && queued->bytes.failed)
+        queued_free(queued);
     flush(wire);
 }
 
-/* Returns 1 if there was a message. */
-static int receive(struct wire *wire) {
+int wire_read(int socket, uint8_t inbox[PROTOCOL_MESSAGE_MAX], struct message *message, int *fd) {
     union rights rights;
-    struct iovec data = {wire->inbox, sizeof(wire->inbox)};
+    struct iovec data = {inbox, PROTOCOL_MESSAGE_MAX};
     struct msghdr header = {
         .msg_iov = &data,
         .msg_iovlen = 1,
         .msg_control = &rights,
         .msg_controllen = CMSG_LEN(sizeof(int)),
     };
-    ssize_t size = recvmsg(wire->fd, &header, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
-    struct message message;
-    int fd = -1;
+    ssize_t size = recvmsg(socket, &header, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
 
+    *fd = -1;
     if (size < 0)
         return errno == EAGAIN || errno == EINTR ? 0 : -errno;
 
     const struct cmsghdr *control = CMSG_FIRSTHDR(&header);
     if (control && control->cmsg_type == SCM_RIGHTS && control->cmsg_len == CMSG_LEN(sizeof(int)))
-        memcpy(&fd, CMSG_DATA(control), sizeof(int));
+        memcpy(fd, CMSG_DATA(control), sizeof(int));
     if ((header.msg_flags & MSG_TRUNC) ||
-        message_decode((nt_span){wire->inbox, (size_t)size}, &message) < 0) {
-        nt_file_close(&fd);
+        message_decode((nt_span){inbox, (size_t)size}, message) < 0) {
+        nt_file_close(fd);
         return size ? -EBADMSG : -EPIPE;
     }
-    wire->on_message(wire, &message, fd);
     return 1;
 }
 
@@ -114,8 +111,14 @@ static void on_poll(uv_poll_t *poll, int status, int events) {
 
     if (events & UV_WRITABLE)
         flush(wire);
-    for (int i = 0; r > 0 && wire->fd >= 0 && i < MESSAGES_PER_TURN; i++)
-        r = receive(wire);
+    for (int i = 0; r > 0 && wire->fd >= 0 && i < MESSAGES_PER_TURN; i++) {
+        struct message message;
+        int fd;
+
+        r = wire_read(wire->fd, wire->inbox, &message, &fd);
+        if (r > 0)
+            wire->on_message(wire, &message, fd);
+    }
     if (wire->fd >= 0 && (r < 0 || wire->status < 0)) {
         wire_close(wire);
         wire->on_broken(wire, r < 0 ? r : wire->status);
@@ -134,11 +137,18 @@ int wire_init(struct wire *wire, uv_loop_t *loop, int fd, wire_message_fn *on_me
     return r < 0 ? r : uv_poll_start(&wire->poll, UV_READABLE, on_poll);
 }
 
+static void on_closed(uv_handle_t *handle) {
+    struct wire *wire = NT_CONTAINER_OF(handle, struct wire, poll);
+
+    if (wire->on_closed)
+        wire->on_closed(wire);
+}
+
 void wire_close(struct wire *wire) {
     if (wire->fd < 0)
         return;
-    NT_LIST_FOR_EACH (struct parcel, parcel, &wire->outbox, link)
-        parcel_free(parcel);
-    uv_close((uv_handle_t *)&wire->poll, NULL);
+    NT_LIST_FOR_EACH (struct queued_message, queued, &wire->outbox, link)
+        queued_free(queued);
+    uv_close((uv_handle_t *)&wire->poll, on_closed);
     nt_file_close(&wire->fd);
 }

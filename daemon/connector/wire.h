@@ -1,5 +1,5 @@
 /*
- * One end of the socket between the main process and the connector. It carries whole messages,
+ * One end of the socket between two of the daemon's processes. It carries whole messages,
  * each with at most one descriptor, and never blocks: what the socket cannot take yet waits here.
  */
 #pragma once
@@ -24,6 +24,7 @@ struct wire {
     nt_list outbox;
     wire_message_fn *on_message;
     wire_broken_fn *on_broken;
+    void (*on_closed)(struct wire *wire); /* If set, it says when the wire may be freed. */
     uint8_t inbox[PROTOCOL_MESSAGE_MAX];
 };
 
@@ -36,3 +37,9 @@ void wire_close(struct wire *wire);
 
 /* Takes over `fd` unless it is negative. A failure shows later, through `on_broken`. */
 void wire_send(struct wire *wire, const struct message *message, int fd);
+
+/* For those without a loop: sends an encoded message, and a copy of `fd` unless it is negative. */
+int wire_write(int socket, nt_span bytes, int fd, int flags);
+
+/* Likewise. Returns 1 with a message that lies in `inbox`, or 0 if none waits. */
+int wire_read(int socket, uint8_t inbox[PROTOCOL_MESSAGE_MAX], struct message *message, int *fd);

@@ -1,44 +1,43 @@
 #include "daemon/control/dispatch.h"
 
-#include "daemon/base/now.h"
+#include "lib/base/json.h"
+#include "os/now.h"
 
 #define WAIT_MAX NT_MINUTE
-#define DUMP_FLAGS (JSON_COMPACT | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(15))
 
 static const struct command *const commands[] = {
-    &command_ps,     &command_status, &command_metrics, &command_doctor, &command_snapshot,
-    &command_rotate, &command_reload, &command_attach,  &command_detach,
+    &command_ps,       &command_status, &command_metrics, &command_doctor,
+    &command_snapshot, &command_rotate, &command_reload,  &command_attach,
+    &command_detach,   &command_stacks, &command_heap,
 };
 
 static const char *const common_keys[] = {"command", "version", "id", NULL};
 
-/* What scripts tell errors apart by. Any other is "failed". */
+/* Scripts tell errors apart by these words. Any other error is "failed". */
 static const struct {
     int code;
     const char *word;
 } error_words[] = {
     {-EINVAL, "invalid"},    {-E2BIG, "invalid"},      {-EPROTONOSUPPORT, "unsupported"},
     {-EACCES, "denied"},     {-ESRCH, "not_found"},    {-EBUSY, "busy"},
-    {-ETIMEDOUT, "timeout"}, {-ESHUTDOWN, "stopping"},
+    {-ETIMEDOUT, "timeout"}, {-ESHUTDOWN, "stopping"}, {-ENOSPC, "no_room"},
 };
-
-static const char *error_word(int code) {
-    for (size_t i = 0; i < NT_COUNT(error_words); i++)
-        if (error_words[i].code == code)
-            return error_words[i].word;
-    return "failed";
-}
 
 static void put_answer(nt_buf *out, json_t *id, int code, const nt_error *error, json_t *rest) {
     json_t *line = json_pack("{s:i, s:O*, s:b}", "version", REQUEST_PROTOCOL_VERSION, "id", id,
                              "ok", code == 0);
-    bool failed =
-        code < 0 && (json_object_set_new(line, "error", json_string(error_word(code))) ||
-                     json_object_set_new(line, "message", request_json_text(error->message)));
+    const char *word = "failed";
 
-    if (failed || (rest && json_object_update(line, rest) < 0) ||
-        json_dump_callback(line, nt_buf_put_chunk, out, DUMP_FLAGS) < 0)
+    for (size_t i = 0; i < NT_COUNT(error_words); i++)
+        if (error_words[i].code == code)
+            word = error_words[i].word;
+
+    bool failed =
+        code < 0 && (json_object_set_new(line, "error", json_string(word)) ||
+                     json_object_set_new(line, "message", request_json_text(error->message)));
+    if (failed || (rest && json_object_update(line, rest) < 0))
         out->failed = true;
+    nt_json_tree(&(nt_json){.out = out}, NULL, line, true);
     nt_buf_put_u8(out, '\n');
     json_decref(line);
 }
@@ -126,14 +125,15 @@ static bool is_blank(nt_span line) {
     return true;
 }
 
-void dispatch_begin(struct request *request, struct control *control, uid_t uid, nt_span line,
-                    nt_buf *out) {
+void dispatch_begin(struct request *request, struct control_state *control,
+                    const struct access_claim *claim, nt_span line, nt_buf *out) {
     if (is_blank(line))
         return;
     *request = (struct request){
         .control = control,
         .core = control->core,
-        .uid = uid,
+        .connection = claim->fd,
+        .uid = claim->peer.uid,
         .began = now(),
         .deadline = now() + WAIT_MAX,
         .answer = json_object(),

@@ -1,11 +1,11 @@
-/* The commands that tell of processes: ps and doctor. Each has the connector survey for more. */
-#include "daemon/base/now.h"
+/* The commands ps and doctor. For both, the connector adds the processes that it cannot use. */
 #include "daemon/control/describe.h"
-#include "daemon/control/findings.h"
+#include "daemon/control/diagnosis.h"
 #include "daemon/core/core.h"
+#include "os/now.h"
 
 /* A process that is stuck in the kernel can hold up whoever reads its files in /proc. */
-#define SURVEY_WAIT (20 * NT_SECOND)
+#define DIAGNOSES_WAIT (20 * NT_SECOND)
 
 static int compare_pids(const void *a, const void *b) {
     json_int_t first = json_integer_value(json_object_get(*(json_t *const *)a, "pid"));
@@ -33,63 +33,63 @@ static void sort_processes(struct request *request) {
     free(items);
 }
 
-static const struct app *find_app(const struct request *request, uint64_t pid) {
-    NT_LIST_FOR_EACH (struct app, app, &request->core->apps.list, link)
-        if (app->pid == pid && !app->gone)
-            return app;
+static const struct process *find_process(const struct request *request, uint64_t pid) {
+    NT_LIST_FOR_EACH (struct process, process, &request->core->processes.list, link)
+        if (process->pid == pid && !process->gone)
+            return process;
     return NULL;
 }
 
-/* A process may have been found while the survey ran, and then the app knows better. */
-static int list_apps(struct request *request) {
+/* A process may have been found since its diagnosis, which is then out of date. */
+static int list_processes(struct request *request) {
     json_t *processes = json_object_get(request->answer, "processes");
     uint64_t pid = 0;
 
     for (size_t i = json_array_size(processes); i-- > 0;)
-        if (find_app(request, (uint64_t)json_integer_value(
-                                  json_object_get(json_array_get(processes, i), "pid"))))
+        if (find_process(request, (uint64_t)json_integer_value(
+                                      json_object_get(json_array_get(processes, i), "pid"))))
             json_array_remove(processes, i);
     request_pid(request, &pid);
-    NT_LIST_FOR_EACH (struct app, app, &request->core->apps.list, link)
-        if (!app->gone && (!pid || app->pid == pid))
-            request_append(request, processes, describe_app(request, app));
+    NT_LIST_FOR_EACH (struct process, process, &request->core->processes.list, link)
+        if (!process->gone && (!pid || process->pid == pid))
+            request_append(request, processes, describe_process(request, process));
     sort_processes(request);
     return 0;
 }
 
 static void hear(struct request *request, const struct message *message) {
-    struct finding finding;
+    struct diagnosis diagnosis;
     uint8_t complete;
 
-    if (message->type == MESSAGE_FINDING && finding_decode(message, &finding))
-        findings_add(request, &finding);
-    if (message->type == MESSAGE_SURVEYED && message_body(message, &complete, sizeof(complete))) {
+    if (message->type == MESSAGE_DIAGNOSIS && diagnosis_decode(message, &diagnosis))
+        diagnosis_add_to_answer(request, &diagnosis);
+    if (message->type == MESSAGE_DIAGNOSED && message_body(message, &complete, sizeof(complete))) {
         request_set(request, request->answer, "complete", json_boolean(complete));
         request->hear = NULL;
     }
 }
 
-static int await_survey(struct request *request) {
+static int await_diagnoses(struct request *request) {
     if (request->hear && request->core->phase == CORE_RUNNING &&
-        now() - request->began < SURVEY_WAIT)
+        now() - request->began < DIAGNOSES_WAIT)
         return REQUEST_WAIT;
-    return list_apps(request);
+    return list_processes(request);
 }
 
-static int survey(struct request *request, uint64_t pid) {
-    bool known = pid && find_app(request, pid);
+static int list_with_diagnoses(struct request *request, uint64_t pid) {
+    bool known = pid && find_process(request, pid);
 
     request_set_array(request, request->answer, "processes");
     request_set(request, request->answer, "complete", json_boolean(known));
     if (known)
-        return list_apps(request);
-    request->ticket = link_survey(&request->core->link, pid);
+        return list_processes(request);
+    request->ticket = link_diagnose(&request->core->link, pid);
     request->hear = hear;
-    return request_then(request, await_survey);
+    return request_then(request, await_diagnoses);
 }
 
 static int ps(struct request *request) {
-    return survey(request, 0);
+    return list_with_diagnoses(request, 0);
 }
 
 static int doctor(struct request *request) {
@@ -100,7 +100,7 @@ static int doctor(struct request *request) {
         return r;
     describe_problems(request, request_set_array(request, request->answer, "problems"));
     request_set_array(request, request->answer, "stale_sockets");
-    return survey(request, pid);
+    return list_with_diagnoses(request, pid);
 }
 
 const struct command command_ps = {.name = "ps", .run = ps};

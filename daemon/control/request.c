@@ -1,5 +1,6 @@
 #include "daemon/control/request.h"
 
+#include <poll.h>
 #include <stdarg.h>
 #include <stdio.h>
 
@@ -11,6 +12,10 @@
 #define DURATION_MAX (365 * NT_DAY)
 
 void request_deinit(struct request *request) {
+    if (request->release)
+        request->release(request);
+    if (request->referrer)
+        *request->referrer = NULL;
     json_decref(request->body);
     json_decref(request->answer);
     json_decref(request->notes);
@@ -82,6 +87,43 @@ void request_append(struct request *request, json_t *array, json_t *value) {
 json_t *request_set_array(struct request *request, json_t *object, const char *key) {
     request_set(request, object, key, json_array());
     return json_object_get(object, key);
+}
+
+int request_answer_for_each(struct request *request) {
+    json_t *entry;
+    size_t i;
+
+    request_set(request, request->answer, "processes", json_incref(request->notes));
+    json_array_foreach (request->notes, i, entry)
+        if (json_is_false(json_object_get(entry, "ok")))
+            return nt_fail(&request->error, -EIO, "%s (pid %lld): %s",
+                           json_string_value(json_object_get(entry, "name")),
+                           json_integer_value(json_object_get(entry, "pid")),
+                           json_string_value(json_object_get(entry, "message")));
+    return 0;
+}
+
+bool request_client_has_left(const struct request *request) {
+    return poll(&(struct pollfd){.fd = request->connection}, 1, 0) > 0;
+}
+
+int request_pass(struct request *request, int fd) {
+    union {
+        struct cmsghdr header;
+        uint8_t bytes[CMSG_SPACE(sizeof(int))];
+    } control = {.bytes = {0}};
+    struct msghdr message = {.msg_iov = &(struct iovec){(char[]){'\n'}, 1},
+                             .msg_iovlen = 1,
+                             .msg_control = &control,
+                             .msg_controllen = sizeof(control)};
+
+    control.header.cmsg_len = CMSG_LEN(sizeof(fd));
+    control.header.cmsg_level = SOL_SOCKET;
+    control.header.cmsg_type = SCM_RIGHTS;
+    memcpy(control.bytes + CMSG_LEN(0), &fd, sizeof(fd));
+    if (sendmsg(request->connection, &message, MSG_NOSIGNAL) < 0)
+        return nt_fail_errno(&request->error, -errno, "cannot pass a descriptor to the client");
+    return 0;
 }
 
 void request_log(const struct request *request, const char *format, ...) {

@@ -1,35 +1,54 @@
 /*
  * One request, and what its command sees of it. A command's functions return zero once the answer
  * is filled in, REQUEST_WAIT to be called again shortly, or a negative errno with `error` filled
- * in. Nothing points to a request, so its client may leave at any time.
+ * in. Its client may leave at any time.
  */
 #pragma once
 
 #include <jansson.h>
 
-#include "daemon/control/control.h"
+#include "conf/conf.h"
+#include "daemon/connector/protocol.h"
+#include "daemon/control/access.h"
 #include "lib/base/buf.h"
 
 #define REQUEST_PROTOCOL_VERSION 1
 #define REQUEST_WAIT 1
 
+struct core;
+struct textfile;
+
+/* What all requests act on and share. */
+struct control_state {
+    struct core *core;
+    struct textfile *textfile;
+    struct access access;
+    uint64_t rotations_asked, rotations_done; /* They end in order. */
+    size_t snapshots;                         /* under way */
+    uint64_t attach_count;
+};
+
 struct request {
-    struct control *control;
+    struct control_state *control;
     struct core *core;
     const struct command *command; /* NULL unless it is under way */
+    int connection;
     uid_t uid;
     int64_t began;
     json_t *body;
     json_t *answer;
-    bool incomplete; /* memory ran out for some part of the answer */
+    bool incomplete; /* Memory ran out for some part of the answer. */
     nt_error error;
 
-    /* For a command that waits. */
+    /* These are for a command that waits. */
     int (*step)(struct request *request);                                 /* what is called next */
     void (*hear)(struct request *request, const struct message *message); /* about its ticket */
     int64_t deadline;
     uint64_t ticket;
     json_t *notes;
+    void *state;
+    void (*release)(struct request *request); /* It frees `state`, however the request ends. */
+    struct request **referrer; /* a pointer to this request, which is cleared when that ends */
 };
 
 struct command {
@@ -41,11 +60,13 @@ struct command {
 extern const struct command command_attach;
 extern const struct command command_detach;
 extern const struct command command_doctor;
+extern const struct command command_heap;
 extern const struct command command_metrics;
 extern const struct command command_ps;
 extern const struct command command_reload;
 extern const struct command command_rotate;
 extern const struct command command_snapshot;
+extern const struct command command_stacks;
 extern const struct command command_status;
 
 void request_deinit(struct request *request);
@@ -68,18 +89,30 @@ static inline int request_then(struct request *request, int (*step)(struct reque
     return step(request);
 }
 
+/*
+ * Answers with the notes as "processes", each of which has "pid", "name", "ok" and perhaps
+ * "message". One failure fails the request, whose answer still says what became of each process.
+ */
+int request_answer_for_each(struct request *request);
+
+/* Whether the client has closed the connection, and not only its own direction. */
+bool request_client_has_left(const struct request *request);
+
+/* Sends an empty line that carries `fd`, ahead of the answer. */
+int request_pass(struct request *request, int fd);
+
 /* Logs a change, with who asked for it. */
 void request_log(const struct request *request, const char *format, ...) NT_PRINTF(2, 3);
 
-/* Text of any origin as a JSON string, or null for NULL. */
+/* Returns text of any origin as a JSON string, or null for NULL. */
 json_t *request_json_text(const char *text);
 
 static inline json_t *request_json_count(uint64_t count) {
     return json_integer((json_int_t)count);
 }
 
-/* To the millisecond. */
+/* It is exact to the millisecond. */
 json_t *request_json_seconds(int64_t duration);
 
-/* RFC 3339, or null for zero. */
+/* Returns RFC 3339, or null for zero. */
 json_t *request_json_time(int64_t utc);

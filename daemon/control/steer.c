@@ -1,34 +1,32 @@
-/* The commands that do what a signal does, but answer: rotate and reload. */
-#include "daemon/control/request.h"
-#include "daemon/core/core.h"
+#include "daemon/control/steer.h"
 
-/* They pile up only while the disk is stuck. */
+#include "daemon/core/core.h"
+#include "daemon/metrics/textfile.h"
+
+/* Rotations pile up only while the disk is stuck. */
 #define ROTATIONS_WAITING_MAX 64
 
 static void on_rotated(void *context) {
-    struct control *control = context;
+    struct control_state *control = context;
 
     control->rotations_done++;
-    control_wake(control);
 }
 
 static int await_rotation(struct request *request) {
-    const struct spool *spool = &request->core->recorder.spool;
+    const char *failure = recorder_status(&request->core->recorder).error;
 
     if (request->control->rotations_done < request->ticket)
         return REQUEST_WAIT;
-    if (spool->failing)
-        return nt_fail(&request->error, -EIO, "%s", spool->discard_reason.message);
-    return 0;
+    return failure ? nt_fail(&request->error, -EIO, "%s", failure) : 0;
 }
 
 static int rotate(struct request *request) {
-    struct control *control = request->control;
+    struct control_state *control = request->control;
 
     if (control->rotations_asked - control->rotations_done >= ROTATIONS_WAITING_MAX)
         return nt_fail(&request->error, -EBUSY, "earlier rotations still wait for the disk");
 
-    int r = request->core->rotate(request->core, on_rotated, control);
+    int r = core_rotate(request->core, on_rotated, control);
     if (r < 0)
         return r == -ESHUTDOWN ? nt_fail(&request->error, r, "the daemon is stopping")
                                : nt_fail_memory(&request->error);
@@ -37,11 +35,21 @@ static int rotate(struct request *request) {
     return request_then(request, await_rotation);
 }
 
+int steer_reload(struct control_state *control, nt_error *error) {
+    int r = core_reload(control->core, error);
+
+    if (r == 0) {
+        access_forget(&control->access);
+        textfile_configure(control->textfile);
+    }
+    return r;
+}
+
 static int reload(struct request *request) {
     const struct core *core = request->core;
 
     request_log(request, "reload");
-    if (request->core->reload(request->core, &request->error) < 0)
+    if (steer_reload(request->control, &request->error) < 0)
         return nt_error_prefix(&request->error, -EBADMSG, "the old configuration stays");
 
     json_t *files = request_set_array(request, request->answer, "files");

@@ -1,21 +1,50 @@
-/* The daemon's state in numbers, gathered once for both `status` and the metrics. */
+/*
+ * The daemon's state at one moment. Each figure is defined once, in figures.c, with its value, its
+ * key in the answer to `status` and its name among the metrics. Those two only format this list.
+ */
 #pragma once
 
-#include "daemon/process/session.h"
-#include "lib/store/receipts.h"
+#include "daemon/core/core.h"
 
-struct core;
-
-struct figures {
-    size_t found, attached;              /* processes */
-    size_t sessions[SESSION_CONDITIONS]; /* those that record */
-    int64_t lag;                         /* how old an event can be that has not gone to the file */
+enum figure_unit {
+    FIGURE_COUNT,
+    FIGURE_FLAG,
+    FIGURE_DURATION, /* in nanoseconds */
+    FIGURE_TIME,     /* in UTC nanoseconds, or zero for none */
+    FIGURE_TEXT,     /* NULL for none; never a metric */
 };
 
-struct figures figures_gather(const struct core *core);
+struct figure_value {
+    const char *label; /* which state, service or destination it is for, or NULL */
+    int64_t number;
+    const char *text;
+};
 
-/* Zero if there is no backlog. */
-int64_t figures_backlog_age(const nt_ship_status *status);
+struct figure {
+    enum figure_unit unit;
+
+    /*
+     * NULL if `status` leaves it out. "a.b" is the key b of the object a, or of one object for each
+     * value if a is an array. "a." has each value under its label.
+     */
+    const char *key;
+
+    const char *metric; /* without the prefix; NULL if it is no metric */
+    const char *help;
+    const char *label; /* the name of its values' label, or NULL if it has exactly one value */
+    NT_ARRAY(struct figure_value) values;
+};
+
+/* It must not move. Its texts are borrowed from the core, so use it before the loop runs again. */
+struct figures {
+    NT_ARRAY(struct figure) list;
+    struct spool_status spool;
+    bool failed;
+};
+
+/* Fills a zeroed struct, which needs figures_deinit() even after -ENOMEM. */
+int figures_gather(struct figures *figures, const struct core *core);
+void figures_deinit(struct figures *figures);
 
 /* Whether a shipper has reported lately. */
 bool figures_shipper_runs(const nt_ship_status *status);

@@ -1,13 +1,14 @@
 #include "daemon/metrics/prometheus.h"
 
-#include "daemon/base/now.h"
-#include "daemon/core/core.h"
 #include "daemon/metrics/figures.h"
+#include "daemon/process/process.h"
 #include "lib/base/text.h"
 
 #define PREFIX "nettraced_"
 
-/* A metric with a sample for each service or destination, at `offset` in a struct about it. */
+#define PLACES_MAX 1024
+
+/* A metric with a sample for each service, at `offset` in a struct about it. */
 struct column {
     const char *name;
     const char *help;
@@ -15,8 +16,7 @@ struct column {
     bool is_time;  /* in nanoseconds */
 };
 
-#define SERVICE(member) offsetof(struct service_totals, member)
-#define SHIPPING(member) offsetof(nt_ship_status, member)
+#define SERVICE(member) offsetof(nt_service_totals, member)
 
 static const struct column service_columns[] = {
     {"exceptions_total", "Exceptions thrown while they were being recorded.", SERVICE(exceptions),
@@ -26,20 +26,34 @@ static const struct column service_columns[] = {
      SERVICE(lock_waited), true},
     {"thread_pool_starvations_total", "Threads that a starved thread pool added.",
      SERVICE(starvations), false},
+    {"crashes_total", "Processes that crashed.", SERVICE(crashes), false},
+    {"attached_seconds_total", "Time for which the service's processes were attached.",
+     SERVICE(attached), true},
+    {"requests_recorded_seconds_total", "The part of that in which requests were recorded.",
+     SERVICE(traffic[NT_TRAFFIC_REQUESTS].recorded), true},
+    {"calls_recorded_seconds_total", "The part of that in which calls were recorded.",
+     SERVICE(traffic[NT_TRAFFIC_CALLS].recorded), true},
 };
 
-static const struct column shipping_columns[] = {
-    {"ship_backlog_files", "Traces and summaries still to send.", SHIPPING(backlog_files), false},
-    {"ship_backlog_bytes", "Their size in the spool.", SHIPPING(backlog_bytes), false},
-    {"ship_files_total", "Files sent.", SHIPPING(shipped_files), false},
-    {"ship_bytes_total", "Bytes sent.", SHIPPING(shipped_bytes), false},
-    {"ship_failures_total", "Attempts that failed.", SHIPPING(failures), false},
-    {"ship_consecutive_failures", "Attempts that failed since the last success.",
-     SHIPPING(failures_in_a_row), false},
-    {"ship_last_success_timestamp_seconds", "When a file was last sent, or 0.",
-     SHIPPING(last_success), true},
-    {"ship_heartbeat_timestamp_seconds", "When the shipper last reported, or 0.", SHIPPING(updated),
-     true},
+/* Each has samples for each route, or each dependency, of each service. */
+static const struct traffic_metric {
+    const char *name;
+    nt_traffic traffic;
+    enum {
+        ENDED,
+        FAILED,
+        LATENCY
+    } shows;
+    const char *help;
+} traffic_metrics[] = {
+    {"requests_total", NT_TRAFFIC_REQUESTS, ENDED,
+     "Requests served while they were being recorded."},
+    {"requests_failed_total", NT_TRAFFIC_REQUESTS, FAILED, "Those of them that failed."},
+    {"request_duration_seconds", NT_TRAFFIC_REQUESTS, LATENCY, "How long requests took."},
+    {"calls_total", NT_TRAFFIC_CALLS, ENDED,
+     "Outgoing HTTP requests and database commands, while they were being recorded."},
+    {"calls_failed_total", NT_TRAFFIC_CALLS, FAILED, "Those of them that failed."},
+    {"call_duration_seconds", NT_TRAFFIC_CALLS, LATENCY, "How long calls took."},
 };
 
 static double seconds(int64_t time) {
@@ -83,15 +97,12 @@ static void put_value(nt_buf *out, double value) {
 
 static void put_sample(nt_buf *out, const char *name, const char *label, const char *text,
                        double value) {
-    nt_buf_printf(out, PREFIX "%s{", name);
-    put_label(out, label, text);
-    nt_buf_put_u8(out, '}');
-    put_value(out, value);
-}
-
-static void put_metric(nt_buf *out, const char *name, double value, const char *help) {
-    put_head(out, name, help);
     nt_buf_printf(out, PREFIX "%s", name);
+    if (label) {
+        nt_buf_put_u8(out, '{');
+        put_label(out, label, text);
+        nt_buf_put_u8(out, '}');
+    }
     put_value(out, value);
 }
 
@@ -105,8 +116,6 @@ static double read_column(const struct column *column, const void *row) {
 static void put_identity(const struct core *core, nt_buf *out) {
     const conf_labels *labels = core->config->labels;
 
-    put_metric(out, "up", core->phase <= CORE_RUNNING, "1, or 0 once the daemon has stopped.");
-    put_metric(out, "start_time_seconds", seconds(core->apps.started), "When it started.");
     put_head(out, "build_info", "Its release.");
     put_sample(out, "build_info", "version", PACKAGE_VERSION, 1);
     if (!labels->list.count)
@@ -120,117 +129,139 @@ static void put_identity(const struct core *core, nt_buf *out) {
     nt_buf_put_text(out, "} 1\n");
 }
 
-static void put_sessions(const struct core *core, nt_buf *out) {
-    struct figures figures = figures_gather(core);
+static void put_figure(const struct figure *figure, nt_buf *out) {
+    bool is_time = figure->unit == FIGURE_DURATION || figure->unit == FIGURE_TIME;
 
-    put_head(out, "processes", ".NET processes whose socket the daemon can use.");
-    put_sample(out, "processes", "state", "attached", (double)figures.attached);
-    put_sample(out, "processes", "state", "not_attached",
-               (double)(figures.found - figures.attached));
-    put_head(out, "sessions", "Sessions that record events.");
-    for (enum session_condition i = 0; i < SESSION_CONDITIONS; i++)
-        put_sample(out, "sessions", "state", session_condition_name(i),
-                   (double)figures.sessions[i]);
-    put_metric(out, "sessions_shed_total", (double)core->apps.sheds,
-               "Times that a session was stopped for sending too much.");
-    put_metric(out, "lag_seconds", seconds(figures.lag),
-               "How old an event can be that has not gone to the file.");
-}
+    put_head(out, figure->metric, figure->help);
+    for (size_t i = 0; i < figure->values.count; i++) {
+        const struct figure_value *value = &figure->values.items[i];
 
-static void put_events(const struct core *core, nt_buf *out) {
-    const struct spool *spool = &core->recorder.spool;
-
-    put_metric(out, "events_total", (double)spool->counts.events, "Events taken into files.");
-    put_head(out, "lost_events_total", "Events lost. The runtimes' share is a lower bound.");
-    put_sample(out, "lost_events_total", "cause", "runtime", (double)spool->counts.lost);
-    put_sample(out, "lost_events_total", "cause", "discarded", (double)spool->counts.discarded);
-    put_metric(out, "late_events_total", (double)nt_composer_late(spool->composer),
-               "Events that came after newer ones had been written.");
-    put_metric(out, "written_bytes_total", (double)spool->counts.bytes,
-               "Bytes of traces, before compression.");
-    put_metric(out, "finished_files_total", (double)spool->counts.files, "Files finished.");
-    put_metric(out, "write_failing", spool->failing, "1 while the spool cannot be written.");
-    put_metric(out, "triggers_fired_total", (double)core->watch.triggers.fired,
-               "Times that a [trigger] fired.");
-    put_metric(out, "forwarded_events_total", (double)core->watch.forwards.sent,
-               "Events that a [forward] sent to the journal.");
-    put_metric(out, "forward_suppressed_events_total", (double)core->watch.forwards.suppressed,
-               "Events that a [forward] left out.");
-}
-
-static void put_spool(const struct keeper *keeper, nt_buf *out) {
-    const struct stock *stock = &keeper->stock;
-
-    put_metric(out, "spool_files", (double)stock->files, "Traces in the spool.");
-    put_metric(out, "spool_bytes", (double)stock->bytes, "Their size, with their summaries.");
-    put_metric(out, "spool_pinned_bytes", (double)stock->pinned_bytes,
-               "The part of that which snapshots hold.");
-    put_metric(out, "spool_free_bytes", (double)stock->free_bytes, "Room on its file system.");
-    put_metric(out, "spool_oldest_timestamp_seconds", seconds(stock->oldest),
-               "When its oldest trace began, or 0.");
-    put_metric(out, "deleted_files_total", (double)keeper->deleted,
-               "Traces that retention deleted.");
-    put_metric(out, "deleted_unshipped_files_total", (double)keeper->deleted_unshipped,
-               "Those of them that some destination still lacked.");
-}
-
-static void put_shipping(const struct stock *stock, nt_buf *out) {
-    const struct destination *items = stock->destinations.items;
-    size_t count = stock->destinations.count;
-
-    for (size_t c = 0; c < NT_COUNT(shipping_columns); c++) {
-        put_head(out, shipping_columns[c].name, shipping_columns[c].help);
-        for (size_t i = 0; i < count; i++)
-            put_sample(out, shipping_columns[c].name, "destination", items[i].name,
-                       read_column(&shipping_columns[c], &items[i].status));
+        put_sample(out, figure->metric, figure->label, value->label,
+                   is_time ? seconds(value->number) : (double)value->number);
     }
-    put_head(out, "ship_backlog_age_seconds", "How long the oldest unsent file has waited.");
-    for (size_t i = 0; i < count; i++)
-        put_sample(out, "ship_backlog_age_seconds", "destination", items[i].name,
-                   seconds(figures_backlog_age(&items[i].status)));
 }
 
-static const char *service_name(const struct service_totals *totals) {
-    return (const char *)nt_dict_key(totals).data;
+/* The buckets are not cumulative, and there is one more of them than of the bounds. */
+struct histogram {
+    const int64_t *bounds;
+    size_t bound_count;
+    const uint64_t *buckets;
+    int64_t sum;
+};
+
+static void put_labelled(nt_buf *out, const char *name, const char *suffix, nt_buf *labels,
+                         double value) {
+    nt_buf_printf(out, PREFIX "%s%s{%s}", name, suffix, nt_buf_text(labels));
+    out->failed |= labels->failed;
+    put_value(out, value);
 }
 
-static void put_pauses(const struct service_totals *totals, nt_buf *out) {
+static void put_histogram(nt_buf *out, const char *name, nt_buf *labels,
+                          struct histogram histogram) {
     uint64_t count = 0;
 
-    for (size_t i = 0; i <= WATCH_PAUSE_BOUNDS; i++) {
-        nt_buf_put_text(out, PREFIX "gc_pause_seconds_bucket{");
-        put_label(out, "service", service_name(totals));
-        if (i < WATCH_PAUSE_BOUNDS)
-            nt_buf_printf(out, ",le=\"%g\"}", seconds(watch_pause_bounds[i]));
+    for (size_t i = 0; i <= histogram.bound_count; i++) {
+        nt_buf_printf(out, PREFIX "%s_bucket{%s", name, nt_buf_text(labels));
+        if (i < histogram.bound_count)
+            nt_buf_printf(out, ",le=\"%g\"}", seconds(histogram.bounds[i]));
         else
             nt_buf_put_text(out, ",le=\"+Inf\"}");
-        count += totals->pause_buckets[i];
+        count += histogram.buckets[i];
         put_value(out, (double)count);
     }
-    put_sample(out, "gc_pause_seconds_sum", "service", service_name(totals),
-               seconds(totals->paused));
-    put_sample(out, "gc_pause_seconds_count", "service", service_name(totals), (double)count);
+    put_labelled(out, name, "_sum", labels, seconds(histogram.sum));
+    put_labelled(out, name, "_count", labels, (double)count);
+}
+
+static void put_pauses(const nt_service_totals *totals, nt_buf *out) {
+    NT_CLEANUP(nt_buf_deinit) nt_buf labels = {0};
+
+    put_label(&labels, "service", nt_service_totals_name(totals));
+    put_histogram(out, "gc_pause_seconds", &labels,
+                  (struct histogram){nt_pause_bounds, NT_PAUSE_BOUNDS, totals->pause_buckets,
+                                     totals->paused});
+}
+
+static void put_traffic(const nt_dict *services, const struct traffic_metric *metric, nt_buf *out) {
+    NT_CLEANUP(nt_buf_deinit) nt_buf labels = {0};
+
+    put_typed_head(out, metric->name, metric->shows == LATENCY ? "histogram" : "counter",
+                   metric->help);
+    for (const nt_service_totals *totals = NULL; (totals = nt_dict_next(services, totals));) {
+        const nt_dict *parts = &totals->traffic[metric->traffic].parts;
+
+        for (const nt_latencies *part = NULL; (part = nt_dict_next(parts, part));) {
+            nt_buf_clear(&labels);
+            put_label(&labels, "service", nt_service_totals_name(totals));
+            nt_buf_put_u8(&labels, ',');
+            put_label(&labels, metric->traffic == NT_TRAFFIC_REQUESTS ? "route" : "dependency",
+                      (const char *)nt_dict_key(part).data);
+            if (metric->shows == LATENCY)
+                put_histogram(out, metric->name, &labels,
+                              (struct histogram){nt_latency_bounds, NT_LATENCY_BOUNDS,
+                                                 part->buckets, (int64_t)part->time});
+            else
+                put_labelled(out, metric->name, "", &labels,
+                             (double)(metric->shows == ENDED ? part->count : part->failed));
+        }
+    }
 }
 
 static void put_services(const nt_dict *services, nt_buf *out) {
     put_typed_head(out, "gc_pause_seconds", "histogram", "Pauses for garbage collection.");
-    for (const struct service_totals *totals = NULL; (totals = nt_dict_next(services, totals));)
+    for (const nt_service_totals *totals = NULL; (totals = nt_dict_next(services, totals));)
         put_pauses(totals, out);
     for (size_t c = 0; c < NT_COUNT(service_columns); c++) {
         put_head(out, service_columns[c].name, service_columns[c].help);
-        for (const struct service_totals *totals = NULL; (totals = nt_dict_next(services, totals));)
-            put_sample(out, service_columns[c].name, "service", service_name(totals),
+        for (const nt_service_totals *totals = NULL; (totals = nt_dict_next(services, totals));)
+            put_sample(out, service_columns[c].name, "service", nt_service_totals_name(totals),
                        read_column(&service_columns[c], totals));
+    }
+    for (size_t i = 0; i < NT_COUNT(traffic_metrics); i++)
+        put_traffic(services, &traffic_metrics[i], out);
+}
+
+/* Pods come and go, so their names are on this one series, and only while a process is attached. */
+static void put_places(const struct core *core, nt_buf *out) {
+    NT_CLEANUP(nt_dict_deinit) nt_dict seen = {0};
+    NT_CLEANUP(nt_buf_deinit) nt_buf place = {0};
+    NT_CLEANUP(nt_buf_deinit) nt_buf labels = {0};
+
+    put_head(out, "service_info", "Where the service's attached processes run.");
+    NT_LIST_FOR_EACH (struct process, process, &core->processes.list, link) {
+        if (!process_is_attached(process) || seen.count == PLACES_MAX)
+            continue;
+        nt_buf_clear(&place);
+        nt_process_labels_put_place(&place, &process->labels);
+        nt_buf_clear(&labels);
+        put_label(&labels, "service", process_name(process));
+
+        const char *value = nt_buf_text(&place);
+        for (nt_process_label label = 0; !place.failed && label < NT_PROCESS_LABELS; label++) {
+            if (!(nt_process_label_table[label].shown & NT_SHOWN_AS_PLACE))
+                continue;
+            if (*value) {
+                nt_buf_put_u8(&labels, ',');
+                put_label(&labels, nt_process_label_table[label].key, value);
+            }
+            value += strlen(value) + 1;
+        }
+        if (nt_dict_find(&seen, nt_buf_span(&labels)))
+            continue;
+        out->failed |= place.failed || !nt_dict_insert(&seen, nt_buf_span(&labels), 0);
+        put_labelled(out, "service_info", "", &labels, 1);
     }
 }
 
 void prometheus_write(const struct core *core, nt_buf *out) {
+    NT_CLEANUP(figures_deinit) struct figures figures = {0};
+
+    out->failed |= figures_gather(&figures, core) < 0;
     put_identity(core, out);
-    put_sessions(core, out);
-    put_events(core, out);
-    put_spool(&core->keeper, out);
-    if (core->keeper.stock.destinations.count)
-        put_shipping(&core->keeper.stock, out);
-    if (core->watch.services.count)
-        put_services(&core->watch.services, out);
+    put_places(core, out);
+    for (size_t i = 0; i < figures.list.count; i++)
+        if (figures.list.items[i].metric)
+            put_figure(&figures.list.items[i], out);
+    if (core->recorder.totals.services.count)
+        put_services(&core->recorder.totals.services, out);
 }

@@ -4,7 +4,6 @@
 #include <sys/stat.h>
 
 #include "daemon/base/log.h"
-#include "daemon/base/work.h"
 #include "daemon/core/core.h"
 #include "daemon/metrics/prometheus.h"
 #include "lib/store/file.h"
@@ -13,7 +12,7 @@
 #define FILE_MODE 0644
 
 struct textfile_job {
-    uv_work_t work;
+    struct worker_job work;
     struct textfile *textfile;
     nt_buf text;
     int status;
@@ -21,7 +20,7 @@ struct textfile_job {
 };
 
 /* The draft's name does not end in .prom, so node_exporter never reads half a file. */
-static void write_file(uv_work_t *work) {
+static void write_file(struct worker_job *work) {
     struct textfile_job *job = NT_CONTAINER_OF(work, struct textfile_job, work);
     NT_CLEANUP(nt_draft_deinit) nt_draft draft = {0};
     int r = job->text.failed ? -ENOMEM : nt_draft_begin(&draft, AT_FDCWD, job->path);
@@ -33,56 +32,57 @@ static void write_file(uv_work_t *work) {
     job->status = r < 0 ? r : nt_draft_commit(&draft);
 }
 
-static void submit(struct textfile *textfile, struct textfile_job *job);
+static void note_result(struct textfile *textfile, const char *path, int status) {
+    if (status < 0 && !textfile->failing)
+        log_warning("cannot write the metrics to %s: %s%s", path, strerror(-status),
+                    status == -EROFS ? "; add its folder to the unit's ReadWritePaths=" : "");
+    textfile->failing = status < 0;
+}
 
-static void on_written(uv_work_t *work, int status NT_UNUSED) {
+static void on_written(struct worker_job *work) {
     struct textfile_job *job = NT_CONTAINER_OF(work, struct textfile_job, work);
-    struct textfile *textfile = job->textfile;
-    struct textfile_job *last = textfile->last;
 
-    if (job->status < 0 && !textfile->failing)
-        log_warning("cannot write the metrics to %s: %s%s", job->path, strerror(-job->status),
-                    job->status == -EROFS ? "; add its folder to the unit's ReadWritePaths=" : "");
-    textfile->failing = job->status < 0;
-    textfile->writing = textfile->last = NULL;
+    note_result(job->textfile, job->path, job->status);
     nt_buf_deinit(&job->text);
     free(job);
-    submit(textfile, last);
 }
 
-static void submit(struct textfile *textfile, struct textfile_job *job) {
-    if (textfile->writing)
-        textfile->last = job;
-    else if ((textfile->writing = job))
-        work_queue(textfile->timer.loop, &job->work, write_file, on_written);
-}
-
-static struct textfile_job *job_new(struct textfile *textfile) {
+static void submit(struct textfile *textfile) {
     const char *path = textfile->core->config->metrics->file;
-    struct textfile_job *job = path ? calloc(1, sizeof(*job) + strlen(path) + 1) : NULL;
+    struct worker *worker = &textfile->worker;
 
-    if (job) {
-        job->textfile = textfile;
-        memcpy(job->path, path, strlen(path) + 1);
-        prometheus_write(textfile->core, &job->text);
+    if (!path)
+        return;
+
+    int r = worker_is_open(worker) ? 0 : worker_open(worker, textfile->timer.loop, 1);
+    struct textfile_job *job = r == 0 ? calloc(1, sizeof(*job) + strlen(path) + 1) : NULL;
+    if (!job) {
+        note_result(textfile, path, r < 0 ? r : -ENOMEM);
+        return;
     }
-    return job;
+    job->work = (struct worker_job){.run = write_file, .done = on_written};
+    job->textfile = textfile;
+    memcpy(job->path, path, strlen(path) + 1);
+    prometheus_write(textfile->core, &job->text);
+    worker_submit(worker, &job->work);
 }
 
 static void on_timer(uv_timer_t *timer) {
     struct textfile *textfile = NT_CONTAINER_OF(timer, struct textfile, timer);
 
-    if (!textfile->writing)
-        submit(textfile, job_new(textfile));
+    if (worker_idle(&textfile->worker))
+        submit(textfile);
 }
 
 void textfile_configure(struct textfile *textfile) {
-    const conf_metrics *metrics = textfile->core ? textfile->core->config->metrics : NULL;
+    if (!textfile->core)
+        return;
 
-    if (metrics && metrics->file)
+    const conf_metrics *metrics = textfile->core->config->metrics;
+    if (metrics->file)
         uv_timer_start(&textfile->timer, on_timer, 0,
                        (uint64_t)(metrics->interval / NT_MILLISECOND));
-    else if (metrics)
+    else
         uv_timer_stop(&textfile->timer);
 }
 
@@ -95,6 +95,7 @@ void textfile_open(struct textfile *textfile, struct core *core) {
 void textfile_close(struct textfile *textfile) {
     if (!textfile->core)
         return;
-    submit(textfile, job_new(textfile));
+    submit(textfile);
+    worker_close(&textfile->worker);
     uv_close((uv_handle_t *)&textfile->timer, NULL);
 }

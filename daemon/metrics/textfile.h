@@ -1,20 +1,17 @@
 /*
  * [metrics] file: the metrics for node_exporter's textfile collector. The file is replaced whole,
- * off the loop, and a round is left out while the last is still being written.
+ * off the loop, and a write is left out while the last is still under way.
  */
 #pragma once
 
-#include <uv.h>
-
-#include "lib/base/buf.h"
+#include "daemon/base/worker.h"
 
 struct core;
 
 struct textfile {
     const struct core *core; /* NULL until it is open */
     uv_timer_t timer;
-    struct textfile_job *writing;
-    struct textfile_job *last; /* waits for that one */
+    struct worker worker; /* It is opened for the first write. */
     bool failing;
 };
 
@@ -23,5 +20,5 @@ void textfile_open(struct textfile *textfile, struct core *core);
 /* Takes up the daemon's configuration, and writes at once. */
 void textfile_configure(struct textfile *textfile);
 
-/* Writes once more, to say that the daemon has stopped. The loop must run afterwards. */
+/* Writes once more, to say that the daemon has stopped, and waits for it. Run the loop after. */
 void textfile_close(struct textfile *textfile);

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "daemon/process/apps.h"
+#include "daemon/process/processes.h"
 
 /* While they are over [limits] table_memory, takes the largest from the user who has the most. */
-void tables_enforce(struct apps *apps);
+void tables_enforce(struct processes *processes);

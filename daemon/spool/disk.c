@@ -1,85 +1,78 @@
 #include "daemon/spool/disk.h"
 
-static struct disk_job *take_first(nt_list *jobs) {
-    struct disk_job *job = NT_LIST_FIRST(jobs, struct disk_job, link);
+#include "daemon/base/log.h"
 
-    if (job)
-        nt_list_remove(&job->link);
-    return job;
+static size_t memory_of(const struct write_job *job) {
+    return sizeof(*job) + job->blocks.capacity;
 }
 
-static void work(void *context) {
-    struct disk *disk = context;
+static int write_to_folder(struct write_job *job, struct folder *folder) {
+    int r = 0;
 
-    uv_mutex_lock(&disk->lock);
-    for (;;) {
-        struct disk_job *job = take_first(&disk->waiting);
-
-        if (!job && disk->closing)
-            break;
-        if (!job) {
-            uv_cond_wait(&disk->work, &disk->lock);
-            continue;
-        }
-        uv_mutex_unlock(&disk->lock);
-        job->status = job->run(job, &disk->folder);
-        disk->queued -= job->size;
-        uv_mutex_lock(&disk->lock);
-        nt_list_append(&disk->finished, &job->link);
-        uv_async_send(&disk->wakeup);
+    if (job->first) {
+        /* A file is still open here only if memory ran out before it could be finished. */
+        folder_finish_file(folder, false, NULL);
+        folder_retry_unfinished(folder);
+        r = folder_begin_file(folder, &job->stem, job->summarized, &job->error);
     }
-    uv_mutex_unlock(&disk->lock);
+    if (r == 0 && job->size)
+        r = folder_append(folder, nt_buf_span(&job->blocks), &job->error);
+    if (r < 0)
+        return r;
+    job->written = true;
+
+    if (job->summary.size &&
+        folder_write_summary(folder, nt_buf_span(&job->summary), &job->error) < 0)
+        log_warning("%s", job->error.message);
+    if (job->last) {
+        r = folder_finish_file(folder, job->ended, &job->error);
+        if (r < 0)
+            return r;
+        folder_retry_unfinished(folder);
+    }
+    if (job->first || job->last)
+        folder_retry_summaries(folder);
+    return 0;
 }
 
-static void on_wakeup(uv_async_t *wakeup) {
-    struct disk *disk = NT_CONTAINER_OF(wakeup, struct disk, wakeup);
+static void run_job(struct worker_job *base) {
+    struct write_job *job = NT_CONTAINER_OF(base, struct write_job, job);
+    struct disk *disk = job->disk;
 
-    while (disk->running) {
-        uv_mutex_lock(&disk->lock);
-        struct disk_job *job = take_first(&disk->finished);
-        uv_mutex_unlock(&disk->lock);
+    if (job->size && disk->refusing && !job->informed)
+        job->status = -ECANCELED;
+    else
+        job->status = write_to_folder(job, &disk->folder);
+    if (job->size)
+        disk->refusing = !job->written;
+    disk->queued -= memory_of(job);
+    nt_buf_deinit(&job->blocks);
+    nt_buf_deinit(&job->summary);
+}
 
-        if (!job)
-            return;
-        disk->outstanding--;
-        job->done(job);
-    }
+static void on_job_done(struct worker_job *base) {
+    struct write_job *job = NT_CONTAINER_OF(base, struct write_job, job);
+
+    job->disk->unanswered -= job->size > 0;
+    job->done(job);
 }
 
 int disk_start(struct disk *disk, uv_loop_t *loop, nt_error *error) {
-    nt_list_init(&disk->waiting);
-    nt_list_init(&disk->finished);
+    int r = worker_open(&disk->worker, loop, 1);
 
-    int r = uv_mutex_init(&disk->lock);
-    if (r == 0)
-        r = uv_cond_init(&disk->work);
-    if (r == 0)
-        r = uv_async_init(loop, &disk->wakeup, on_wakeup);
-    if (r == 0 && (r = uv_thread_create(&disk->thread, work, disk)) < 0)
-        uv_close((uv_handle_t *)&disk->wakeup, NULL);
-    disk->running = r == 0;
     return r < 0 ? nt_fail_errno(error, r, "cannot start the thread that writes") : 0;
 }
 
 void disk_stop(struct disk *disk) {
-    if (!disk->running)
-        return;
-    uv_mutex_lock(&disk->lock);
-    disk->closing = true;
-    uv_cond_signal(&disk->work);
-    uv_mutex_unlock(&disk->lock);
-    uv_thread_join(&disk->thread);
-    disk->running = false;
-    uv_close((uv_handle_t *)&disk->wakeup, NULL);
-    uv_cond_destroy(&disk->work);
-    uv_mutex_destroy(&disk->lock);
+    worker_close(&disk->worker);
 }
 
-void disk_submit(struct disk *disk, struct disk_job *job) {
-    disk->queued += job->size;
-    disk->outstanding++;
-    uv_mutex_lock(&disk->lock);
-    nt_list_append(&disk->waiting, &job->link);
-    uv_cond_signal(&disk->work);
-    uv_mutex_unlock(&disk->lock);
+void disk_submit(struct disk *disk, struct write_job *job) {
+    job->size = job->blocks.size;
+    job->job = (struct worker_job){.run = run_job, .done = on_job_done};
+    job->disk = disk;
+    job->informed = disk->unanswered == 0;
+    disk->unanswered += job->size > 0;
+    disk->queued += memory_of(job);
+    worker_submit(&disk->worker, &job->job);
 }

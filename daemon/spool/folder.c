@@ -14,20 +14,12 @@
 #define FOLDER_MODE 0750
 #define PARENT_MODE 0755
 
-/* In a copy, since the loop reads the path meanwhile. */
-static void make_parents(const char *folder_path) {
-    char *path = strdup(folder_path);
-
-    for (char *slash = path; slash && *slash && (slash = strchr(slash + 1, '/')) && slash[1];) {
+static int open_and_lock(struct folder *folder, nt_error *error) {
+    for (char *slash = folder->path; *slash && (slash = strchr(slash + 1, '/')) && slash[1];) {
         *slash = 0;
-        mkdir(path, PARENT_MODE);
+        mkdir(folder->path, PARENT_MODE);
         *slash = '/';
     }
-    free(path);
-}
-
-static int open_and_lock(struct folder *folder, nt_error *error) {
-    make_parents(folder->path);
     if (mkdir(folder->path, FOLDER_MODE) < 0 && errno != EEXIST)
         return nt_fail_errno(error, -errno, "cannot create %s", folder->path);
 
@@ -69,7 +61,7 @@ void folder_close(struct folder *folder) {
         return;
     nt_file_close(&folder->file_fd);
     nt_file_close(&folder->fd);
-    free(folder->leftovers.items);
+    free(folder->unfinished.items);
     free(folder->unsummarized.items);
     free(folder->path);
     folder->path = NULL;
@@ -82,36 +74,28 @@ int folder_keep_sequence(int fd, uint64_t sequence) {
     return nt_file_replace(fd, FOLDER_SEQUENCE_FILE, nt_span_of(text));
 }
 
-static uint64_t kept_sequence(const struct folder *folder) {
-    NT_CLEANUP(nt_file_close) int fd = nt_file_open(folder->fd, FOLDER_SEQUENCE_FILE, O_NOFOLLOW);
-    char text[24] = {0};
-
-    if (fd >= 0)
-        nt_file_read(fd, text, sizeof(text) - 1);
-    return strtoull(text, NULL, 10);
+/* Without memory to note it, the file waits for the next start. */
+static void retry_later(struct folder *folder, struct unfinished unfinished) {
+    (void)NT_ARRAY_PUSH(&folder->unfinished, unfinished);
 }
 
-/* Without memory to note it, it waits for the next start. */
-static void put_off(struct folder *folder, struct leftover leftover) {
-    (void)NT_ARRAY_PUSH(&folder->leftovers, leftover);
+/* Without memory to note it, the trace stays without a summary. */
+static void note_finished(struct folder *folder, const struct unfinished *unfinished) {
+    if (unfinished->summarize)
+        (void)NT_ARRAY_PUSH(&folder->unsummarized, unfinished->stem);
 }
 
-/* Without memory to note it, the trace stays without. */
-static void note_finished(struct folder *folder, const struct leftover *leftover) {
-    if (leftover->summarize)
-        (void)NT_ARRAY_PUSH(&folder->unsummarized, leftover->stem);
-}
-
-static int recover(struct folder *folder, const struct leftover *leftover, nt_error *error) {
-    int r = recovery_finish(folder->path, folder->fd, leftover, error);
+static int recover(struct folder *folder, const struct unfinished *unfinished, nt_error *error) {
+    int r = recovery_finish(folder->path, folder->fd, unfinished, error);
 
     if (r == 0)
-        note_finished(folder, leftover);
+        note_finished(folder, unfinished);
     return r;
 }
 
 static void take_over(struct folder *folder, const nt_spool_entry *entry, bool summaries) {
-    struct leftover leftover = {.stem = entry->stem, .summarize = summaries};
+    struct unfinished unfinished = {.stem = entry->stem,
+                                    .summarize = summaries && !entry->stem.heap};
     char name[NT_SPOOL_NAME_SIZE];
     char draft[NT_SPOOL_NAME_SIZE + sizeof(NT_DRAFT_SUFFIX)];
     nt_error error;
@@ -122,32 +106,34 @@ static void take_over(struct folder *folder, const nt_spool_entry *entry, bool s
                  nt_spool_name(&entry->stem, kind, name));
         unlinkat(folder->fd, draft, 0);
     }
-    if (entry->files[NT_SPOOL_PART].exists && !nt_spool_finished(entry) &&
-        recover(folder, &leftover, &error) < 0) {
+    if (!entry->files[NT_SPOOL_PART].exists || nt_spool_finished(entry))
+        return;
+    folder->was_left_open = true;
+    if (recover(folder, &unfinished, &error) < 0) {
         log_warning("%s/%s was left unfinished, and stays so for now: %s", folder->path,
                     nt_spool_name(&entry->stem, NT_SPOOL_PART, name), error.message);
-        put_off(folder, leftover);
+        retry_later(folder, unfinished);
     }
 }
 
-void folder_mend(struct folder *folder) {
-    struct leftover *items = folder->leftovers.items;
+void folder_retry_unfinished(struct folder *folder) {
+    struct unfinished *items = folder->unfinished.items;
     nt_error error;
 
-    while (folder->leftovers.count) {
-        struct leftover first = items[0];
+    while (folder->unfinished.count) {
+        struct unfinished first = items[0];
         int r = recover(folder, &first, &error);
 
-        /* One that can never be finished must not hold up the others. */
-        memmove(items, items + 1, --folder->leftovers.count * sizeof(*items));
+        /* A file that can never be finished must not hold up the others. */
+        memmove(items, items + 1, --folder->unfinished.count * sizeof(*items));
         if (r < 0 && r != -ENOENT) {
-            put_off(folder, first);
+            retry_later(folder, first);
             return;
         }
     }
 }
 
-void folder_summarize(struct folder *folder) {
+void folder_retry_summaries(struct folder *folder) {
     nt_stem *items = folder->unsummarized.items;
 
     while (folder->unsummarized.count && recovery_summarize(folder->path, folder->fd, items) == 0)
@@ -163,22 +149,23 @@ int folder_prepare(struct folder *folder, bool summaries, nt_error *error) {
                        "gives up root's powers",
                        folder->path);
 
+    NT_CLEANUP(nt_file_close) int fd = nt_file_open(folder->fd, FOLDER_SEQUENCE_FILE, O_NOFOLLOW);
+    char sequence[24] = {0};
+    if (fd >= 0)
+        nt_file_read(fd, sequence, sizeof(sequence) - 1);
+    folder->last_sequence = strtoull(sequence, NULL, 10);
+
     int r = nt_spool_list(folder->path, &listing, error);
-    folder->last_sequence = kept_sequence(folder);
     for (size_t i = 0; r >= 0 && i < listing.count; i++)
         take_over(folder, &listing.items[i], summaries);
     for (size_t i = listing.count; r >= 0 && i-- && !folder->last_written;)
-        folder->last_written = recovery_last_event(folder->path, folder->fd, &listing.items[i]);
+        if (!listing.items[i].stem.heap)
+            folder->last_written = recovery_last_event(folder->path, folder->fd, &listing.items[i]);
     return NT_MIN(r, 0);
 }
 
-static bool is_deleted(int fd) {
-    struct stat status;
-    return fstat(fd, &status) == 0 && status.st_nlink == 0;
-}
-
-/* Deleted, renamed or mounted over. Retention and readers go by the path, so we must too. */
-static bool is_astray(const struct folder *folder) {
+/* The folder may be deleted, renamed or mounted over. Readers go by its path, so we must too. */
+static bool has_moved(const struct folder *folder) {
     struct stat ours, named;
 
     if (fstat(folder->fd, &ours) < 0)
@@ -190,7 +177,7 @@ static bool is_astray(const struct folder *folder) {
 
 static int create_part(struct folder *folder, nt_error *error) {
     char name[NT_SPOOL_NAME_SIZE];
-    int r = is_astray(folder) ? open_and_lock(folder, error) : 0;
+    int r = has_moved(folder) ? open_and_lock(folder, error) : 0;
 
     if (r < 0)
         return r;
@@ -237,8 +224,9 @@ static int copy_contents(int from, int to, uint64_t size) {
 /* If the file or its folder has been deleted under us, what we wrote is still there to be saved. */
 static int restore_if_deleted(struct folder *folder, nt_error *error) {
     char name[NT_SPOOL_NAME_SIZE];
+    struct stat status;
 
-    if (!is_deleted(folder->file_fd))
+    if (fstat(folder->file_fd, &status) < 0 || status.st_nlink > 0)
         return 0;
 
     int fd = create_part(folder, error);
@@ -257,9 +245,6 @@ static int restore_if_deleted(struct folder *folder, nt_error *error) {
 }
 
 int folder_append(struct folder *folder, nt_span blocks, nt_error *error) {
-    if (folder->file_fd < 0)
-        return nt_fail(error, -ECANCELED, "the file has already failed");
-
     int r = restore_if_deleted(folder, error);
     if (r == 0 && (r = nt_file_write(folder->file_fd, blocks.data, blocks.size)) < 0)
         fail_file(folder, error, r, "write");
@@ -306,7 +291,7 @@ static int publish(struct folder *folder, bool ended, nt_error *error) {
 }
 
 int folder_finish_file(struct folder *folder, bool ended, nt_error *error) {
-    struct leftover leftover = {
+    struct unfinished unfinished = {
         .stem = folder->stem, .size = folder->size, .own = true, .summarize = folder->summary_due};
 
     if (folder->file_fd < 0)
@@ -316,9 +301,9 @@ int folder_finish_file(struct folder *folder, bool ended, nt_error *error) {
     if (r == 0)
         r = publish(folder, ended, error);
     if (r < 0)
-        put_off(folder, leftover);
+        retry_later(folder, unfinished);
     else if (folder->size)
-        note_finished(folder, &leftover);
+        note_finished(folder, &unfinished);
     nt_file_close(&folder->file_fd);
     return r;
 }

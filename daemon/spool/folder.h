@@ -14,24 +14,25 @@
 
 struct folder {
     char *path;
-    char *full_path; /* only to tell clients: we may have no right to pass through its parents */
+    char *full_path; /* It is only for clients: we may have no right to pass its parents. */
     int fd;
-    uint64_t last_sequence;              /* of the files that were there at the start */
-    int64_t last_written;                /* UTC, of their last event; zero if there were none */
-    NT_ARRAY(struct leftover) leftovers; /* .part files that the disk would not let us finish */
-    NT_ARRAY(nt_stem) unsummarized;      /* finished traces that may still lack their summary */
+    uint64_t last_sequence;                 /* of the files that were there at the start */
+    int64_t last_written;                   /* UTC, of their last event; zero if there were none */
+    bool was_left_open;                     /* One of them was never finished. */
+    NT_ARRAY(struct unfinished) unfinished; /* .part files that the disk would not let us finish */
+    NT_ARRAY(nt_stem) unsummarized;         /* finished traces that may still lack their summary */
 
     int file_fd; /* -1 if no file is open */
     nt_stem stem;
     uint64_t size;    /* always at the end of a block */
-    bool summary_due; /* it is to have one, and has none yet */
+    bool summary_due; /* The file is to have a summary, and has none yet. */
 };
 
 /* Makes the folder if need be. Needs folder_close() even after a failure. */
 int folder_open(struct folder *folder, const char *path, nt_error *error);
 void folder_close(struct folder *folder);
 
-/* With the rights that the daemon keeps: checks that it can write, and recovers .part files. */
+/* Checks that the folder can be written, and recovers .part files. Drop privileges first. */
 int folder_prepare(struct folder *folder, bool summaries, nt_error *error);
 
 int folder_begin_file(struct folder *folder, const nt_stem *stem, bool summary, nt_error *error);
@@ -45,11 +46,11 @@ int folder_write_summary(struct folder *folder, nt_span lines, nt_error *error);
 /* Syncs the file, gives it its finished name and syncs that. Adds the end marker unless `ended`. */
 int folder_finish_file(struct folder *folder, bool ended, nt_error *error);
 
-/* Tries again to finish the leftovers, oldest first, until one fails. */
-void folder_mend(struct folder *folder);
+/* Tries again to finish the .part files, oldest first, until one fails. */
+void folder_retry_unfinished(struct folder *folder);
 
-/* The same for missing summaries. It reads whole traces, so call it once the disk works. */
-void folder_summarize(struct folder *folder);
+/* Does the same for missing summaries. It reads whole traces, so call it once the disk works. */
+void folder_retry_summaries(struct folder *folder);
 
 /* Keeps the numbering going, in the folder `fd`, when no file is left to show it. */
 int folder_keep_sequence(int fd, uint64_t sequence);

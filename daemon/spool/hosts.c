@@ -10,23 +10,18 @@ struct name {
     bool in_use;
 };
 
-static int take_lines(nt_dict *recorded, char *text) {
-    for (const char *line; (line = strsep(&text, "\n"));)
-        if (*line && !nt_dict_insert(recorded, nt_span_of(line), sizeof(struct name)))
-            return -ENOMEM;
-    return 0;
-}
-
 int hosts_load(struct hosts *hosts, int folder_fd, const char *current) {
     NT_CLEANUP(nt_file_close) int fd = nt_file_open(folder_fd, NT_SPOOL_HOSTS_FILE, O_NOFOLLOW);
     NT_CLEANUP(nt_buf_deinit) nt_buf text = {0};
     int r = fd < 0 ? fd : nt_file_read_all(fd, FILE_SIZE_MAX, &text);
 
     *hosts = (struct hosts){.current = current};
-    if (r >= 0) {
-        nt_buf_put_u8(&text, 0);
-        r = text.failed ? -ENOMEM : take_lines(&hosts->recorded, (char *)text.data);
-    }
+    nt_buf_put_u8(&text, 0);
+    if (text.failed)
+        r = -ENOMEM;
+    for (char *rest = (char *)text.data, *line; r >= 0 && (line = strsep(&rest, "\n"));)
+        if (*line && !nt_dict_insert(&hosts->recorded, nt_span_of(line), sizeof(struct name)))
+            r = -ENOMEM;
     hosts->loaded = r >= 0 || r == -ENOENT;
     return hosts->loaded ? 0 : r;
 }

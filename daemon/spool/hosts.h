@@ -1,7 +1,7 @@
 /*
  * The host names under which daemons have written to a folder, kept in a file there. They tell the
  * traces of a host that was renamed, or of a container's earlier lives, from traces that someone
- * has copied in, which are not ours to delete. It blocks, as part of a round of chores.
+ * has copied in, which are not ours to delete. It blocks, as part of a round of maintenance.
  */
 #pragma once
 
@@ -20,5 +20,5 @@ void hosts_deinit(struct hosts *hosts);
 
 bool hosts_include(const struct hosts *hosts, const char *name);
 
-/* Records the current name if it is news, and then forgets old ones that `listing` lacks. */
+/* Records the current name if it is new, and then forgets old ones that `listing` lacks. */
 int hosts_save(struct hosts *hosts, int folder_fd, const nt_spool_listing *listing);

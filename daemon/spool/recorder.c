@@ -1,11 +1,15 @@
 #include "daemon/spool/recorder.h"
 
 #include "daemon/base/log.h"
-#include "daemon/base/now.h"
 #include "lib/base/units.h"
+#include "os/now.h"
 
 #define CLOCK_STEP_MIN (100 * NT_MILLISECOND)
 
+/* This holds one or two thousand open activities of a process. */
+#define ACTIVITIES_MEMORY NT_MIB
+
+/* A time at which the open file is to be finished. */
 struct cut {
     nt_list link;
     int64_t time;
@@ -16,16 +20,10 @@ struct cut {
 };
 
 static int take(void *context, const nt_record *record, nt_error *error) {
-    struct recorder *recorder = context;
-    int r = 0;
-
-    if (recorder->observer.take)
-        r = recorder->observer.take(recorder->observer.context, record, error);
-    spool_take(&recorder->spool, record);
-    return r;
+    return spool_take(&((struct recorder *)context)->spool, record, error);
 }
 
-/* The only failure is lack of memory for a name or an observer, which costs no event. */
+/* The only failure is lack of memory for a name or the analysis, which costs no event. */
 static void release(struct recorder *recorder, int64_t until) {
     nt_error error;
 
@@ -58,8 +56,7 @@ int recorder_cut(struct recorder *recorder, int64_t time, spool_finished_fn *don
     return 0;
 }
 
-static void watch_clock(struct recorder *recorder) {
-    nt_clock clock = now_pair();
+static void watch_clock(struct recorder *recorder, nt_clock clock) {
     int64_t step = clock.utc - nt_clock_to_utc(recorder->clock, clock.time);
     char text[NT_UNITS_TEXT_SIZE];
 
@@ -79,60 +76,82 @@ static void release_with_cuts(struct recorder *recorder, int64_t until) {
          (cut = NT_LIST_FIRST(&recorder->cuts, struct cut, link)) && cut->time <= until;) {
         nt_list_remove(&cut->link);
         release(recorder, cut->time);
-        spool_finish(&recorder->spool, cut->done, cut->context);
+        spool_finish(&recorder->spool, cut->time, cut->done, cut->context);
         if (cut->steps_clock)
-            recorder->spool.clock = cut->clock;
+            recorder->analysis.clock = cut->clock;
         free(cut);
     }
     release(recorder, until);
 }
 
-void recorder_advance(struct recorder *recorder, int64_t watermark) {
-    watch_clock(recorder);
+void recorder_advance(struct recorder *recorder, int64_t watermark, nt_clock now) {
+    watch_clock(recorder, now);
     recorder->watermark = NT_MAX(recorder->watermark, watermark);
     release_with_cuts(recorder, watermark);
-    spool_tick(&recorder->spool, watermark);
+    spool_tick(&recorder->spool, watermark, now.time);
 }
 
 void recorder_relieve(struct recorder *recorder) {
     release(recorder, INT64_MIN);
 }
 
-void recorder_tell(struct recorder *recorder, nt_process *process, const nt_story *story) {
-    if (nt_merger_tell(&recorder->merger, process, now(), story) < 0)
+void recorder_emit_at(struct recorder *recorder, nt_process *process, int64_t time,
+                      const nt_recorder_event *event) {
+    if (nt_merger_emit(&recorder->merger, process, time, event) < 0)
         log_error("out of memory for an event of the provider " NT_NAME_NETTRACED);
 }
 
-void recorder_finish(struct recorder *recorder, spool_finished_fn *done, void *context) {
-    watch_clock(recorder);
-    recorder->spool.retry_at = 0;
+void recorder_emit(struct recorder *recorder, nt_process *process, const nt_recorder_event *event) {
+    recorder_emit_at(recorder, process, now(), event);
+}
+
+void recorder_finish(struct recorder *recorder, nt_clock now, spool_finished_fn *done,
+                     void *context) {
+    watch_clock(recorder, now);
+    spool_retry(&recorder->spool);
     release_with_cuts(recorder, INT64_MAX);
-    spool_close(&recorder->spool, done, context);
+    spool_close(&recorder->spool, now.time, done, context);
 }
 
 bool recorder_idle(const struct recorder *recorder) {
     return nt_merger_idle(&recorder->merger) && nt_list_empty(&recorder->cuts) &&
-           spool_idle(&recorder->spool) && ledger_empty(&recorder->spool.owed);
+           spool_idle(&recorder->spool);
+}
+
+void recorder_on_file(struct recorder *recorder, spool_finished_fn *listener, void *context) {
+    recorder->spool.on_file = listener;
+    recorder->spool.file_context = context;
 }
 
 void recorder_configure(struct recorder *recorder, const conf *config) {
-    recorder->spool.config = config;
+    recorder->config = recorder->spool.config = config;
     recorder->merger.options.memory_limit = (size_t)config->limits->memory;
 }
 
-int recorder_init(struct recorder *recorder, uv_loop_t *loop, const conf *config, nt_error *error) {
+int recorder_open(struct recorder *recorder, const conf *config, nt_error *error) {
     nt_list_init(&recorder->cuts);
     nt_merger_init(&recorder->merger, (nt_merger_options){.pointer_size = sizeof(uint64_t),
                                                           .consumer = {take, recorder}});
     recorder_configure(recorder, config);
+    return spool_open(&recorder->spool, config, error);
+}
 
-    int r = spool_init(&recorder->spool, loop, config, &recorder->merger, error);
-    recorder->clock = recorder->spool.clock;
-    recorder->ticked = recorder->clock.time;
+int recorder_start(struct recorder *recorder, uv_loop_t *loop, nt_clock now, nt_error *error) {
+    nt_analysis_init(&recorder->analysis, now);
+    recorder->analysis.activities_memory = ACTIVITIES_MEMORY;
+    nt_totals_init(&recorder->totals, &recorder->analysis);
+
+    int r = spool_start(&recorder->spool, loop, &recorder->merger, &recorder->analysis, error);
+    recorder->clock = now;
+    recorder->ticked = now.time;
+    recorder->last_recorded = recorder->spool.disk.folder.last_written;
+    recorder->follows_crash = recorder->spool.disk.folder.was_left_open;
     return r;
 }
 
 void recorder_deinit(struct recorder *recorder) {
+    nt_analysis_deinit(&recorder->analysis);
+    nt_totals_deinit(&recorder->totals);
     spool_deinit(&recorder->spool);
     nt_merger_deinit(&recorder->merger);
 }

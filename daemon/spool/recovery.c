@@ -11,8 +11,8 @@
 #include "daemon/spool/resummary.h"
 #include "lib/base/units.h"
 #include "lib/store/file.h"
+#include "lib/store/prescan.h"
 #include "lib/store/repair.h"
-#include "lib/store/survey.h"
 
 /* Linux reports a failed write-back once, and then takes the pages for clean. So dirty them. */
 static int write_again(int fd, uint64_t size) {
@@ -31,15 +31,15 @@ static int write_again(int fd, uint64_t size) {
 }
 
 /* Retention and snapshots go by when it was last written to, not by when it was mended. */
-static int mend(int folder_fd, const char *part, const struct leftover *leftover, nt_repair *repair,
-                nt_error *error) {
+static int mend(int folder_fd, const char *part, const struct unfinished *unfinished,
+                nt_repair *repair, nt_error *error) {
     NT_CLEANUP(nt_file_close) int fd = nt_file_open(folder_fd, part, O_RDWR | O_NOFOLLOW);
     struct stat status;
 
     if (fd < 0 || fstat(fd, &status) < 0)
         return nt_fail_errno(error, fd < 0 ? fd : -errno, "cannot open it");
 
-    int r = leftover->own ? write_again(fd, leftover->size) : 0;
+    int r = unfinished->own ? write_again(fd, unfinished->size) : 0;
     if (r < 0)
         nt_fail_errno(error, r, "cannot write it");
     else
@@ -48,7 +48,7 @@ static int mend(int folder_fd, const char *part, const struct leftover *leftover
     return r;
 }
 
-/* The form that the trace has by now, and its path. False if it is gone. */
+/* Finds the form that the trace has by now, and its path. Returns false if it is gone. */
 static bool locate(const char *path, int folder_fd, nt_spool_entry *entry, nt_spool_kind *kind,
                    char full[PATH_MAX]) {
     char name[NT_SPOOL_NAME_SIZE];
@@ -84,35 +84,35 @@ int recovery_summarize(const char *path, int folder_fd, const nt_stem *stem) {
                                 : NT_MIN(r, 0);
 }
 
-int recovery_finish(const char *path, int folder_fd, const struct leftover *leftover,
+int recovery_finish(const char *path, int folder_fd, const struct unfinished *unfinished,
                     nt_error *error) {
     char part[NT_SPOOL_NAME_SIZE];
     char name[NT_SPOOL_NAME_SIZE];
     nt_repair repair = {0};
 
-    nt_spool_name(&leftover->stem, NT_SPOOL_PART, part);
-    nt_spool_name(&leftover->stem, NT_SPOOL_TRACE, name);
+    nt_spool_name(&unfinished->stem, NT_SPOOL_PART, part);
+    nt_spool_name(&unfinished->stem, NT_SPOOL_TRACE, name);
 
-    int r = mend(folder_fd, part, leftover, &repair, error);
+    int r = mend(folder_fd, part, unfinished, &repair, error);
     if (r < 0)
         return r;
     if (!repair.events)
         return unlinkat(folder_fd, part, 0) < 0 ? nt_fail_errno(error, -errno, "cannot remove it")
                                                 : 0;
-    /* Before the rename if the disk allows, but a trace without a summary is better than none. */
-    if (leftover->summarize)
-        recovery_summarize(path, folder_fd, &leftover->stem);
+    /* The summary should precede the rename, but a trace without one is better than no trace. */
+    if (unfinished->summarize)
+        recovery_summarize(path, folder_fd, &unfinished->stem);
     if (renameat(folder_fd, part, folder_fd, name) < 0 || fsync(folder_fd) < 0)
         return nt_fail_errno(error, -errno, "cannot rename it");
     log_info("recovered %s with %" PRIu64 " %s, which %s left unfinished", name, repair.events,
              nt_plural(repair.events, "event", "events"),
-             leftover->own ? "the failing disk had" : "an earlier daemon");
+             unfinished->own ? "the failing disk had" : "an earlier daemon");
     return 0;
 }
 
-/* Not its time of modification: events wait for the hold-back before they are written. */
+/* The time of modification is later, since events wait for the hold-back to be written. */
 int64_t recovery_last_event(const char *path, int folder_fd, nt_spool_entry *entry) {
-    NT_CLEANUP(nt_survey_deinit) nt_survey survey = {0};
+    NT_CLEANUP(nt_prescan_deinit) nt_prescan prescan = {0};
     NT_CLEANUP(nt_input_deinit) nt_input input;
     char full[PATH_MAX] = "";
     nt_spool_kind kind;
@@ -121,7 +121,7 @@ int64_t recovery_last_event(const char *path, int folder_fd, nt_spool_entry *ent
     nt_input_init(&input, full);
     if (!locate(path, folder_fd, entry, &kind, full))
         return 0;
-    if (nt_survey_take(&survey, &input, (nt_progress){0}, &error) < 0 || !survey.certain)
+    if (nt_prescan_run(&prescan, &input, (nt_progress){0}, &error) < 0 || !prescan.certain)
         return entry->files[kind].modified;
-    return nt_clock_to_utc(survey.header.clock, survey.last);
+    return nt_clock_to_utc(prescan.header.clock, prescan.last);
 }

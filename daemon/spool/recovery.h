@@ -6,18 +6,18 @@
 
 #include "lib/store/listing.h"
 
-struct leftover {
+struct unfinished {
     nt_stem stem;
-    uint64_t size; /* of a file of our own: what lies beyond this was counted as discarded */
+    uint64_t size; /* If the file is our own, what lies beyond this was counted as discarded. */
     bool own;
-    bool summarize; /* make its summary, unless it has one */
+    bool summarize; /* Its summary is to be made, unless it has one. */
 };
 
 /*
  * Cuts the file to its last sound block and gives it its finished name, or removes it if it holds
  * no event. After a failure it may be tried again.
  */
-int recovery_finish(const char *path, int folder_fd, const struct leftover *leftover,
+int recovery_finish(const char *path, int folder_fd, const struct unfinished *unfinished,
                     nt_error *error);
 
 /*
@@ -26,5 +26,5 @@ int recovery_finish(const char *path, int folder_fd, const struct leftover *left
  */
 int recovery_summarize(const char *path, int folder_fd, const nt_stem *stem);
 
-/* The UTC time of the last event in the entry's trace, or zero if it has none. */
+/* Returns the UTC time of the last event in the entry's trace, or zero if it has none. */
 int64_t recovery_last_event(const char *path, int folder_fd, nt_spool_entry *entry);

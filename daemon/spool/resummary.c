@@ -6,11 +6,6 @@
 #include "lib/store/machine-id.h"
 #include "lib/store/reader.h"
 
-static int take(void *context, const nt_record *record, nt_error *error NT_UNUSED) {
-    nt_summarizer_take(context, record);
-    return 0;
-}
-
 static void keep_warning(void *context, const char *path NT_UNUSED, const nt_error *warning) {
     *(nt_error *)context = *warning;
 }
@@ -40,11 +35,12 @@ static int write_lines(nt_summarizer *summarizer, const nt_header *header, const
 
 static int summarize(nt_reader *reader, const nt_stem *stem, nt_buf *out, nt_error *error) {
     NT_CLEANUP(nt_summarizer_deinit) nt_summarizer summarizer;
+    NT_CLEANUP(nt_analysis_deinit) nt_analysis analysis;
 
-    nt_summarizer_init(&summarizer);
-    summarizer.clock = nt_reader_header(reader)->clock;
+    nt_analysis_init(&analysis, nt_reader_header(reader)->clock);
+    nt_summarizer_init(&summarizer, &analysis);
 
-    int r = nt_reader_run(reader, (nt_consumer){take, &summarizer}, error);
+    int r = nt_analysis_read(&analysis, reader, error);
     if (r < 0)
         return r;
     if (nt_reader_damaged(reader))

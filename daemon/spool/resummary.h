@@ -1,6 +1,9 @@
 /*
  * Works out the summary of a file that was recovered or cut short from the file itself, since the
  * figures that the spool kept for it are gone. It blocks, like the rest of recovery.
+ *
+ * In such a summary, the lost events include the discarded ones, the events include those that the
+ * file repeats to stand alone, and none count as late.
  */
 #pragma once
 

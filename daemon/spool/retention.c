@@ -1,24 +1,29 @@
 #include "daemon/spool/retention.h"
 
-bool retention_overlaps(const struct holding *holding, nt_interval utc) {
-    return holding->entry->stem.opened <= utc.until && holding->finished >= utc.from;
+bool retention_overlaps(const struct retention_file *file, nt_interval utc) {
+    return file->entry->stem.opened <= utc.until && file->finished >= utc.from;
 }
 
-static bool is_pinned(const struct holding *holding) {
-    return holding->pinned_at && !holding->unpin;
+static bool is_pinned(const struct retention_file *file) {
+    return file->pinned_at && !file->unpin;
 }
 
-static void release_pins(uint64_t budget, struct holding *holdings, size_t count) {
+static void release_pins(uint64_t budget, struct retention_file *files, size_t count) {
+    /* One heap snapshot must not cost the traces of the same incident their pins. */
+    for (size_t i = 0; i < count; i++)
+        files[i].unpin = files[i].heap && files[i].pinned_at && files[i].bytes > budget / 2;
     for (;;) {
-        struct holding *oldest = NULL;
+        struct retention_file *oldest = NULL;
         uint64_t total = 0;
 
-        for (struct holding *holding = holdings; holding < holdings + count; holding++) {
-            if (!is_pinned(holding))
+        for (size_t i = 0; i < count; i++) {
+            struct retention_file *file = &files[i];
+
+            if (!is_pinned(file))
                 continue;
-            total += holding->bytes;
-            if (!oldest || holding->pinned_at < oldest->pinned_at)
-                oldest = holding;
+            total += file->bytes;
+            if (!oldest || file->pinned_at < oldest->pinned_at)
+                oldest = file;
         }
         if (total <= budget || !oldest)
             return;
@@ -30,28 +35,31 @@ static uint64_t excess(uint64_t amount, uint64_t limit) {
     return amount > limit ? amount - limit : 0;
 }
 
-void retention_decide(const struct retention_rules *rules, struct holding *holdings, size_t count,
-                      uint64_t open_bytes, uint64_t free_bytes, int64_t utc) {
+void retention_decide(const struct retention_rules *rules, struct retention_file *files,
+                      size_t count, uint64_t open_bytes, uint64_t free_bytes, int64_t utc) {
     uint64_t total = open_bytes;
     uint64_t freed = 0;
+    size_t newest_trace = count;
 
-    release_pins(rules->snapshot_size, holdings, count);
+    release_pins(rules->snapshot_size, files, count);
     for (size_t i = 0; i < count; i++) {
-        if (is_pinned(&holdings[i]))
+        newest_trace = files[i].heap ? newest_trace : i;
+        if (is_pinned(&files[i]))
             continue;
-        holdings[i].doomed = rules->keep_time && utc - holdings[i].finished > rules->keep_time;
-        total += holdings[i].bytes;
-        freed += holdings[i].doomed ? holdings[i].bytes : 0;
+        files[i].remove = rules->keep_time && utc - files[i].finished > rules->keep_time;
+        total += files[i].bytes;
+        freed += files[i].remove ? files[i].bytes : 0;
     }
 
     uint64_t wanted = NT_MAX(rules->keep_size ? excess(total, rules->keep_size) : 0,
                              excess(rules->min_free, free_bytes));
-    for (int owed = 0; owed <= 1; owed++) {
+    for (int unshipped = 0; unshipped <= 1; unshipped++) {
         for (size_t i = 0; freed < wanted && i + 1 < count; i++) {
-            if (holdings[i].doomed || is_pinned(&holdings[i]) || holdings[i].owed != owed)
+            if (files[i].remove || is_pinned(&files[i]) || files[i].unshipped != unshipped ||
+                i == newest_trace)
                 continue;
-            holdings[i].doomed = true;
-            freed += holdings[i].bytes;
+            files[i].remove = true;
+            freed += files[i].bytes;
         }
     }
 }

@@ -1,6 +1,6 @@
 /*
- * Which of the spool's files to pin, to release and to delete. It only decides, from a listing and
- * the time that it is given: chores.c does it.
+ * Decides which of the spool's files to pin, to release and to delete, from a listing and the time
+ * that it is given. round.c carries that out.
  */
 #pragma once
 
@@ -16,24 +16,27 @@ struct retention_rules {
 };
 
 /* One finished trace of ours, with the files beside it. */
-struct holding {
+struct retention_file {
     nt_spool_entry *entry;
     uint64_t bytes;
     int64_t finished;  /* UTC */
     int64_t pinned_at; /* UTC; zero if it is not pinned */
-    bool owed;         /* to some destination */
+    bool heap;         /* It is a heap snapshot. */
+    bool unshipped;    /* Some destination still lacks it. */
 
-    bool unpin; /* the verdicts */
-    bool doomed;
+    /* These are the decisions. */
+    bool unpin;
+    bool remove;
 };
 
 /* Whether the trace may hold events from that stretch of UTC. */
-bool retention_overlaps(const struct holding *holding, nt_interval utc);
+bool retention_overlaps(const struct retention_file *file, nt_interval utc);
 
 /*
- * `holdings` are oldest first. Pins past their budget are released, the oldest pin first. Of the
+ * `files` are oldest first. Pins past their budget are released, the oldest pin first. Of the
  * rest, what is too old goes; then, while the size or the free space asks for it, the oldest that
- * has been shipped, and last the oldest that has not. The newest trace goes only for its age.
+ * has been shipped, and last the oldest that has not. The newest file, and the newest that is no
+ * heap snapshot, go only for their age.
  */
-void retention_decide(const struct retention_rules *rules, struct holding *holdings, size_t count,
-                      uint64_t open_bytes, uint64_t free_bytes, int64_t utc);
+void retention_decide(const struct retention_rules *rules, struct retention_file *files,
+                      size_t count, uint64_t open_bytes, uint64_t free_bytes, int64_t utc);

@@ -2,13 +2,19 @@
 
 #include <inttypes.h>
 
-#include "daemon/base/allowance.h"
 #include "daemon/base/journal.h"
 #include "daemon/base/log.h"
-#include "daemon/base/now.h"
+#include "lib/analysis/crash.h"
+#include "lib/base/bucket.h"
 #include "lib/base/text.h"
 #include "lib/decode/layout.h"
 #include "lib/decode/render.h"
+#include "os/now.h"
+
+struct allowance {
+    nt_bucket bucket;
+    uint64_t suppressed; /* since the last entry */
+};
 
 /* Moves what has been put in `value` into a field. */
 static void put_field(nt_buf *entry, const char *name, nt_buf *value) {
@@ -28,9 +34,9 @@ static void put_stack(nt_buf *entry, const nt_process *process, const nt_stack *
     NT_CLEANUP(nt_buf_deinit) nt_buf lines = {0};
     NT_CLEANUP(nt_buf_deinit) nt_buf name = {0};
 
-    for (size_t i = 0; i < stack->count; i++) {
+    for (size_t i = 0; i < nt_stack_depth(&process->symbols, stack); i++) {
         nt_buf_clear(&name);
-        bool inferred = nt_symbols_put_frame(&name, &process->symbols, stack->frames[i]);
+        bool inferred = nt_symbols_put_frame(&name, &process->symbols, stack, i);
 
         nt_buf_put_text(&lines, i ? "\n" : "");
         nt_text_printable(&lines, nt_buf_span(&name));
@@ -39,22 +45,48 @@ static void put_stack(nt_buf *entry, const nt_process *process, const nt_stack *
     put_field(entry, "NETTRACED_STACK", &lines);
 }
 
+static void put_crash(nt_buf *entry, const nt_crash *crash, bool with_stack) {
+    NT_CLEANUP(nt_buf_deinit) nt_buf value = {0};
+
+    put_text(entry, "NETTRACED_CRASH", nt_span_of(crash->kind));
+    nt_crash_describe(&value, crash, true);
+    put_text(entry, "NETTRACED_CRASH_TEXT", nt_buf_span(&value));
+    if (*crash->type)
+        put_text(entry, "NETTRACED_EXCEPTION_TYPE", nt_span_of(crash->type));
+    if (*crash->message)
+        put_text(entry, "NETTRACED_EXCEPTION_MESSAGE", nt_span_of(crash->message));
+    if (with_stack && *crash->stack) {
+        value.size = 0;
+        nt_crash_put_stack(&value, crash->stack, "\n", "");
+        nt_buf_consume(&value, NT_MIN(value.size, 1));
+        put_field(entry, "NETTRACED_STACK", &value);
+    }
+    entry->failed |= value.failed;
+}
+
 static void put_details(nt_buf *entry, const struct occurrence *occurrence) {
     NT_CLEANUP(nt_buf_deinit) nt_buf value = {0};
-    const nt_happening *happening = occurrence->happening;
-    const nt_metadata *metadata = occurrence->record->metadata;
+    const nt_derived *derived = occurrence->derived;
 
     if (occurrence->on == CONF_ON_GC_PAUSE) {
-        journal_number(entry, "NETTRACED_DURATION_NS", happening->duration);
+        journal_number(entry, "NETTRACED_DURATION_NS", derived->duration);
+    } else if (occurrence->on == CONF_ON_LOCK_WAIT || occurrence->on == CONF_ON_CPU) {
+        journal_number(entry, "NETTRACED_DURATION_NS", nt_derived_age(derived));
+    } else if (occurrence->on == CONF_ON_SLOW_REQUEST) {
+        journal_number(entry, "NETTRACED_DURATION_NS", nt_derived_age(derived));
+        put_text(entry, "NETTRACED_ROUTE", nt_span_of(derived->route));
+    } else if (occurrence->on == CONF_ON_MEMORY) {
+        journal_number(entry, "NETTRACED_RSS_BYTES", (int64_t)derived->memory.rss);
     } else if (occurrence->on == CONF_ON_EXCEPTION) {
-        put_text(entry, "NETTRACED_EXCEPTION_TYPE", happening->exception.type);
-        put_text(entry, "NETTRACED_EXCEPTION_MESSAGE", happening->exception.message);
+        put_text(entry, "NETTRACED_EXCEPTION_TYPE", derived->exception.type);
+        put_text(entry, "NETTRACED_EXCEPTION_MESSAGE", derived->exception.message);
     } else {
+        const nt_metadata *metadata = derived->record->metadata;
+
         put_text(entry, "NETTRACED_PROVIDER", nt_span_of(metadata->provider));
         put_text(entry, "NETTRACED_EVENT", nt_span_of(nt_layout_of(metadata).name));
         journal_number(entry, "NETTRACED_EVENT_ID", metadata->event_id);
-        nt_render_json(&value, nt_layout_of(metadata).fields,
-                       nt_record_payload(occurrence->record));
+        nt_render_json(&value, nt_layout_of(metadata).fields, nt_record_payload(derived->record));
         put_field(entry, "NETTRACED_FIELDS", &value);
     }
 }
@@ -62,13 +94,13 @@ static void put_details(nt_buf *entry, const struct occurrence *occurrence) {
 static void compose(nt_buf *entry, const conf_forward *forward, const struct occurrence *occurrence,
                     nt_clock clock) {
     NT_CLEANUP(nt_buf_deinit) nt_buf message = {0};
-    const nt_record *record = occurrence->record;
-    const nt_process *process = nt_record_process(record);
+    const nt_derived *derived = occurrence->derived;
+    const nt_process *process = nt_derived_process(derived);
     char time[NT_RFC3339_SIZE];
 
     nt_buf_printf(&message, "%s[%" PRIu64 "]: ", nt_process_name(process), process->identity.pid);
     occurrence_describe(occurrence, &message);
-    nt_time_rfc3339(nt_clock_to_utc(clock, occurrence_start(occurrence)), time);
+    nt_time_rfc3339(nt_clock_to_utc(clock, derived->began), time);
     put_text(entry, "MESSAGE", nt_buf_span(&message));
     journal_number(entry, "PRIORITY", forward->priority);
     put_text(entry, "SYSLOG_IDENTIFIER", nt_span_of("nettraced"));
@@ -77,12 +109,12 @@ static void compose(nt_buf *entry, const conf_forward *forward, const struct occ
     put_text(entry, "NETTRACED_TIME", nt_span_of(time));
     put_text(entry, "NETTRACED_SERVICE", nt_span_of(nt_process_name(process)));
     journal_number(entry, "NETTRACED_PID", (int64_t)process->identity.pid);
-    journal_number(entry, "NETTRACED_TID", (int64_t)nt_thread_id(record->thread));
+    journal_number(entry, "NETTRACED_TID", (int64_t)nt_thread_id(derived->thread));
     put_details(entry, occurrence);
-
-    const nt_stack *stack = occurrence->happening ? occurrence->happening->stack : record->stack;
-    if (forward->stacks && stack)
-        put_stack(entry, process, stack);
+    if (occurrence->crash)
+        put_crash(entry, occurrence->crash, forward->stacks);
+    if (forward->stacks && derived->stack)
+        put_stack(entry, process, derived->stack);
 }
 
 void forwards_send(struct forwards *forwards, const conf_forward *forward,
@@ -91,7 +123,10 @@ void forwards_send(struct forwards *forwards, const conf_forward *forward,
     struct allowance *allowance = nt_dict_insert(
         &forwards->allowances, nt_span_of(forward->section.name), sizeof(*allowance));
 
-    if (!allowance || !allowance_take(allowance, now(), forward->rate, forward->burst)) {
+    if (!allowance ||
+        !nt_bucket_take(&allowance->bucket, now(), 1, forward->rate, forward->burst)) {
+        if (allowance)
+            allowance->suppressed++;
         forwards->suppressed++;
         return;
     }

@@ -5,11 +5,11 @@
 #pragma once
 
 #include "conf/forward.h"
-#include "daemon/watch/occurrence.h"
+#include "rules/occurrence.h"
 
 /* Zeroed, it is ready. */
 struct forwards {
-    nt_dict allowances; /* by name, so they outlast a reload */
+    nt_dict allowances; /* They go by the forward's name, to outlast a reload. */
     uint64_t sent, suppressed;
     bool warned;
 };

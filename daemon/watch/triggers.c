@@ -1,27 +1,25 @@
 #include "daemon/watch/triggers.h"
 
 #include <inttypes.h>
-#include <stdio.h>
 
-#include "daemon/base/log.h"
-#include "daemon/base/now.h"
-#include "daemon/process/session.h"
 #include "lib/base/units.h"
 #include "lib/decode/layout.h"
 
-/* Processes choose their own names, so the number of services is not ours to trust. */
+/* Processes choose their own names, so there could be any number of services. */
 #define STATES_MAX 4096
 
-/* For a burst to start and to drain, so that the snapshot holds its end. */
+/* A burst takes up to this long to start and to drain, and the snapshot must hold its end. */
 #define BURST_MARGIN NT_SECOND
 
-/* A snapshot lasts at least this much longer, so that it holds the event that tells of it. */
-#define TELLING_MARGIN (100 * NT_MILLISECOND)
+/* A snapshot lasts at least this much longer, so that it holds its own Trigger event. */
+#define EVENT_MARGIN (100 * NT_MILLISECOND)
 
 struct state {
     int64_t cool_at;
-    int64_t second; /* when the one began in which `count` occurrences came */
+    int64_t second; /* There have been `count` occurrences in the second from this time. */
     uint64_t count;
+    bool routine;  /* It last fired for no more than the usual starvation of a start-up. */
+    int64_t began; /* This is when the cause of that firing began. */
 };
 
 struct firing {
@@ -54,18 +52,18 @@ static struct state *state_of(struct triggers *triggers, const char *trigger, co
                       : nt_dict_insert(&triggers->states, nt_buf_span(&key), sizeof(struct state));
 }
 
-/* It goes to the log, which more people can read than the traces: so no message or field. */
+/* The reason has no message or field, since more people can read the log than the traces. */
 static char *reason_for(const conf_trigger *trigger, const struct occurrence *occurrence) {
     nt_buf reason = {0};
 
     if (occurrence->on == CONF_ON_EXCEPTION && trigger->rate > 1) {
         nt_buf_printf(&reason, "%" PRIu64 " exceptions in a second, the last ", trigger->rate);
-        nt_buf_put_span(&reason, occurrence->happening->exception.type);
+        nt_buf_put_span(&reason, occurrence->derived->exception.type);
     } else if (occurrence->on == CONF_ON_EXCEPTION) {
-        nt_buf_put_span(&reason, occurrence->happening->exception.type);
+        nt_buf_put_span(&reason, occurrence->derived->exception.type);
     } else if (occurrence->on == CONF_ON_EVENT || occurrence->on == CONF_ON_LOG) {
-        nt_buf_printf(&reason, "%s/", occurrence->record->metadata->provider);
-        nt_layout_put_name(&reason, occurrence->record->metadata);
+        nt_buf_printf(&reason, "%s/", occurrence->derived->record->metadata->provider);
+        nt_layout_put_name(&reason, occurrence->derived->record->metadata);
     } else {
         occurrence_describe(occurrence, &reason);
     }
@@ -74,79 +72,82 @@ static char *reason_for(const conf_trigger *trigger, const struct occurrence *oc
 
 void triggers_notice(struct triggers *triggers, const conf_trigger *trigger,
                      const struct occurrence *occurrence) {
-    nt_process *process = nt_record_process(occurrence->record);
+    nt_process *process = nt_derived_process(occurrence->derived);
     struct state *state = state_of(triggers, trigger->section.name, nt_process_name(process));
-    int64_t time = occurrence->record->time;
+    int64_t time = nt_derived_end(occurrence->derived);
+    int64_t began = occurrence->derived->began;
+    bool routine = occurrence->on == CONF_ON_STARVATION && occurrence->derived->pool.routine;
 
-    if (!state || time < state->cool_at)
+    if (!state)
+        return;
+
+    /* A start-up must not use up the cooldown, unless it turns into real starvation itself. */
+    if (state->routine && !routine) {
+        state->routine = false;
+        state->cool_at = began == state->began ? state->cool_at : time;
+    }
+    if (time < state->cool_at)
         return;
     if (time - state->second >= NT_SECOND)
         *state = (struct state){.second = time};
     if (++state->count < trigger->rate)
         return;
-    *state = (struct state){.cool_at = time + NT_MAX(trigger->cooldown, NT_SECOND)};
+    *state = (struct state){
+        .cool_at = time + NT_MAX(trigger->cooldown, NT_SECOND), .routine = routine, .began = began};
 
     struct firing firing = {strdup(trigger->section.name), reason_for(trigger, occurrence),
-                            nt_process_ref(process), occurrence_start(occurrence), time};
+                            nt_process_ref(process), began, time};
     if (!firing.name || !firing.reason || !NT_ARRAY_PUSH(&triggers->due, firing))
         firing_deinit(&firing);
 }
 
-/* Returns whether the burst has begun. */
-static bool start_burst(struct apps *apps, const conf_trigger *trigger, const nt_process *process,
-                        nt_buf *action) {
-    char name[SESSION_NAME_SIZE];
+static void fire(const conf_trigger *trigger, const struct firing *firing,
+                 struct trigger_actions actions, int64_t time) {
+    NT_CLEANUP(nt_buf_deinit) nt_buf action = {0};
+    NT_CLEANUP(nt_buf_deinit) nt_buf title = {0};
+    nt_interval window = {firing->start - trigger->before,
+                          NT_MAX(firing->end + trigger->after, time + EVENT_MARGIN)};
     char text[NT_UNITS_TEXT_SIZE];
     nt_error error;
 
-    snprintf(name, sizeof(name), "trigger %s", trigger->section.name);
-    NT_LIST_FOR_EACH (struct app, app, &apps->list, link) {
-        if (app->process != process)
-            continue;
-        if (app_overlay(app, name, &trigger->providers, trigger->duration, &error) < 0) {
-            nt_buf_printf(action, "no burst (%s)", error.message);
-            return false;
-        }
-        nt_buf_printf(action, "burst of %s", nt_format_duration(trigger->duration, text));
-        return true;
-    }
-    nt_buf_put_text(action, "no burst (the process is gone)");
-    return false;
-}
-
-static void fire(struct apps *apps, struct keeper *keeper, const conf_trigger *trigger,
-                 const struct firing *firing) {
-    NT_CLEANUP(nt_buf_deinit) nt_buf action = {0};
-    NT_CLEANUP(nt_buf_deinit) nt_buf title = {0};
-    int64_t until = firing->end + trigger->after;
-
     nt_buf_printf(&title, "trigger %s: %s (pid %" PRIu64 "): %s", firing->name,
                   nt_process_name(firing->process), firing->process->identity.pid, firing->reason);
-    if (trigger->providers.count && start_burst(apps, trigger, firing->process, &action))
-        until = NT_MAX(until, now() + trigger->duration + BURST_MARGIN);
+    if (trigger->providers.count &&
+        actions.burst(actions.context, trigger, firing->process, &error) < 0) {
+        nt_buf_printf(&action, "no burst (%s)", error.message);
+    } else if (trigger->providers.count) {
+        nt_buf_printf(&action, "burst of %s", nt_format_duration(trigger->duration, text));
+        window.until = NT_MAX(window.until, time + trigger->duration + BURST_MARGIN);
+    }
+    if (trigger->heap_snapshot) {
+        nt_buf_put_text(&action, action.size ? ", " : "");
+        if (actions.take_heap(actions.context, trigger, firing->process, &error) < 0)
+            nt_buf_printf(&action, "no heap snapshot (%s)", error.message);
+        else
+            nt_buf_put_text(&action, "heap snapshot if there is room");
+    }
     if (trigger->snapshot) {
-        int r =
-            keeper_snapshot(keeper, firing->start - trigger->before,
-                            NT_MAX(until, now() + TELLING_MARGIN), nt_buf_text(&title), NULL, NULL);
+        int r = actions.pin(actions.context, window, nt_buf_text(&title));
+
         nt_buf_printf(&action, "%s%s", action.size ? ", " : "",
                       r < 0 ? "no snapshot (too many are under way)" : "snapshot");
     }
-    log_write(LOG_NOTICE, firing->process->identity.pid, "%s; %s", nt_buf_text(&title),
-              nt_buf_text(&action));
-    recorder_tell(apps->recorder, firing->process,
-                  &(nt_story){.kind = NT_STORY_TRIGGER,
-                              .name = firing->name,
-                              .reason = firing->reason,
-                              .action = nt_buf_text(&action)});
+    actions.announce(actions.context, firing->process,
+                     &(nt_recorder_event){.kind = NT_RECORDER_TRIGGER,
+                                          .name = firing->name,
+                                          .reason = firing->reason,
+                                          .action = nt_buf_text(&action)},
+                     nt_buf_text(&title));
 }
 
-void triggers_act(struct triggers *triggers, struct apps *apps, struct keeper *keeper) {
+void triggers_act(struct triggers *triggers, const conf *config, struct trigger_actions actions,
+                  int64_t time) {
     for (size_t i = 0; i < triggers->due.count; i++) {
         struct firing *firing = &triggers->due.items[i];
-        const conf_trigger *trigger = conf_find(apps->config, &conf_trigger_kind, firing->name);
+        const conf_trigger *trigger = conf_find(config, &conf_trigger_kind, firing->name);
 
         if (trigger) {
-            fire(apps, keeper, trigger, firing);
+            fire(trigger, firing, actions, time);
             triggers->fired++;
         }
         firing_deinit(firing);

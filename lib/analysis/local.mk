@@ -1,16 +1,62 @@
 libnettrace_a_SOURCES += \
 	lib/analysis/activities.c \
 	lib/analysis/activities.h \
+	lib/analysis/activity-path.c \
+	lib/analysis/activity-path.h \
+	lib/analysis/analysis.c \
+	lib/analysis/analysis.h \
 	lib/analysis/collections.c \
 	lib/analysis/collections.h \
-	lib/analysis/happening.h \
+	lib/analysis/cpu.c \
+	lib/analysis/cpu.h \
+	lib/analysis/crash.c \
+	lib/analysis/crash.h \
+	lib/analysis/derived.h \
+	lib/analysis/growth.c \
+	lib/analysis/growth.h \
+	lib/analysis/heap-dumps.c \
+	lib/analysis/heap-dumps.h \
+	lib/analysis/heap-sizes.c \
+	lib/analysis/heap-sizes.h \
+	lib/analysis/heap-walk.c \
+	lib/analysis/heap-walk.h \
+	lib/analysis/heaviest.c \
+	lib/analysis/heaviest.h \
+	lib/analysis/open.c \
+	lib/analysis/open.h \
+	lib/analysis/pool.c \
+	lib/analysis/pool.h \
+	lib/analysis/process-state.c \
+	lib/analysis/process-state.h \
 	lib/analysis/profile.c \
 	lib/analysis/profile.h \
+	lib/analysis/request-events.c \
+	lib/analysis/request-events.h \
+	lib/analysis/requests.c \
+	lib/analysis/requests.h \
+	lib/analysis/series-limits.c \
+	lib/analysis/series-limits.h \
+	lib/analysis/sessions.c \
+	lib/analysis/sessions.h \
+	lib/analysis/stack-snapshot.c \
+	lib/analysis/stack-snapshot.h \
 	lib/analysis/stacks.c \
 	lib/analysis/stacks.h \
+	lib/analysis/still-open.c \
+	lib/analysis/still-open.h \
 	lib/analysis/summarizer.c \
 	lib/analysis/summarizer.h \
 	lib/analysis/topics.c \
 	lib/analysis/topics.h \
+	lib/analysis/totals.c \
+	lib/analysis/totals.h \
 	lib/analysis/tracker.c \
-	lib/analysis/tracker.h
+	lib/analysis/tracker.h \
+	lib/analysis/traffic.c \
+	lib/analysis/traffic.h \
+	lib/analysis/underway.c \
+	lib/analysis/underway.h \
+	lib/analysis/usage.c \
+	lib/analysis/usage.h \
+	lib/analysis/waits.c \
+	lib/analysis/waits.h

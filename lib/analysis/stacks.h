@@ -2,13 +2,13 @@
  * Stacks by the names of their frames, each kept once. Equal stacks are the same pointer, whichever
  * process, file or addresses they came from, and they last as long as the table.
  *
- * Name a stack while its record is being handed out, because addresses get reused. The table uses
- * the stack's mark, so nothing else that does, such as a composer, may see the same records.
+ * Name a stack while its record is being handed out, because addresses get reused.
  */
 #pragma once
 
 #include "lib/merge/process.h"
 #include "lib/nettrace/event.h"
+#include "lib/runtime/plumbing.h"
 
 /* Past this, every new stack is the one frame NT_FRAME_OTHER. */
 #define NT_STACKS_MEMORY_MAX (128 * NT_MIB)
@@ -16,39 +16,89 @@
 #define NT_FRAME_UNNAMED "[unnamed]"
 #define NT_FRAME_OTHER "[other stacks]"
 
-/* Valid UTF-8, but from a traced process. */
+typedef enum nt_code_kind {
+    NT_CODE_UNKNOWN, /* NT_FRAME_UNNAMED, NT_FRAME_CUT and NT_FRAME_OTHER */
+    NT_CODE_MANAGED,
+    NT_CODE_NATIVE,
+    NT_CODE_KERNEL,
+} nt_code_kind;
+
+/*
+ * Valid UTF-8, but from a traced process. A native function has the names "libc.so.6!read" and
+ * "read", or twice "libz.so.1+0x3f20". A frame that is no method or function has a name in
+ * brackets, such as "[libz.so.1]" for all of that file's code that has no symbol.
+ */
 typedef struct nt_frame {
-    const char *name;   /* "Namespace.Type.Method(int32,bool)", or one of the two above */
-    size_t plain_size;  /* of the name without its parameters */
-    const char *module; /* empty if unknown */
-    uint32_t id;        /* its index in nt_stacks.frames */
-    bool is_plumbing;   /* where the runtime parks a thread, or dispatches an exception */
+    const char *name;     /* as the runtime spells it: "Shop.Orders+<TotalAsync>d__0.MoveNext()" */
+    const char *readable; /* for people: "Shop.Orders.TotalAsync" */
+    const char *module;   /* "Shop", or a native file's name: "libc.so.6"; empty if unknown */
+    const char *build_id; /* in hexadecimal if the name is a place in a file; else empty */
+    const char *file;     /* where the method begins in its source; NULL if unknown */
+    uint32_t line;
+    uint32_t id; /* its index in nt_stacks.frames */
+    nt_code_kind kind;
+    nt_fold_frame fold;
 } nt_frame;
 
 typedef struct nt_named_stack {
     uint32_t id; /* its index in nt_stacks.stacks */
     uint32_t count;
-    uint32_t unnamed;       /* how many of its frames are NT_FRAME_UNNAMED */
     const uint32_t *frames; /* their ids, innermost first */
+    uint32_t unnamed;       /* how many of its frames are NT_FRAME_UNNAMED; not kept for a site */
+
+    /*
+     * What a table's rows go by. An async method has callers until its first await and none after
+     * it, so folded stacks that agree up to their innermost async method have one site. Nor do the
+     * framework's frames outside the application's count, which change as the JIT inlines them. A
+     * site has the frames that all of its stacks share, which become fewer as more are named. A
+     * folded stack with both managed and native frames has the site of its managed ones. Any other
+     * stack is its own site.
+     */
+    const struct nt_named_stack *site;
 } nt_named_stack;
 
 /* Zeroed, it is ready. It holds methods' names, so release it before the merger. */
 typedef struct nt_stacks {
+    /* Set these before the first use. */
+    bool fold;   /* to leave out all plumbing */
+    bool locate; /* to give frames their file and line, and so keep two builds apart */
+
     NT_ARRAY(const nt_frame *) frames;
     NT_ARRAY(const nt_named_stack *) stacks;
     nt_dict frames_by_text;
-    nt_map frames_by_name; /* by nt_method_name, with a reference on each */
+    nt_map frames_by_name;  /* by nt_method_name, with a reference on each */
+    nt_dict located_frames; /* by the id of the frame without a location, the line and the file */
     nt_dict stacks_by_frames;
-    nt_buf text, ids;
+    nt_dict sites; /* by their frames up to the async method */
+    NT_ARRAY(uint32_t) ids;
+    NT_ARRAY(nt_fold_frame) folding;
+    nt_buf text;
+    nt_side_table named; /* Each nt_stack points to what it was last named as. */
 } nt_stacks;
 
 void nt_stacks_deinit(nt_stacks *stacks);
 
 /*
- * A NULL stack has no frames. Plumbing at the inner end is left out, so that a sample goes to the
- * code that was really running, and an exception to the code that threw. NULL when out of memory.
+ * A NULL stack has no frames, and one that the runtime cut ends in NT_FRAME_CUT. Even without
+ * `fold`, interrupting frames at the inner end are left out, so that a sample goes to the code that
+ * was really running, and an exception to the code that threw. NULL when out of memory.
  */
 const nt_named_stack *nt_stacks_name(nt_stacks *stacks, const nt_process *process, nt_stack *stack);
+
+/* These two make a stack whose frames came as text. Each returns NULL when out of memory. */
+const nt_frame *nt_stacks_add_frame(nt_stacks *stacks, const nt_frame *model);
+const nt_named_stack *nt_stacks_add(nt_stacks *stacks, const uint32_t *ids, size_t count);
+
+/* Returns about how many bytes its frames and stacks hold. */
+size_t nt_stacks_memory(const nt_stacks *stacks);
+
+/* Returns the kind of frame that an address gets. Where that is not managed, `mapping` may hold it.
+ */
+nt_code_kind nt_code_kind_at(const nt_symbols *symbols, uint64_t address,
+                             const nt_mapping **mapping);
+
+/* Returns whether a managed frame is of .NET's own libraries, or was generated by them. */
+bool nt_frame_is_framework(const nt_frame *frame);
 
 /* The stack of no frames. NULL when out of memory. */
 const nt_named_stack *nt_stacks_empty(nt_stacks *stacks);
@@ -56,4 +106,14 @@ const nt_named_stack *nt_stacks_empty(nt_stacks *stacks);
 static inline const nt_frame *nt_stacks_frame(const nt_stacks *stacks, const nt_named_stack *stack,
                                               size_t depth) {
     return stacks->frames.items[stack->frames[depth]];
+}
+
+static inline bool nt_stacks_is_cut(const nt_stacks *stacks, const nt_named_stack *stack) {
+    return stack->count &&
+           strcmp(nt_stacks_frame(stacks, stack, stack->count - 1)->name, NT_FRAME_CUT) == 0;
+}
+
+/* Returns whether it is empty, or has only the mark that it was cut. */
+static inline bool nt_stacks_is_frameless(const nt_stacks *stacks, const nt_named_stack *stack) {
+    return stack->count == (nt_stacks_is_cut(stacks, stack) ? 1 : 0);
 }

@@ -1,41 +1,43 @@
 /*
- * Adds up one file's records into the rows of its summary (lib/store/summary.h): for each service
- * and ten seconds, what happened and what was being listened to. It lasts across files, so that a
- * pause that spans two is counted in the one where it ends.
+ * Adds up what the analysis stage publishes into the rows of a file's summary
+ * (lib/store/summary.h): for each service and ten seconds, what happened and what was being
+ * recorded. It lasts across files.
  *
- * It uses nt_process.user, and holds each process until its Detach, or one that is not attached
- * until the rows are cleared. The only error is -ENOMEM, after which the rows are incomplete until
- * they are next cleared.
+ * After it has run out of memory, the rows are incomplete until they are next cleared.
  */
 #pragma once
 
-#include "lib/merge/record.h"
+#include "lib/analysis/analysis.h"
+#include "lib/analysis/stacks.h"
 #include "lib/store/summary.h"
 
+/* It must not move. */
 typedef struct nt_summarizer {
-    nt_clock clock; /* from the records' timeline to UTC; the owner sets it for each file */
-    nt_list subjects;
+    nt_subscriber subscriber;
+    const nt_analysis *analysis;
+    bool discarding; /* The owner sets this while the records are not going into a file. */
     nt_dict rows;
-    int64_t time; /* the newest so far */
+    nt_dict methods;  /* This is the set of names that the rows point to. */
+    nt_stacks stacks; /* This only spares naming the same stacks again, so it is emptied at will. */
+    size_t slot_bytes;
+    size_t part_bytes;   /* The rows hold this much for their routes and dependencies. */
+    uint64_t generation; /* It changes when the rows are cleared. */
+    int64_t time;        /* This is the newest so far. */
     int status;
-    nt_buf scratch;
+    nt_buf key;
 } nt_summarizer;
 
-/* It must not move afterwards. */
-void nt_summarizer_init(nt_summarizer *summarizer);
+/* Subscribes to `analysis`, which must be released first. The merger must be released later. */
+void nt_summarizer_init(nt_summarizer *summarizer, nt_analysis *analysis);
 void nt_summarizer_deinit(nt_summarizer *summarizer);
 
-/* A record that went into the file. */
-void nt_summarizer_take(nt_summarizer *summarizer, const nt_record *record);
-
-/* A record that did not. Only what it says about the recording counts. */
-void nt_summarizer_miss(nt_summarizer *summarizer, const nt_record *record);
-
 /* The file now says that this many events of `process` were discarded. */
-void nt_summarizer_discarded(nt_summarizer *summarizer, nt_process *process, uint64_t count);
+void nt_summarizer_discarded(nt_summarizer *summarizer, const nt_process *process, uint64_t count);
 
-/* Appends the rows up to the newest record, by time and service, and clears them. */
+/* Appends the rows by time and service, and clears them. Advance or finish the stage first. */
 int nt_summarizer_write(nt_summarizer *summarizer, const nt_summary_source *source, nt_buf *out);
 
-/* Clears the rows of a file that has failed. */
 void nt_summarizer_clear(nt_summarizer *summarizer);
+
+/* Returns about how many bytes the rows hold. */
+size_t nt_summarizer_memory(const nt_summarizer *summarizer);

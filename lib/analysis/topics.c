@@ -1,7 +1,9 @@
 #include "lib/analysis/topics.h"
 
+#include "lib/analysis/request-events.h"
 #include "lib/base/text.h"
 #include "lib/decode/layout.h"
+#include "lib/merge/recorder-event.h"
 
 #define COUNTER_ARGUMENT "EventCounterIntervalSec"
 
@@ -58,6 +60,18 @@ static unsigned level_of(nt_span part) {
     return level == NT_LEVEL_LOG_ALWAYS ? NT_LEVEL_VERBOSE : (unsigned)level;
 }
 
+/* A lookup or a connect alone says little, so those providers stand for no topic. */
+static unsigned topics_of_source(nt_span provider) {
+    const nt_origin *origin = nt_origin_find(provider);
+    unsigned topics = NT_TOPIC(NT_TOPIC_ACTIVITIES);
+
+    if (!origin || origin->is_general)
+        return topics;
+    if (origin->kind == NT_REQUEST)
+        return topics | NT_TOPIC(NT_TOPIC_REQUESTS);
+    return origin->call_kind <= NT_CALL_DATABASE ? topics | NT_TOPIC(NT_TOPIC_CALLS) : topics;
+}
+
 static unsigned topics_of_provider(const char **text) {
     nt_span name = next_part(text, ":,");
     uint64_t keywords = strtoull((const char *)next_part(text, ":,").data, NULL, 16);
@@ -76,11 +90,15 @@ static unsigned topics_of_provider(const char **text) {
         return 0;
     if (nt_text_is_caseless(name, NT_NAME_SAMPLER))
         return NT_TOPIC(NT_TOPIC_SAMPLES);
+    if (nt_text_is_caseless(name, NT_NAME_UNIVERSAL_EVENTS))
+        return NT_TOPIC(NT_TOPIC_CPU);
+    if (nt_text_is_caseless(name, NT_NAME_REQUESTS))
+        return NT_TOPIC(NT_TOPIC_REQUESTS) | NT_TOPIC(NT_TOPIC_CALLS);
     if (nt_text_is_caseless(name, NT_NAME_METRICS))
         return NT_TOPIC(NT_TOPIC_COUNTERS);
     if (memmem(arguments.data, arguments.size, COUNTER_ARGUMENT, strlen(COUNTER_ARGUMENT)))
         topics = NT_TOPIC(NT_TOPIC_COUNTERS);
-    return topics | (level >= NT_LEVEL_INFORMATIONAL ? NT_TOPIC(NT_TOPIC_ACTIVITIES) : 0);
+    return topics | (level >= NT_LEVEL_INFORMATIONAL ? topics_of_source(name) : 0);
 }
 
 unsigned nt_topics_of_providers(const char *providers) {
@@ -91,6 +109,35 @@ unsigned nt_topics_of_providers(const char *providers) {
     return topics;
 }
 
+unsigned nt_topics_of_session(nt_span session, const char *providers) {
+    unsigned topics = nt_topics_of_providers(providers);
+
+    return nt_span_is(session, NT_REQUESTS_SESSION) ? topics & ~NT_TOPIC(NT_TOPIC_ACTIVITIES)
+                                                    : topics;
+}
+
+unsigned nt_topics_of_feature(const char *feature) {
+    /* The thread pool's events are written by managed code too, through an EventSource. */
+    if (strcmp(feature, NT_FEATURE_EVENT_SOURCE) == 0)
+        return NT_TOPIC(NT_TOPIC_THREAD_POOL) | NT_TOPIC(NT_TOPIC_COUNTERS) |
+               NT_TOPIC(NT_TOPIC_ACTIVITIES) | NT_TOPIC(NT_TOPIC_REQUESTS) |
+               NT_TOPIC(NT_TOPIC_CALLS);
+    if (strcmp(feature, NT_FEATURE_CONTENTION) == 0)
+        return NT_TOPIC(NT_TOPIC_LOCKS);
+    if (strcmp(feature, NT_FEATURE_CPU) == 0)
+        return NT_TOPIC(NT_TOPIC_CPU);
+    return strcmp(feature, NT_FEATURE_STACKS) == 0 ? NT_TOPIC(NT_TOPIC_SAMPLES) : 0;
+}
+
+bool nt_topics_has_provider(const char *providers, const char *provider) {
+    for (; *providers; providers += *providers == ',') {
+        if (nt_text_is_caseless(next_part(&providers, ":,"), provider))
+            return true;
+        next_part(&providers, ",");
+    }
+    return false;
+}
+
 unsigned nt_topics_of_event(const nt_metadata *metadata) {
     switch (metadata->known_provider) {
     case NT_PROVIDER_RUNTIME:
@@ -98,11 +145,13 @@ unsigned nt_topics_of_event(const nt_metadata *metadata) {
                                                              : 0;
     case NT_PROVIDER_SAMPLER:
         return NT_TOPIC(NT_TOPIC_SAMPLES);
+    case NT_PROVIDER_UNIVERSAL_CPU:
+        return NT_TOPIC(NT_TOPIC_CPU);
     case NT_PROVIDER_OTHER:
         if (strcmp(metadata->name, NT_NAME_EVENT_COUNTERS) == 0 ||
             strcmp(metadata->provider, NT_NAME_METRICS) == 0)
             return NT_TOPIC(NT_TOPIC_COUNTERS);
-        return NT_TOPIC(NT_TOPIC_ACTIVITIES);
+        return topics_of_source(nt_span_of(metadata->provider));
     default:
         return 0;
     }

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "lib/base/cursor.h"
 #include "lib/nettrace/metadata.h"
 
 typedef enum nt_topic {
@@ -17,16 +18,28 @@ typedef enum nt_topic {
     NT_TOPIC_SAMPLES,
     NT_TOPIC_COUNTERS,
     NT_TOPIC_ACTIVITIES, /* any EventSource at a level that Start and Stop events may have */
+    NT_TOPIC_CPU,        /* the kernel's samples, where NT_TOPIC_SAMPLES has the runtime's */
+    NT_TOPIC_REQUESTS,   /* those that ASP.NET Core serves */
+    NT_TOPIC_CALLS,      /* any of outgoing HTTP and database commands */
     NT_TOPICS,
 } nt_topic;
 
 #define NT_TOPIC(topic) (1U << (topic))
 
-#define NT_NAME_METRICS "System.Diagnostics.Metrics"
-#define NT_NAME_EVENT_COUNTERS "EventCounters"
+/* This is the first version of .NET that sends events for NT_TOPIC_HANDLE_WAITS. */
+#define NT_HANDLE_WAITS_SINCE 9
 
 /* What a session with these providers, in dotnet-trace's syntax, records. */
 unsigned nt_topics_of_providers(const char *providers);
+
+/* The same, for one of the recorder's sessions. */
+unsigned nt_topics_of_session(nt_span session, const char *providers);
+
+/* Returns what a process cannot send if it lacks this NT_FEATURE_. */
+unsigned nt_topics_of_feature(const char *feature);
+
+/* Whether such a list names this provider. */
+bool nt_topics_has_provider(const char *providers, const char *provider);
 
 /* What must have been on for this event to be recorded. */
 unsigned nt_topics_of_event(const nt_metadata *metadata);

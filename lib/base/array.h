@@ -11,12 +11,12 @@
         size_t capacity;                                                                           \
     }
 
-/* Makes room for `needed` items in all, zeroing the new ones. False when out of memory. */
+/* Makes room for `needed` items in all, zeroing the new ones. Returns false when out of memory. */
 #define NT_ARRAY_RESERVE(array, needed)                                                            \
     ((needed) <= (array)->capacity ||                                                              \
      nt_array_grow(&(array)->items, &(array)->capacity, (needed), sizeof(*(array)->items)))
 
-/* Appends a value. False when out of memory. */
+/* Appends a value. Returns false when out of memory. */
 #define NT_ARRAY_PUSH(array, ...)                                                                  \
     (NT_ARRAY_RESERVE(array, (array)->count + 1) &&                                                \
      ((array)->items[(array)->count] = (__VA_ARGS__), ++(array)->count))

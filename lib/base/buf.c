@@ -49,6 +49,17 @@ void nt_buf_put_text(nt_buf *buf, const char *text) {
     nt_buf_put(buf, text, strlen(text));
 }
 
+void nt_buf_put_decimal(nt_buf *buf, uint64_t number) {
+    char digits[sizeof("18446744073709551615")];
+    size_t at = sizeof(digits);
+
+    do {
+        digits[--at] = (char)('0' + number % 10);
+        number /= 10;
+    } while (number);
+    nt_buf_put(buf, digits + at, sizeof(digits) - at);
+}
+
 void nt_buf_printf(nt_buf *buf, const char *format, ...) {
     size_t wanted = FIRST_CAPACITY;
 
@@ -113,17 +124,6 @@ int nt_buf_drain(nt_buf *buf, nt_sink sink) {
         r = sink.write(sink.context, buf->data, buf->size);
     nt_buf_clear(buf);
     return r;
-}
-
-int nt_buf_put_chunk(const char *data, size_t size, void *buf) {
-    const char *end = data + size;
-
-    for (const char *del; (del = memchr(data, '\x7f', (size_t)(end - data))); data = del + 1) {
-        nt_buf_put(buf, data, (size_t)(del - data));
-        nt_buf_put_text(buf, "\\u007F");
-    }
-    nt_buf_put(buf, data, (size_t)(end - data));
-    return 0;
 }
 
 static int append(void *context, const void *data, size_t size) {

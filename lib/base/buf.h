@@ -22,7 +22,7 @@ typedef struct nt_buf {
     bool failed;
 } nt_buf;
 
-/* Where finished bytes go. `write` takes all of them or returns a negative errno. */
+/* A sink is where finished bytes go. `write` takes all of them or returns a negative errno. */
 typedef struct nt_sink {
     int (*write)(void *context, const void *data, size_t size);
     void *context;
@@ -45,14 +45,17 @@ static inline nt_span nt_buf_span(const nt_buf *buf) {
 
 uint8_t *nt_buf_grow(nt_buf *buf, size_t extra);
 
-/* Room for `extra` bytes after the contents, or NULL. The caller adds what it used to `size`. */
+/*
+ * Returns room for `extra` bytes after the contents, or NULL. The caller adds what it has used to
+ * `size`.
+ */
 static inline uint8_t *nt_buf_reserve(nt_buf *buf, size_t extra) {
     if (NT_LIKELY(extra < buf->capacity - buf->size))
         return buf->data + buf->size;
     return nt_buf_grow(buf, extra);
 }
 
-/* As memcpy(), but with no call for the smallest payloads, and `from` may be NULL if empty. */
+/* Works like memcpy(), but makes no call for the smallest payloads. `from` may be NULL if empty. */
 static inline void nt_copy(void *to, const void *from, size_t size) {
     const size_t word = sizeof(uint64_t);
 
@@ -93,7 +96,7 @@ static inline void nt_buf_put_u64(nt_buf *buf, uint64_t value) {
     nt_buf_put(buf, &value, sizeof(value));
 }
 
-/* For room already reserved. Returns the end of what it stored. */
+/* Stores into room that is already reserved, and returns the end of what it stored. */
 static inline uint8_t *nt_store_varuint(uint8_t *at, uint64_t value) {
     for (; value >= 0x80; value >>= 7)
         *at++ = (uint8_t)(value | 0x80);
@@ -104,11 +107,12 @@ static inline uint8_t *nt_store_varuint(uint8_t *at, uint64_t value) {
 void nt_buf_put_varuint(nt_buf *buf, uint64_t value);
 void nt_buf_put_varint(nt_buf *buf, int64_t value);
 
-/* A varuint length, then the bytes. */
+/* Appends the length as a varuint, and then the bytes. */
 void nt_buf_put_string(nt_buf *buf, nt_span text);
 
-/* The characters alone, with no length or terminator. */
+/* These append only the characters, with no length or terminator. */
 void nt_buf_put_text(nt_buf *buf, const char *text);
+void nt_buf_put_decimal(nt_buf *buf, uint64_t number);
 void nt_buf_printf(nt_buf *buf, const char *format, ...) NT_PRINTF(2, 3);
 
 /* Overwrites bytes already written, to fill in a size. Does nothing on a failed buffer. */
@@ -117,7 +121,7 @@ void nt_buf_patch(nt_buf *buf, size_t offset, const void *data, size_t size);
 /* Removes the first `size` bytes. */
 void nt_buf_consume(nt_buf *buf, size_t size);
 
-/* The contents as a C string, valid until the next write; "" if the buffer has failed. */
+/* Returns the contents as a C string that is valid until the next write, or "" after a failure. */
 const char *nt_buf_text(nt_buf *buf);
 
 /* Hands the contents over as a C string to free(), or NULL on failure, and empties the buffer. */
@@ -126,8 +130,5 @@ char *nt_buf_steal_text(nt_buf *buf);
 /* Writes the contents to `sink` and clears the buffer. */
 int nt_buf_drain(nt_buf *buf, nt_sink sink);
 
-/* For Jansson's json_dump_callback(). It escapes DEL, the one control that Jansson leaves raw. */
-int nt_buf_put_chunk(const char *data, size_t size, void *buf);
-
-/* A sink that appends to `buf`. */
+/* Returns a sink that appends to `buf`. */
 nt_sink nt_buf_sink(nt_buf *buf);

@@ -19,20 +19,25 @@
 
 #define NT_RFC3339_SIZE sizeof("2026-12-25T03:12:00.000000000Z")
 
-/* One instant, read on a trace's timeline and in UTC. */
+/* A clock pairs one instant on a trace's timeline with the same instant in UTC. */
 typedef struct nt_clock {
     int64_t time;
     int64_t utc;
 } nt_clock;
 
-/* From `from` up to but not including `until`. Zeroed, it is empty. */
+/* An interval includes `from` but not `until`. A zeroed one is empty. */
 typedef struct nt_interval {
     int64_t from;
     int64_t until;
 } nt_interval;
 
+static inline bool nt_interval_has(nt_interval interval, int64_t time) {
+    return time >= interval.from && time < interval.until;
+}
+
 typedef struct nt_date {
-    int year, month, day, weekday; /* month and day count from 1; Sunday is weekday 0 */
+    /* The month and the day count from 1, and Sunday is weekday 0. */
+    int year, month, day, weekday;
     int hour, minute, second, nanosecond;
 } nt_date;
 
@@ -42,7 +47,7 @@ static inline int64_t nt_time_clamp(int64_t time) {
     return time < -NT_TIME_MAX ? -NT_TIME_MAX : time;
 }
 
-/* How far `time` lies past a multiple of `unit`. Unlike with %, this is never negative. */
+/* Returns how far `time` lies past a multiple of `unit`. Unlike with %, this is never negative. */
 static inline int64_t nt_time_past(int64_t time, int64_t unit) {
     int64_t rest = time % unit;
 
@@ -62,7 +67,7 @@ int64_t nt_time_from_ticks(int64_t ticks, int64_t frequency);
 
 nt_date nt_date_from_utc(int64_t utc);
 
-/* False if there is no such date, or it is beyond NT_TIME_MAX. The weekday is ignored. */
+/* Returns false if there is no such date, or it is beyond NT_TIME_MAX. The weekday is ignored. */
 bool nt_date_to_utc(const nt_date *date, int64_t *utc);
 
 /* Returns `out`. */

@@ -12,7 +12,7 @@ typedef struct nt_dict_entry {
     struct nt_dict_entry *next;
     struct nt_dict_entry *previous;
     struct nt_dict_entry *same_hash;
-    nt_span key; /* followed by a zero byte, so that a textual key is also a C string */
+    nt_span key; /* A zero byte follows it, so a textual key is also a C string. */
     uint64_t value[];
 } nt_dict_entry;
 
@@ -21,22 +21,22 @@ typedef struct nt_dict {
     nt_dict_entry *first;
     nt_dict_entry *last;
     size_t count;
-    size_t bytes; /* held by the entries, for callers that enforce a memory limit */
+    size_t bytes; /* The entries hold this much, for callers that enforce a memory limit. */
 } nt_dict;
 
-/* Also the way to empty a dictionary that stays in use. */
+/* This is also the way to empty a dictionary that stays in use. */
 void nt_dict_deinit(nt_dict *dict);
 
-/* The entry's value, or NULL. */
+/* Returns the entry's value, or NULL. */
 void *nt_dict_find(const nt_dict *dict, nt_span key);
 
-/* Finds the value, or adds a zeroed one. NULL when out of memory. */
+/* Finds the value, or adds a zeroed one. Returns NULL when out of memory. */
 void *nt_dict_insert(nt_dict *dict, nt_span key, size_t value_size);
 
 void nt_dict_remove(nt_dict *dict, void *value);
 
-/* The key under which `value` is stored. */
+/* Returns the key under which `value` is stored. */
 nt_span nt_dict_key(const void *value);
 
-/* The value inserted after `value`, the first for NULL, or NULL at the end. */
+/* Returns the value that was inserted after `value`, the first for NULL, or NULL at the end. */
 void *nt_dict_next(const nt_dict *dict, const void *value);

@@ -18,7 +18,7 @@ typedef struct nt_error {
 /* Each returns `code`, so that `return nt_fail(...)` reads as one step. */
 int nt_fail(nt_error *error, int code, const char *format, ...) NT_PRINTF(3, 4);
 
-/* Like nt_fail(), followed by ": " and the system's text for `code`. */
+/* Works like nt_fail(), and adds ": " and the system's text for `code`. */
 int nt_fail_errno(nt_error *error, int code, const char *format, ...) NT_PRINTF(3, 4);
 
 int nt_fail_memory(nt_error *error);

@@ -2,7 +2,7 @@
 
 #include <stdlib.h>
 
-/* How far past twice the number of entries an id may lie and still count as dense. */
+/* An id counts as dense while it lies less than this past twice the number of entries. */
 #define DENSE_SLACK 64
 
 void nt_idmap_clear(nt_idmap *map, void (*release)(void *value, void *context), void *context) {

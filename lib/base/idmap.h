@@ -19,10 +19,10 @@ void nt_idmap_clear(nt_idmap *map, void (*release)(void *value, void *context), 
 static inline void *nt_idmap_get(const nt_idmap *map, uint64_t id) {
     if (id < map->dense.capacity && map->dense.items[id])
         return map->dense.items[id];
-    return nt_map_get(&map->sparse, id);
+    return map->sparse.count ? nt_map_get(&map->sparse, id) : NULL;
 }
 
-/* The id must be free and `value` not NULL. False when out of memory. */
+/* The id must be free and `value` not NULL. Returns false when out of memory. */
 bool nt_idmap_add(nt_idmap *map, uint64_t id, void *value);
 
 /* Removes and returns the value, or NULL. */

@@ -27,7 +27,7 @@ static inline void nt_list_append(nt_list *head, nt_list *link) {
     head->previous = link;
 }
 
-/* Harmless on a link that is on no list. */
+/* This is harmless on a link that is on no list. */
 static inline void nt_list_remove(nt_list *link) {
     link->previous->next = link->next;
     link->next->previous = link->previous;

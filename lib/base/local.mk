@@ -1,6 +1,7 @@
 libnettrace_a_SOURCES += \
 	lib/base/array.c \
 	lib/base/array.h \
+	lib/base/bucket.h \
 	lib/base/buf.c \
 	lib/base/buf.h \
 	lib/base/clock.c \
@@ -10,12 +11,22 @@ libnettrace_a_SOURCES += \
 	lib/base/dict.h \
 	lib/base/error.c \
 	lib/base/error.h \
+	lib/base/gzip.c \
+	lib/base/gzip.h \
 	lib/base/idmap.c \
 	lib/base/idmap.h \
+	lib/base/json.c \
+	lib/base/json.h \
+	lib/base/latencies.c \
+	lib/base/latencies.h \
 	lib/base/list.h \
 	lib/base/macros.h \
 	lib/base/map.c \
 	lib/base/map.h \
+	lib/base/protobuf.c \
+	lib/base/protobuf.h \
+	lib/base/side-table.c \
+	lib/base/side-table.h \
 	lib/base/strings.c \
 	lib/base/strings.h \
 	lib/base/text.c \

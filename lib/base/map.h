@@ -23,18 +23,18 @@ typedef struct nt_map {
     size_t count;
 } nt_map;
 
-/* Also the way to empty a map that stays in use. */
+/* This is also the way to empty a map that stays in use. */
 void nt_map_deinit(nt_map *map);
 
 /* Entries move: a pointer to one is valid until the next insertion or removal. */
 nt_map_entry *nt_map_find(const nt_map *map, uint64_t key);
 
-/* Finds the entry, or adds it with a zero value. NULL when out of memory. */
+/* Finds the entry, or adds it with a zero value. Returns NULL when out of memory. */
 nt_map_entry *nt_map_insert(nt_map *map, uint64_t key);
 
 void nt_map_remove(nt_map *map, uint64_t key);
 
-/* The entry after `entry`, the first for NULL, or NULL at the end. */
+/* Returns the entry after `entry`, the first for NULL, or NULL at the end. */
 nt_map_entry *nt_map_next(const nt_map *map, nt_map_entry *entry);
 
 static inline void *nt_map_get(const nt_map *map, uint64_t key) {

@@ -6,7 +6,7 @@
 
 typedef NT_ARRAY(char *) nt_strings;
 
-/* Also the way to empty a list that stays in use. */
+/* This is also the way to empty a list that stays in use. */
 void nt_strings_deinit(nt_strings *list);
 
 /* Appends a copy of `text`. */

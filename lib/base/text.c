@@ -64,7 +64,7 @@ static inline void put_utf8(nt_buf *out, uint32_t code) {
         nt_buf_put_u8(out, (uint8_t)(0x80 | ((code >> (6 * extra)) & 0x3f)));
 }
 
-/* C0 and C1 controls, line separators, and the marks that reorder what a person sees. */
+/* These are the C0 and C1 controls, the line separators, and the marks that reorder text. */
 static bool is_control(uint32_t code) {
     return code < 0x20 || (code >= 0x7f && code < 0xa0) || code == 0x61c || code == 0x200e ||
            code == 0x200f || (code >= 0x2028 && code <= 0x202e) ||
@@ -85,7 +85,28 @@ static void put_escaped(nt_buf *out, uint32_t code) {
 }
 
 void nt_text_from_utf16(nt_buf *out, nt_span text) {
-    for (nt_cursor cursor = nt_cursor_over(text.data, text.size); nt_cursor_left(&cursor);)
+    nt_cursor cursor = nt_cursor_over(text.data, text.size);
+    uint8_t *room = text.size ? nt_buf_reserve(out, text.size / 2) : NULL;
+    size_t ascii = 0;
+
+    /* Most text is ASCII to its end, and skips the decoding. It goes four units at a time. */
+    for (uint64_t word; room && ascii + 4 <= text.size / 2; ascii += 4) {
+        memcpy(&word, text.data + 2 * ascii, sizeof(word));
+        if (word & UINT64_C(0xff80ff80ff80ff80))
+            break;
+        word |= word >> 8;
+
+        uint32_t packed = (uint32_t)((word & 0xffff) | (word >> 16 & 0xffff0000));
+        memcpy(room + ascii, &packed, sizeof(packed));
+    }
+    for (; room && ascii < text.size / 2; ascii++) {
+        if (text.data[2 * ascii] >= 0x80 || text.data[2 * ascii + 1])
+            break;
+        room[ascii] = text.data[2 * ascii];
+    }
+    out->size += ascii;
+    nt_cursor_take(&cursor, 2 * ascii);
+    while (nt_cursor_left(&cursor))
         put_utf8(out, next_utf16(&cursor));
 }
 
@@ -112,7 +133,7 @@ void nt_text_clean(nt_buf *out, nt_span text) {
 void nt_text_put_string(nt_buf *out, nt_span text) {
     size_t start = out->size;
 
-    /* The length comes first, and only cleaning tells it. */
+    /* The length comes first, but is known only after cleaning, so the text is cleaned twice. */
     nt_text_clean(out, text);
     size_t size = out->size - start;
     out->size = start;
@@ -157,6 +178,29 @@ void nt_text_json(nt_buf *out, nt_span text) {
         put_escaped(out, code);
     }
     nt_buf_put_u8(out, '"');
+}
+
+static bool is_space(uint8_t byte) {
+    return byte == ' ' || (byte >= '\t' && byte <= '\r');
+}
+
+nt_span nt_text_trim(nt_span text) {
+    while (text.size && is_space(text.data[0]))
+        text = nt_span_after(text, 1);
+    while (text.size && is_space(text.data[text.size - 1]))
+        text.size--;
+    return text;
+}
+
+nt_span nt_text_take_until(nt_span *text, const char *end) {
+    if (!text->size)
+        return *text;
+
+    const uint8_t *at = memmem(text->data, text->size, end, strlen(end));
+    nt_span taken = {text->data, at ? (size_t)(at - text->data) : text->size};
+
+    *text = nt_span_after(*text, taken.size + (at ? strlen(end) : 0));
+    return taken;
 }
 
 bool nt_text_is_caseless(nt_span text, const char *word) {

@@ -15,19 +15,25 @@ void nt_text_to_utf16(nt_buf *out, nt_span text);
 /* Appends `text` as valid UTF-8 that holds no zero byte, and so is safe as a C string. */
 void nt_text_clean(nt_buf *out, nt_span text);
 
-/* nt_text_clean(), after its length as a varuint. */
+/* Works like nt_text_clean(), but first appends the length as a varuint. */
 void nt_text_put_string(nt_buf *out, nt_span text);
 
-/* nt_text_clean() into a string to free(); NULL when out of memory. */
+/* Returns the cleaned text as a string to free(), or NULL when out of memory. */
 char *nt_text_copy(nt_span text);
 
-/* The longest prefix of `text` within `limit` bytes that does not split a character. */
+/* Returns the longest prefix of `text` within `limit` bytes that does not split a character. */
 nt_span nt_text_prefix(nt_span text, size_t limit);
+
+/* Returns `text` without the ASCII white space at its ends. */
+nt_span nt_text_trim(nt_span text);
+
+/* Takes what comes before `end` off `text`, and drops `end` too. Without one, it takes all. */
+nt_span nt_text_take_until(nt_span *text, const char *end);
 
 /* Appends `text` for a terminal or a log line: control and bidirectional codes become escapes. */
 void nt_text_printable(nt_buf *out, nt_span text);
 
-/* Whether a byte stands for itself in a JSON string. */
+/* Returns whether a byte stands for itself in a JSON string. */
 static inline bool nt_text_is_plain(uint8_t byte) {
     return byte >= ' ' && byte < 0x7f && byte != '"' && byte != '\\';
 }
@@ -35,7 +41,7 @@ static inline bool nt_text_is_plain(uint8_t byte) {
 /* Appends `text` as a quoted JSON string, which is also safe on a terminal. */
 void nt_text_json(nt_buf *out, nt_span text);
 
-/* nt_span_is(), but overlooking the case of ASCII letters. */
+/* Works like nt_span_is(), but overlooks the case of ASCII letters. */
 bool nt_text_is_caseless(nt_span text, const char *word);
 
 /* Reads text that is all decimal digits and fits 64 bits. */

@@ -22,16 +22,16 @@ typedef struct unit {
 typedef struct quantity {
     const char *name;
     const char *examples;
-    const unit *units; /* smallest first */
+    const unit *units; /* The smallest comes first. */
     size_t unit_count;
-    uint64_t bare_factor; /* of a number with no unit */
+    uint64_t bare_factor; /* This applies to a number with no unit. */
     uint64_t limit;
-    bool sums; /* whether terms may follow one another, largest unit first */
+    bool sums; /* Terms may follow one another, the largest unit first. */
 } quantity;
 
 typedef struct number {
     uint64_t whole;
-    uint64_t fraction; /* of FRACTION_SCALE */
+    uint64_t fraction; /* This counts parts of FRACTION_SCALE. */
 } number;
 
 static const unit size_units[] = {
@@ -66,7 +66,7 @@ static bool spells(const char *spelling, const char *text, size_t size) {
     return spelling && strlen(spelling) == size && strncasecmp(spelling, text, size) == 0;
 }
 
-/* Zero if there is no such unit. */
+/* Returns zero if there is no such unit. */
 static uint64_t find_factor(const quantity *kind, const char *text, size_t size) {
     for (const unit *at = kind->units; at < kind->units + kind->unit_count; at++) {
         if (spells(at->symbol, text, size))
@@ -158,7 +158,7 @@ int nt_parse_duration(const char *text, int64_t *duration, nt_error *error) {
     return r;
 }
 
-/* The largest of the first `count` units of which `value`, once rounded, makes at least one. */
+/* Returns the largest of the first `count` units of which the rounded value makes at least one. */
 static const unit *fitting_unit(const unit *units, size_t count, uint64_t value) {
     size_t i = count - 1;
 
@@ -167,7 +167,7 @@ static const unit *fitting_unit(const unit *units, size_t count, uint64_t value)
     return &units[i];
 }
 
-/* Three significant digits, without trailing zeros. */
+/* Writes three significant digits, without trailing zeros. */
 static char *format_scaled(const char *sign, uint64_t value, const unit *in, char *out) {
     double scaled = (double)value / (double)in->factor;
 

@@ -11,19 +11,19 @@
 
 #define NT_UNITS_TEXT_SIZE 32
 
-/* "4096", "64M", "64 MB", "1.5GiB". */
+/* Reads text such as "4096", "64M", "64 MB" or "1.5GiB". */
 int nt_parse_size(const char *text, uint64_t *bytes, nt_error *error);
 
-/* "250ms", "90s", "10 min", "1h30m", "7d". A number alone is seconds. */
+/* Reads text such as "250ms", "90s", "10 min", "1h30m" or "7d". A number alone is seconds. */
 int nt_parse_duration(const char *text, int64_t *duration, nt_error *error);
 
-/* Rounded for people: "512 B", "1.5 GiB", "64 MiB". Returns `out`. */
+/* Rounds for people, as in "512 B", "1.5 GiB" or "64 MiB". Returns `out`. */
 char *nt_format_size(uint64_t bytes, char out[NT_UNITS_TEXT_SIZE]);
 
-/* Rounded for people: "850 ns", "12.3 ms", "1.5 s", "1 h 30 min", "7 d". Returns `out`. */
+/* Rounds for people, as in "850 ns", "12.3 ms", "1.5 s", "1 h 30 min" or "7 d". Returns `out`. */
 char *nt_format_duration(int64_t duration, char out[NT_UNITS_TEXT_SIZE]);
 
-/* The words that go with a count: "1 file is", but "0 files are". */
+/* Chooses the words that go with a count: "1 file is", but "0 files are". */
 static inline const char *nt_plural(uint64_t count, const char *one, const char *many) {
     return count == 1 ? one : many;
 }

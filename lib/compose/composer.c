@@ -1,4 +1,8 @@
-#include "lib/compose/composer-private.h"
+#include "lib/compose/composer.h"
+
+#include <strings.h>
+
+#include "lib/compose/naming.h"
 
 /*
  * A window ends early once repeating its definitions costs little, since readers work faster with
@@ -11,198 +15,74 @@
 /* Readers take a step of 2^31 or more between two sequence numbers as a step back. */
 #define SEQUENCE_MAX (UINT32_C(1) << 30)
 
-/* A thread's entry in a sequence point, at most. */
+/* A thread's entry in a sequence point takes at most this many bytes. */
 #define CHECKPOINT_SIZE 10
 
-/* The headers of the last blocks, the sequence point, and the metadata of the closing events. */
-#define FILE_CLOSING_SIZE 384
-
-#define OWN_STORY_KEY(kind) ((UINT64_C(1) << 32) | (kind))
-#define OWN_ROLE_KEY(role, version) ((uint64_t)(role) << 8 | (version))
+struct nt_composer {
+    nt_composition file;
+    uint64_t earlier_late; /* The files before this one had this many late records. */
+    bool omits_cpu_samples;
+};
 
 nt_composer *nt_composer_new(void) {
     return calloc(1, sizeof(nt_composer));
 }
 
-static void release_slots(nt_composition *file) {
-    for (size_t i = 0; i < file->slots.count; i++)
-        nt_thread_unref(file->slots.items[i].thread);
-    file->slots.count = 0;
-    file->unreported = 0;
-}
-
 void nt_composer_reset(nt_composer *composer) {
-    nt_composition *file = &composer->file;
-
-    release_slots(file);
-    free(file->slots.items);
-    nt_cast_clear(file);
-    nt_dict_deinit(&file->rows);
-    nt_dict_deinit(&file->layouts);
-    nt_dict_deinit(&file->taken_event_ids);
-    nt_writer_deinit(&file->writer);
-    free(file->host);
-    *file = (nt_composition){0};
-    nt_buf_deinit(&composer->row);
-    nt_buf_deinit(&composer->payload);
+    composer->earlier_late += composer->file.late;
+    nt_composition_deinit(&composer->file);
 }
 
 void nt_composer_free(nt_composer *composer) {
-    if (!composer)
-        return;
-    nt_composer_reset(composer);
-    for (nt_map_entry *entry = NULL; (entry = nt_map_next(&composer->own_metadata, entry));)
-        nt_metadata_unref(entry->pointer);
-    nt_map_deinit(&composer->own_metadata);
+    if (composer)
+        nt_composer_reset(composer);
     free(composer);
 }
 
-static int status_of(const nt_composer *composer) {
-    return composer->file.status < 0 ? composer->file.status
-                                     : nt_writer_status(&composer->file.writer);
+void nt_composer_omit_cpu_samples(nt_composer *composer) {
+    composer->omits_cpu_samples = true;
 }
 
-static uint64_t size_so_far(const nt_composition *file) {
-    return file->writer.flushed + nt_writer_pending(&file->writer);
+uint64_t nt_composer_omitted(const nt_composer *composer) {
+    return composer->file.omitted;
 }
 
-static void begin_window(nt_composer *composer) {
-    composer->file.window = ++composer->last_epoch;
-    composer->file.window_start = size_so_far(&composer->file);
-    composer->file.window_definitions = 0;
+static int status_of(const nt_composition *file) {
+    return file->status < 0 ? file->status : nt_writer_status(&file->writer);
 }
 
 int nt_composer_begin(nt_composer *composer, const nt_header *header) {
-    nt_composition *file = &composer->file;
-    const char *host = nt_header_get(header, NT_KEY_HOST);
-
     nt_composer_reset(composer);
-    file->epoch = ++composer->last_epoch;
-    file->time = NT_MAX(header->clock.time, 0);
-    file->closing_size = FILE_CLOSING_SIZE;
-    file->host = strdup(host ? host : "");
-    nt_composer_require(composer, file->host);
-    nt_writer_begin(&file->writer, header);
-    begin_window(composer);
-    return status_of(composer);
+    composer->file.omits_cpu_samples = composer->omits_cpu_samples;
+    nt_composition_begin(&composer->file, header);
+    return status_of(&composer->file);
 }
 
-/* Losses that no event has shown yet are reported here. */
-static void end_window(nt_composer *composer) {
-    nt_composition *file = &composer->file;
-    NT_ARRAY(nt_writer_checkpoint) checkpoints = {0};
-
-    for (size_t i = 0; i < file->slots.count; i++) {
-        nt_writer_checkpoint checkpoint = {(uint32_t)i + 1, file->slots.items[i].sequence};
-
-        if (file->slots.items[i].unreported)
-            nt_composer_require(composer, NT_ARRAY_PUSH(&checkpoints, checkpoint));
-    }
-    nt_writer_sequence_point(&file->writer, file->time, checkpoints.items, checkpoints.count);
-    free(checkpoints.items);
-    release_slots(file);
-    begin_window(composer);
-}
-
-static inline uint32_t thread_index(nt_composer *composer, nt_thread *thread) {
-    if (NT_LIKELY(thread->mark.epoch == composer->file.window))
-        return thread->mark.id;
-    return nt_cast_add_thread(composer, thread);
-}
-
-static inline uint32_t metadata_id(nt_composer *composer, nt_metadata *metadata) {
-    if (NT_UNLIKELY(metadata->mark.epoch != composer->file.epoch))
-        metadata->mark = (nt_mark){composer->file.epoch, nt_kinds_define(composer, metadata)};
-    return metadata->mark.id;
-}
-
-/* Gives the event its time and sequence number, and writes it. */
-static NT_ALWAYS_INLINE void write_event(nt_composition *file, nt_writer_event *event,
-                                         const void *payload) {
-    if (NT_UNLIKELY(file->status < 0))
-        return;
-
-    nt_slot *slot = &file->slots.items[event->capture - 1];
-    if (NT_UNLIKELY(slot->unreported)) {
-        slot->unreported = false;
-        file->unreported--;
-    }
-    event->sequence = ++slot->sequence;
-    event->time = file->time;
-    nt_writer_add_event(&file->writer, event, payload);
-}
-
-static uint32_t own_thread_index(nt_composer *composer, nt_process *process) {
-    nt_thread *thread = nt_process_thread(process, 0);
-    uint32_t index = nt_composer_require(composer, thread) ? thread_index(composer, thread) : 0;
-
-    nt_thread_unref(thread);
-    return index;
-}
-
-void nt_composer_write_own(nt_composer *composer, nt_member *member, nt_metadata *metadata,
-                           nt_span payload) {
-    nt_writer_event event = {.size = (uint32_t)payload.size};
-
-    event.thread = event.capture = own_thread_index(composer, member->process);
-    event.metadata = metadata_id(composer, metadata);
-    write_event(&composer->file, &event, payload.data);
-}
-
-static void write_scratch(nt_composer *composer, nt_member *member, const nt_map_entry *own) {
-    nt_metadata *metadata = own ? own->pointer : NULL;
-
-    if (nt_composer_require(composer, metadata && !composer->payload.failed) && metadata)
-        nt_composer_write_own(composer, member, metadata, nt_buf_span(&composer->payload));
-    nt_buf_clear(&composer->payload);
-}
-
-void nt_composer_write_role(nt_composer *composer, nt_member *member, nt_role role,
-                            uint8_t version) {
-    nt_map_entry *own = nt_map_insert(&composer->own_metadata, OWN_ROLE_KEY(role, version));
-
-    if (own && !own->pointer)
-        own->pointer = nt_role_metadata(role, version);
-    write_scratch(composer, member, own);
-}
-
-static void write_story(nt_composer *composer, nt_member *member, const nt_story *story) {
-    nt_map_entry *own = nt_map_insert(&composer->own_metadata, OWN_STORY_KEY(story->kind));
-
-    if (own && !own->pointer)
-        own->pointer = nt_story_metadata(story->kind);
-    nt_story_write(&composer->payload, story);
-    write_scratch(composer, member, own);
-}
-
-int nt_composer_tell(nt_composer *composer, nt_process *process, const nt_story *story) {
-    nt_member *member = nt_cast_member(composer, process);
-
-    if (member)
-        write_story(composer, member, story);
-    return status_of(composer);
+int nt_composer_emit(nt_composer *composer, nt_process *process, const nt_recorder_event *event) {
+    if (nt_composition_process(&composer->file, process))
+        nt_composition_write_recorder_event(&composer->file, process, event);
+    return status_of(&composer->file);
 }
 
 int nt_composer_introduce(nt_composer *composer, nt_process *process) {
-    nt_cast_member(composer, process);
-    return status_of(composer);
+    nt_composition_process(&composer->file, process);
+    return status_of(&composer->file);
 }
 
-static NT_NOINLINE void lose(nt_composer *composer, nt_thread *thread, uint64_t count) {
-    nt_composition *file = &composer->file;
+/* A loss is a gap in the thread's sequence numbers. A very large one takes several windows. */
+static NT_NOINLINE void lose(nt_composition *file, nt_thread *thread, uint64_t count) {
+    for (uint32_t index; count && (index = nt_composition_thread(file, thread));) {
+        nt_file_thread *file_thread = &file->threads.items[index - 1];
 
-    for (uint32_t index; count && (index = thread_index(composer, thread));) {
-        nt_slot *slot = &file->slots.items[index - 1];
-
-        if (slot->sequence >= SEQUENCE_MAX) {
-            end_window(composer);
+        if (file_thread->sequence >= SEQUENCE_MAX) {
+            nt_composition_end_window(file);
             continue;
         }
 
-        uint32_t step = (uint32_t)NT_MIN(count, SEQUENCE_MAX - slot->sequence);
-        slot->sequence += step;
-        file->unreported += !slot->unreported;
-        slot->unreported = true;
+        uint32_t step = (uint32_t)NT_MIN(count, SEQUENCE_MAX - file_thread->sequence);
+        file_thread->sequence += step;
+        file->unreported += !file_thread->unreported;
+        file_thread->unreported = true;
         count -= step;
     }
 }
@@ -210,150 +90,188 @@ static NT_NOINLINE void lose(nt_composer *composer, nt_thread *thread, uint64_t 
 int nt_composer_lose(nt_composer *composer, nt_process *process, uint64_t count) {
     nt_thread *thread = nt_process_thread(process, 0);
 
-    if (nt_composer_require(composer, thread))
-        lose(composer, thread, count);
+    if (nt_composition_require(&composer->file, thread))
+        lose(&composer->file, thread, count);
     nt_thread_unref(thread);
-    return status_of(composer);
+    return status_of(&composer->file);
 }
 
-static nt_member *member_at(const nt_composition *file, uint32_t thread) {
-    return file->slots.items[thread - 1].member;
-}
+/* Each of the kernel's samples comes with a stack of its own, though most are like an earlier one.
+ */
+static uint32_t add_stack(nt_composition *file, const nt_record *record) {
+    const nt_stack *stack = record->stack;
+    const nt_span frames = {(const uint8_t *)stack->frames, stack->count * sizeof(*stack->frames)};
+    uint32_t unshared = 0, *id = &unshared;
 
-static NT_NOINLINE void define_stack(nt_composer *composer, uint32_t thread, nt_stack *stack) {
-    nt_composition *file = &composer->file;
-    nt_member *member = member_at(file, thread);
-
-    if (stack->mark.epoch != file->window) {
-        stack->mark = (nt_mark){file->window, nt_writer_add_stack(&file->writer, stack)};
-        file->window_definitions += stack->count * sizeof(stack->frames[0]);
+    if (nt_record_is_cpu_sample(record) &&
+        !(id = nt_dict_insert(&file->sampled_stacks, frames, sizeof(*id))))
+        return nt_composition_require(file, false);
+    if (!*id) {
+        *id = nt_writer_add_stack(&file->writer, stack);
+        file->window_definitions += frames.size;
     }
-    stack->named_at = member->process->symbols.revision;
-    nt_naming_stack(composer, member, stack);
+    return *id;
 }
 
-static inline uint32_t stack_id(nt_composer *composer, uint32_t thread, const nt_record *record) {
-    nt_stack *stack = record->stack;
+/* Is called for a stack that is new in this window, and again when its process's names change. */
+static NT_NOINLINE uint32_t define_stack(nt_composition *file, uint32_t thread,
+                                         const nt_record *record) {
+    nt_side_entry *entry = nt_stack_entry(&file->stack_ids, record->stack);
 
-    if (NT_UNLIKELY(stack->mark.epoch != composer->file.window ||
-                    stack->named_at != nt_record_process(record)->symbols.revision))
-        define_stack(composer, thread, stack);
-    return stack->mark.id;
+    if (!nt_composition_require(file, entry) || file->status < 0)
+        return 0;
+
+    nt_file_process *file_process = file->threads.items[thread - 1].file_process;
+    if (!entry->number)
+        entry->number = add_stack(file, record);
+    entry->revision = file_process->process->symbols.revision;
+    nt_naming_stack(file, file_process, record->stack, nt_record_is_cpu_sample(record));
+    return (uint32_t)entry->number;
 }
 
-static void note_late(nt_composer *composer, nt_member *member, int64_t time) {
-    nt_cast_reserve_closing(composer, member);
-    member->late++;
-    member->longest_delay = NT_MAX(member->longest_delay, composer->file.time - time);
-    composer->late++;
+/* An activity id ends in a checksum, and other labels tend to end in a random id. */
+static size_t hash_labels(const nt_event_labels *labels) {
+    size_t hash = labels->others.size ? labels->others.data[labels->others.size - 1] : 0;
+
+    for (size_t i = NT_GUID_SIZE - sizeof(uint32_t); i < NT_GUID_SIZE; i++)
+        hash = hash * 31 + labels->activity.bytes[i];
+    return hash;
 }
 
-/* For a record that has labels, or is late. */
-static NT_NOINLINE uint32_t labels_id(nt_composer *composer, uint32_t thread,
+static bool same_labels(const nt_event_labels *a, const nt_event_labels *b) {
+    return a == b || (nt_guid_equal(&a->activity, &b->activity) &&
+                      nt_guid_equal(&a->related_activity, &b->related_activity) &&
+                      nt_span_equal(nt_buf_span(&a->others), nt_buf_span(&b->others)));
+}
+
+/* Returns the id of the label list for a record that has labels or is late, or 0 if it is empty. */
+static NT_NOINLINE uint32_t labels_id(nt_composition *file, uint32_t thread,
                                       const nt_record *record) {
-    nt_composition *file = &composer->file;
-    nt_member *member = member_at(file, thread);
+    if (file->status < 0)
+        return 0;
+
+    nt_file_process *file_process = file->threads.items[thread - 1].file_process;
+    uint64_t pid = file_process->process->identity.pid;
     bool late = record->time < file->time;
-    bool shareable = !late && member->pid == member->process->identity.pid;
+    nt_label_list *shared = NULL;
 
-    if (shareable && record->labels->mark.epoch == file->window)
-        return record->labels->mark.id;
+    /* Records can share a list unless it must hold their time, or ids under a substitute pid. */
+    if (late) {
+        nt_composition_reserve_closing(file, file_process);
+        file_process->longest_delay =
+            NT_MAX(file_process->longest_delay, file->time - record->time);
+        file_process->late++;
+        file->late++;
+    } else if (file_process->pid == pid) {
+        shared = &file->label_lists[hash_labels(record->labels) % NT_LABEL_LISTS_KEPT];
+        if (shared->labels && same_labels(shared->labels, record->labels))
+            return shared->id;
+    }
 
-    nt_labels labels = record->labels ? *record->labels : (nt_labels){0};
+    nt_event_labels labels = record->labels ? *record->labels : (nt_event_labels){0};
     labels.late = late;
     labels.original_time = record->time;
-    nt_labels_change_pid(&labels, member->process->identity.pid, member->pid);
-    nt_buf_clear(&composer->row);
-    nt_labels_write(&composer->row, &labels);
+    nt_event_labels_change_pid(&labels, pid, file_process->pid);
+    nt_buf_clear(&file->row);
+    nt_event_labels_write(&file->row, &labels);
+    if (!nt_composition_require(file, !file->row.failed) || !file->row.size)
+        return 0;
 
-    uint32_t id = 0;
-    if (nt_composer_require(composer, !composer->row.failed) && composer->row.size)
-        id = nt_writer_add_labels(&file->writer, nt_buf_span(&composer->row));
-    if (shareable)
-        record->labels->mark = (nt_mark){file->window, id};
-    if (late)
-        note_late(composer, member, record->time);
+    uint32_t id = nt_writer_add_labels(&file->writer, nt_buf_span(&file->row));
+    if (shared) {
+        nt_event_labels_unref(shared->labels);
+        *shared = (nt_label_list){nt_event_labels_ref(record->labels), id};
+    }
     return id;
 }
 
-static NT_ALWAYS_INLINE void add_event(nt_composer *composer, const nt_record *record) {
-    nt_composition *file = &composer->file;
+static NT_ALWAYS_INLINE void add_event(nt_composition *file, const nt_record *record) {
     nt_writer_event event = {0};
 
-    event.thread = event.capture = thread_index(composer, record->thread);
-    if (record->capture != record->thread)
-        event.capture = thread_index(composer, record->capture);
-    if (NT_UNLIKELY(file->status < 0))
-        return;
-    event.metadata = metadata_id(composer, record->metadata);
-    if (record->stack)
-        event.stack = stack_id(composer, event.thread, record);
+    event.thread = event.capture = nt_composition_thread(file, record->thread);
+    if (NT_UNLIKELY(record->capture != record->thread))
+        event.capture = nt_composition_thread(file, record->capture);
+    event.metadata = nt_composition_metadata(file, record->metadata);
+    if (record->stack) {
+        const nt_side_entry *entry = nt_side_table_find(&file->stack_ids, record->stack);
+
+        if (NT_LIKELY(entry && entry->revision == nt_record_process(record)->symbols.revision))
+            event.stack = (uint32_t)entry->number;
+        else
+            event.stack = define_stack(file, event.thread, record);
+    }
     if (record->labels || NT_UNLIKELY(record->time < file->time))
-        event.labels = labels_id(composer, event.thread, record);
+        event.labels = labels_id(file, event.thread, record);
     event.processor = record->processor;
     event.size = record->size;
-    write_event(file, &event, record->payload);
+    nt_composition_write(file, &event, record->payload);
 }
 
-static void add_story(nt_composer *composer, const nt_record *record) {
-    add_event(composer, record);
-}
-
-static void finish_member(nt_composer *composer, nt_member *member) {
-    nt_naming_finish(composer, member);
-    if (member->late)
-        write_story(composer, member,
-                    &(nt_story){.kind = NT_STORY_LATE,
-                                .count = (int64_t)member->late,
-                                .delay = member->longest_delay});
-    member->late = 0;
-    member->longest_delay = 0;
-    composer->file.closing_size -= member->closing_size;
-    member->closing_size = 0;
+/* Writes a process's last events: the names of its methods, and its count of late events. */
+static void finish_process(nt_composition *file, nt_file_process *file_process, bool file_ends) {
+    nt_naming_finish(file, file_process, file_ends);
+    if (file_process->late)
+        nt_composition_write_recorder_event(
+            file, file_process->process,
+            &(nt_recorder_event){.kind = NT_RECORDER_LATE,
+                                 .count = (int64_t)file_process->late,
+                                 .delay = file_process->longest_delay});
+    file_process->late = 0;
+    file_process->longest_delay = 0;
+    file->closing_size -= file_process->closing_size;
+    file_process->closing_size = 0;
 }
 
 /*
  * A file may outlast thousands of short-lived processes, so one that has been detached is finished
  * at once and let go, with its method table.
  */
-static void dismiss(nt_composer *composer, nt_process *process) {
-    nt_composition *file = &composer->file;
-    nt_member *member = nt_cast_find(composer, process);
+static void add_recorder_event(nt_composition *file, const nt_record *record, bool is_last) {
+    add_event(file, record);
 
-    if (!member)
-        return;
-    finish_member(composer, member);
-    for (size_t i = 0; i < file->slots.count; i++) {
-        nt_slot *slot = &file->slots.items[i];
-
-        if (slot->member == member && slot->thread) {
-            slot->thread->mark.epoch = 0;
-            nt_thread_unref(slot->thread);
-            slot->thread = NULL;
-        }
+    nt_file_process *detached =
+        is_last ? nt_composition_find(file, nt_record_process(record)) : NULL;
+    if (detached) {
+        finish_process(file, detached, false);
+        nt_composition_dismiss(file, detached);
     }
-    nt_process_unref(member->process);
-    member->process = NULL;
 }
 
-/* Returns false if nothing more is to be written for the record. */
-static NT_NOINLINE bool wants_known_event(nt_composer *composer, const nt_record *record) {
+static void add_cpu_sample(nt_composition *file, const nt_record *record) {
+    add_event(file, record);
+    nt_naming_announce_samples(file, nt_record_process(record));
+}
+
+/* Deals with the events that the composer writes in its own way. Returns whether this is one. */
+static NT_NOINLINE bool take_bookkeeping(nt_composition *file, const nt_record *record) {
     nt_process *process = nt_record_process(record);
-    bool story = nt_record_is_story(record);
+    bool from_recorder = nt_record_is_from_recorder(record);
     nt_role role = nt_role_of(record->metadata);
 
-    if (role == NT_ROLE_PROCESS_INFO || role == NT_ROLE_RUNTIME_INFO ||
-        (story && nt_process_is_standing(process, record->metadata, nt_record_payload(record)))) {
-        nt_cast_member(composer, process);
-        return false;
-    }
-    if (nt_role_is_bookkeeping(role))
-        return false;
-    if (!story || record->metadata->event_id != NT_STORY_DETACH)
-        return true;
-    add_story(composer, record);
-    dismiss(composer, process);
-    return false;
+    if (role == NT_ROLE_PROCESS_INFO || role == NT_ROLE_EXISTING_PROCESS ||
+        role == NT_ROLE_RUNTIME_INFO ||
+        (from_recorder &&
+         nt_process_is_active_state(process, record->metadata, nt_record_payload(record))))
+        nt_composition_process(file, process);
+    else if (from_recorder)
+        add_recorder_event(file, record, record->metadata->event_id == NT_RECORDER_DETACH);
+    else if (nt_record_is_cpu_sample(record))
+        add_cpu_sample(file, record);
+    else
+        return nt_role_is_bookkeeping(role);
+    return true;
+}
+
+static NT_NOINLINE bool is_omitted(nt_composition *file, const nt_record *record) {
+    const nt_metadata *metadata = record->metadata;
+
+    if (nt_record_is_from_recorder(record))
+        return nt_composition_omits(file, nt_record_process(record), metadata,
+                                    nt_record_payload(record));
+    if (strcasecmp(metadata->provider, NT_NAME_UNIVERSAL_EVENTS) != 0)
+        return metadata->known_provider == NT_PROVIDER_UNIVERSAL_SYSTEM;
+    file->omitted++;
+    return true;
 }
 
 int nt_composer_add(nt_composer *composer, const nt_record *record) {
@@ -361,38 +279,43 @@ int nt_composer_add(nt_composer *composer, const nt_record *record) {
 
     file->time = NT_MAX(file->time, record->time);
     if (NT_UNLIKELY(!record->metadata))
-        lose(composer, record->capture, record->lost);
+        lose(file, record->capture, record->lost);
+    else if (NT_UNLIKELY(file->omits_cpu_samples) && is_omitted(file, record))
+        return file->status;
     else if (record->metadata->known_provider == NT_PROVIDER_OTHER ||
-             wants_known_event(composer, record))
-        add_event(composer, record);
+             !take_bookkeeping(file, record))
+        add_event(file, record);
     return file->status;
 }
 
-/* It is written even if it stands: by now the merger has taken it in, but the file may not have. */
-int nt_composer_retell(nt_composer *composer, const nt_record *record) {
-    nt_process *process = nt_record_process(record);
+/*
+ * The event is written even if it repeats an active state: the merger has taken it in by now, but
+ * the file may not have. A process with active states has been attached again since its Detach.
+ */
+int nt_composer_emit_record(nt_composer *composer, const nt_record *record) {
+    nt_composition *file = &composer->file;
 
-    composer->file.time = NT_MAX(composer->file.time, record->time);
-    add_story(composer, record);
-    if (record->metadata->event_id == NT_STORY_DETACH && !process->standing.count)
-        dismiss(composer, process);
-    return status_of(composer);
+    file->time = NT_MAX(file->time, record->time);
+    add_recorder_event(file, record,
+                       record->metadata->event_id == NT_RECORDER_DETACH &&
+                           !nt_record_process(record)->active_states.count);
+    return status_of(file);
 }
 
 bool nt_composer_holds(const nt_composer *composer, const nt_process *process) {
-    return nt_cast_find(composer, process) != NULL;
+    return nt_composition_find(&composer->file, process) != NULL;
 }
 
 int nt_composer_catch_up(nt_composer *composer, nt_process *process) {
-    nt_member *member = nt_cast_find(composer, process);
+    nt_file_process *file_process = nt_composition_find(&composer->file, process);
 
-    if (member)
-        nt_naming_catch_up(composer, member, false);
-    return status_of(composer);
+    if (file_process)
+        nt_naming_catch_up(&composer->file, file_process);
+    return status_of(&composer->file);
 }
 
 bool nt_composer_empty(const nt_composer *composer) {
-    return composer->file.members.count == 0;
+    return composer->file.processes.count == 0;
 }
 
 size_t nt_composer_buffered(const nt_composer *composer) {
@@ -401,33 +324,39 @@ size_t nt_composer_buffered(const nt_composer *composer) {
 
 uint64_t nt_composer_size(const nt_composer *composer) {
     const nt_composition *file = &composer->file;
-    return size_so_far(file) + file->closing_size + file->unreported * CHECKPOINT_SIZE;
+
+    return nt_composition_size(file) + file->closing_size + file->unreported * CHECKPOINT_SIZE;
 }
 
 uint64_t nt_composer_late(const nt_composer *composer) {
-    return composer->late;
+    return composer->earlier_late + composer->file.late;
 }
 
 nt_buf *nt_composer_flush(nt_composer *composer) {
     nt_composition *file = &composer->file;
-    uint64_t window_size = size_so_far(file) - file->window_start;
+    uint64_t window_size = nt_composition_size(file) - file->window_start;
+    bool worth_ending = window_size >= WINDOW_SIZE_MIN &&
+                        window_size >= file->window_definitions * WINDOW_DEFINITIONS_SHARE;
 
-    if (file->slots.count && (file->unreported || window_size >= WINDOW_SIZE_MAX ||
-                              (window_size >= WINDOW_SIZE_MIN &&
-                               window_size >= file->window_definitions * WINDOW_DEFINITIONS_SHARE)))
-        end_window(composer);
+    if (file->threads.count && (file->unreported || worth_ending || window_size >= WINDOW_SIZE_MAX))
+        nt_composition_end_window(file);
     nt_writer_seal(&file->writer);
-    return status_of(composer) < 0 ? NULL : &file->writer.out;
+    return status_of(file) < 0 ? NULL : &file->writer.out;
+}
+
+void nt_composer_advance(nt_composer *composer, int64_t time) {
+    composer->file.time = NT_MAX(composer->file.time, time);
 }
 
 int nt_composer_end(nt_composer *composer) {
     nt_composition *file = &composer->file;
 
-    for (nt_member *member = NULL; (member = nt_dict_next(&file->members, member));)
-        if (member->process)
-            finish_member(composer, member);
-    end_window(composer);
+    for (nt_file_process *file_process = NULL;
+         (file_process = nt_dict_next(&file->processes, file_process));)
+        if (file_process->process)
+            finish_process(file, file_process, true);
+    nt_composition_end_window(file);
     nt_writer_end(&file->writer);
     file->closing_size = 0;
-    return status_of(composer);
+    return status_of(file);
 }

@@ -1,7 +1,9 @@
 libnettrace_a_SOURCES += \
-	lib/compose/cast.c \
-	lib/compose/composer-private.h \
 	lib/compose/composer.c \
 	lib/compose/composer.h \
-	lib/compose/kinds.c \
-	lib/compose/naming.c
+	lib/compose/composition.c \
+	lib/compose/composition.h \
+	lib/compose/metadata-ids.c \
+	lib/compose/metadata-ids.h \
+	lib/compose/naming.c \
+	lib/compose/naming.h

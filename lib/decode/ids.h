@@ -20,7 +20,10 @@ enum {
 #define NT_KEYWORD_CONTENTION UINT64_C(0x4000)
 #define NT_KEYWORD_EXCEPTION UINT64_C(0x8000)
 #define NT_KEYWORD_THREADING UINT64_C(0x10000)
+#define NT_KEYWORD_TYPE UINT64_C(0x80000)
+#define NT_KEYWORD_HEAP_DUMP UINT64_C(0x100000)
 #define NT_KEYWORD_FORCE_GC UINT64_C(0x800000)
+#define NT_KEYWORD_TYPE_NAMES UINT64_C(0x1000000)
 #define NT_KEYWORD_WAIT_HANDLE UINT64_C(0x40000000000)
 #define NT_KEYWORD_ALLOCATION_SAMPLING UINT64_C(0x80000000000)
 
@@ -188,11 +191,22 @@ enum {
     NT_DC_RUNTIME = 187,
     NT_DC_TIERED_SETTINGS = 280,
     NT_DC_CHECKPOINT = 300,
+    NT_DC_METHOD_LOCATION = 60000, /* Ours, and far from any that the runtime gives out. */
 };
 
 /* NT_PROVIDER_SAMPLER and NT_PROVIDER_EVENTPIPE have one event each. */
 #define NT_SAMPLER_SAMPLE 0
 #define NT_EVENTPIPE_PROCESS_INFO 1
+
+/* NT_PROVIDER_UNIVERSAL_SYSTEM */
+enum {
+    NT_UNIVERSAL_EXISTING_PROCESS = 0,
+    NT_UNIVERSAL_PROCESS_CREATE = 1,
+    NT_UNIVERSAL_PROCESS_EXIT = 2,
+    NT_UNIVERSAL_MAPPING = 3,
+    NT_UNIVERSAL_SYMBOL = 4,
+    NT_UNIVERSAL_MAPPING_METADATA = 5,
+};
 
 /* `Type` of GC/Start. */
 enum {
@@ -200,6 +214,20 @@ enum {
     NT_GC_BACKGROUND = 1,
     NT_GC_FOREGROUND = 2, /* a blocking collection during a background one */
 };
+
+/* `Reason` of GC/Start for GC.Collect(), and for a session that forces a collection. */
+#define NT_GC_INDUCED 1
+
+/* `Reason` of GC/Start, where an allocation caused it. */
+enum {
+    NT_GC_FOR_SMALL = 0,
+    NT_GC_FOR_LARGE = 4,
+    NT_GC_NO_ROOM_SMALL = 5,
+    NT_GC_NO_ROOM_LARGE = 6,
+};
+
+/* `AllocationKind` of an allocation sample. */
+#define NT_ALLOCATED_LARGE 1
 
 /* `Reason` of GC/SuspendEEStart. */
 enum {
@@ -219,11 +247,4 @@ enum {
     NT_SAMPLE_ERROR = 0,
     NT_SAMPLE_EXTERNAL = 1,
     NT_SAMPLE_MANAGED = 2,
-};
-
-/* Bits in `ExceptionFlags` of Exception/Start. */
-enum {
-    NT_EXCEPTION_HAS_INNER = 0x1,
-    NT_EXCEPTION_NESTED = 0x2,
-    NT_EXCEPTION_RETHROWN = 0x4,
 };

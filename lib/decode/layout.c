@@ -13,6 +13,7 @@ static const nt_table *const tables[][TABLES_PER_PROVIDER] = {
                              &nt_table_threads_rundown},
     [NT_PROVIDER_SAMPLER] = {&nt_table_sampler},
     [NT_PROVIDER_EVENTPIPE] = {&nt_table_eventpipe},
+    [NT_PROVIDER_UNIVERSAL_SYSTEM] = {&nt_table_universal},
 };
 
 static const nt_table_row *find_row(const nt_metadata *metadata) {
@@ -60,12 +61,33 @@ nt_layout nt_layout_of(const nt_metadata *metadata) {
     if (row) {
         layout.name = row->name;
         layout.opcode = row->opcode;
-        if (!metadata->fields.count)
+        if (!metadata->fields.count || metadata->known_provider == NT_PROVIDER_UNIVERSAL_SYSTEM)
             layout.fields = fields_of_version(row, metadata->version);
     } else if (layout.opcode == NT_NO_OPCODE) {
         layout.opcode = opcode_of_name(layout.name);
     }
     return layout;
+}
+
+bool nt_layout_is_undescribed(const nt_metadata *metadata) {
+    return metadata->known_provider != NT_PROVIDER_OTHER && !metadata->fields.count &&
+           nt_span_starts_with(nt_span_of(metadata->name), "Unknown(") && find_row(metadata);
+}
+
+/* Each version only adds fields, so it is the newest that the payload is long enough for. */
+uint8_t nt_layout_find_version(const nt_metadata *metadata, nt_span payload) {
+    const nt_table_row *row = find_row(metadata);
+    unsigned newest = 0;
+
+    if (metadata->version)
+        return metadata->version;
+    while (newest < TABLE_VERSIONS_MAX && row->counts[newest])
+        newest++;
+    for (unsigned version = row->first_version + newest; version > row->first_version; version--)
+        if (nt_payload_walk(fields_of_version(row, version), payload, NT_LAYOUT_POINTER_SIZE, NULL,
+                            NULL) >= 0)
+            return (uint8_t)version;
+    return row->first_version;
 }
 
 void nt_layout_put_name(nt_buf *out, const nt_metadata *metadata) {

@@ -26,6 +26,15 @@ typedef struct nt_layout {
  */
 nt_layout nt_layout_of(const nt_metadata *metadata);
 
+/*
+ * `dotnet-trace collect-linux` calls the runtime's events "Unknown(80)" and the like, and may not
+ * say which version they have. This returns whether it is such an event, and one of the tables'.
+ */
+bool nt_layout_is_undescribed(const nt_metadata *metadata);
+
+/* Returns the version of such an event: the one stated, or else the one that its payload fits. */
+uint8_t nt_layout_find_version(const nt_metadata *metadata, nt_span payload);
+
 /* Appends the event's name, or "EventID(7)" if it has none. Not escaped. */
 void nt_layout_put_name(nt_buf *out, const nt_metadata *metadata);
 

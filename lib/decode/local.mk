@@ -1,14 +1,27 @@
 libnettrace_a_SOURCES += \
+	lib/decode/catch.c \
+	lib/decode/catch.h \
 	lib/decode/ids.h \
 	lib/decode/layout-gc.c \
 	lib/decode/layout-jit.c \
 	lib/decode/layout-loader.c \
 	lib/decode/layout-sources.c \
 	lib/decode/layout-threads.c \
+	lib/decode/layout-universal.c \
 	lib/decode/layout.c \
 	lib/decode/layout.h \
+	lib/decode/normalize.c \
+	lib/decode/normalize.h \
+	lib/decode/null-strings.c \
+	lib/decode/null-strings.h \
+	lib/decode/quotes.c \
+	lib/decode/quotes.h \
+	lib/decode/redact.c \
+	lib/decode/redact.h \
 	lib/decode/render.c \
 	lib/decode/render.h \
+	lib/decode/request-text.c \
+	lib/decode/request-text.h \
 	lib/decode/scalar.c \
 	lib/decode/scalar.h \
 	lib/decode/styles.c \

@@ -1,6 +1,6 @@
 #include "lib/decode/render.h"
 
-#include "lib/base/text.h"
+#include "lib/base/json.h"
 #include "lib/decode/scalar.h"
 #include "lib/decode/values.h"
 #include "lib/nettrace/format.h"
@@ -8,7 +8,7 @@
 struct render {
     nt_buf *out;
     bool json;
-    bool first;      /* nothing has been written yet in the innermost object or array */
+    nt_json writer;  /* Text has the same brackets as JSON, and a space where a comma is due. */
     uint64_t arrays; /* a bit for each open bracket, set for an array; the innermost is lowest */
     nt_buf scratch;
 };
@@ -34,16 +34,19 @@ static bool put_plain_utf16(nt_buf *out, nt_span text) {
 }
 
 static void put_name(struct render *render, const char *name) {
-    if (!render->first)
-        nt_buf_put_u8(render->out, render->json ? ',' : ' ');
-    render->first = false;
-    if (render->arrays & 1)
+    bool named = !(render->arrays & 1);
+
+    if (render->json) {
+        if (named)
+            nt_json_key(&render->writer, nt_span_of(name));
         return;
-    if (!render->json)
+    }
+    nt_buf_put(render->out, " ", render->writer.comma_due);
+    render->writer.comma_due = false;
+    if (named) {
         nt_text_printable(render->out, nt_span_of(name));
-    else
-        nt_text_json(render->out, nt_span_of(name));
-    nt_buf_put_u8(render->out, render->json ? ':' : '=');
+        nt_buf_put_u8(render->out, '=');
+    }
 }
 
 static void put_quoted(struct render *render, const nt_value *value) {
@@ -65,7 +68,7 @@ static bool put_styled(nt_buf *out, const nt_value *value) {
 }
 
 static void put_scalar(struct render *render, const nt_value *value) {
-    size_t start = render->out->size;
+    size_t start = nt_json_value(&render->writer, NULL)->size;
 
     if (value->kind == NT_VALUE_UTF16 || value->kind == NT_VALUE_UTF8) {
         if (value->kind == NT_VALUE_UTF8 || !put_plain_utf16(render->out, value->bytes))
@@ -84,14 +87,12 @@ static int visit(void *context, const nt_value *value) {
     bool array = value->kind == NT_VALUE_BEGIN_ARRAY || value->kind == NT_VALUE_END_ARRAY;
 
     if (value->kind == NT_VALUE_END_OBJECT || value->kind == NT_VALUE_END_ARRAY) {
-        nt_buf_put_u8(render->out, array ? ']' : '}');
+        nt_json_close(&render->writer, array ? ']' : '}');
         render->arrays >>= 1;
-        render->first = false;
     } else if (array || value->kind == NT_VALUE_BEGIN_OBJECT) {
         put_name(render, value->field->name);
-        nt_buf_put_u8(render->out, array ? '[' : '{');
+        nt_json_open(&render->writer, NULL, array ? '[' : '{');
         render->arrays = render->arrays << 1 | array;
-        render->first = true;
     } else if (render->json || nt_field_style(value->field) != NT_STYLE_INSTANCE) {
         put_name(render, value->field->name);
         put_scalar(render, value);
@@ -105,19 +106,19 @@ static void put_bytes(struct render *render, const char *name, nt_span bytes) {
     if (!bytes.size)
         return;
     put_name(render, name);
-    nt_buf_put_text(render->out, quote);
+    nt_buf_put_text(nt_json_value(&render->writer, NULL), quote);
     nt_scalar_put_bytes(render->out, bytes);
     nt_buf_put_text(render->out, quote);
 }
 
 static void put_payload(nt_buf *out, nt_fields fields, nt_span payload, bool json) {
-    struct render render = {.out = out, .json = json, .first = true};
+    struct render render = {.out = out, .json = json, .writer.out = out};
     size_t start = out->size;
     int used = nt_payload_walk(fields, payload, NT_LAYOUT_POINTER_SIZE, visit, &render);
 
     if (used < 0 || !fields.count) {
         out->size = start;
-        render.first = true;
+        render.writer.comma_due = false;
         render.arrays = 0;
         put_bytes(&render, NT_RENDER_PAYLOAD, payload);
     } else if ((size_t)used < payload.size) {

@@ -29,21 +29,10 @@ enum {
 
 static const char hex_digits[] = "0123456789abcdef";
 
-void nt_scalar_put_unsigned(nt_buf *out, uint64_t number) {
-    char digits[sizeof("18446744073709551615")];
-    size_t at = sizeof(digits);
-
-    do {
-        digits[--at] = (char)('0' + number % 10);
-        number /= 10;
-    } while (number);
-    nt_buf_put(out, digits + at, sizeof(digits) - at);
-}
-
 static void put_signed(nt_buf *out, int64_t number) {
     if (number < 0)
         nt_buf_put_u8(out, '-');
-    nt_scalar_put_unsigned(out, number < 0 ? 0 - (uint64_t)number : (uint64_t)number);
+    nt_buf_put_decimal(out, number < 0 ? 0 - (uint64_t)number : (uint64_t)number);
 }
 
 void nt_scalar_put_hex(nt_buf *out, uint64_t number) {
@@ -67,7 +56,7 @@ void nt_scalar_put_bytes(nt_buf *out, nt_span bytes) {
 }
 
 static void put_real(nt_buf *out, double real, bool single) {
-    char text[sizeof("-1.7976931348623157e+308")];
+    char text[40]; /* A double needs 25 bytes, but GCC cannot see that at every level of -O. */
 
     if (!isfinite(real)) {
         nt_buf_put_text(out, isnan(real) ? "NaN" : real < 0 ? "-Infinity" : "Infinity");
@@ -113,7 +102,7 @@ static bool put_multi_byte(nt_buf *out, const nt_guid *guid, size_t *at, size_t 
     for (size_t i = size; i--;)
         number = number << 8 | guid->bytes[*at / 2 + i];
     *at += 2 * size;
-    nt_scalar_put_unsigned(out, number);
+    nt_buf_put_decimal(out, number);
     return true;
 }
 
@@ -124,7 +113,7 @@ static bool put_path(nt_buf *out, const nt_guid *guid) {
     for (unsigned code; (code = next_nibble(guid, &at)) != PATH_END;) {
         nt_buf_put_u8(out, code == PATH_OVERFLOW ? '$' : '/');
         if (code <= PATH_LAST_IMMEDIATE) {
-            nt_scalar_put_unsigned(out, code);
+            nt_buf_put_decimal(out, code);
             continue;
         }
         if (code == PATH_OVERFLOW)
@@ -208,7 +197,7 @@ bool nt_scalar_put(nt_buf *out, const nt_value *value) {
         put_signed(out, value->integer);
         return true;
     case NT_VALUE_UNSIGNED:
-        nt_scalar_put_unsigned(out, value->number);
+        nt_buf_put_decimal(out, value->number);
         return true;
     case NT_VALUE_REAL:
         put_real(out, value->real, value->field->type == NT_TYPE_F32);

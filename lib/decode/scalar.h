@@ -1,10 +1,8 @@
 /* Single values as text. Nothing here needs escaping, except the strings of nt_scalar_put(). */
 #pragma once
 
-#include "lib/nettrace/labels.h"
+#include "lib/nettrace/event-labels.h"
 #include "lib/nettrace/payload.h"
-
-void nt_scalar_put_unsigned(nt_buf *out, uint64_t number);
 
 /* With a leading "0x". */
 void nt_scalar_put_hex(nt_buf *out, uint64_t number);

@@ -54,6 +54,7 @@ nt_style nt_field_style(const nt_field *field) {
     case NT_TYPE_U16:
     case NT_TYPE_U32:
     case NT_TYPE_U64:
+    case NT_TYPE_VARUINT:
         return (nt_style)field->length;
     default:
         return NT_STYLE_PLAIN;

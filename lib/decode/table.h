@@ -34,6 +34,7 @@ extern const nt_table nt_table_gc_rundown;
 extern const nt_table nt_table_threads_rundown;
 extern const nt_table nt_table_sampler;
 extern const nt_table nt_table_eventpipe;
+extern const nt_table nt_table_universal;
 
 /* The row for an EventSource's event whose metadata has no fields, or NULL. */
 const nt_table_row *nt_table_find_source(const char *provider, const char *name);

@@ -78,13 +78,13 @@ static const struct {
     const char *name;
     const char *hexadecimal;
 } scalars[NT_TYPE_COUNTED_ARRAY + 1] = {
-    [NT_TYPE_BOOL32] = {.name = "bool_t"},    [NT_TYPE_BOOL8] = {.name = "bool_t"},
-    [NT_TYPE_I8] = {.name = "int8_t"},        [NT_TYPE_I16] = {.name = "int16_t"},
-    [NT_TYPE_I32] = {.name = "int32_t"},      [NT_TYPE_I64] = {.name = "int64_t"},
-    [NT_TYPE_VARINT] = {.name = "int64_t"},   [NT_TYPE_U8] = {"uint8_t", "hex8_t"},
-    [NT_TYPE_U16] = {"uint16_t", "hex16_t"},  [NT_TYPE_U32] = {"uint32_t", "hex32_t"},
-    [NT_TYPE_U64] = {"uint64_t", "hex64_t"},  [NT_TYPE_POINTER] = {"uint64_t", "hex64_t"},
-    [NT_TYPE_VARUINT] = {.name = "uint64_t"}, [NT_TYPE_F32] = {.name = "float32_t"},
+    [NT_TYPE_BOOL32] = {.name = "bool_t"},       [NT_TYPE_BOOL8] = {.name = "bool_t"},
+    [NT_TYPE_I8] = {.name = "int8_t"},           [NT_TYPE_I16] = {.name = "int16_t"},
+    [NT_TYPE_I32] = {.name = "int32_t"},         [NT_TYPE_I64] = {.name = "int64_t"},
+    [NT_TYPE_VARINT] = {.name = "int64_t"},      [NT_TYPE_U8] = {"uint8_t", "hex8_t"},
+    [NT_TYPE_U16] = {"uint16_t", "hex16_t"},     [NT_TYPE_U32] = {"uint32_t", "hex32_t"},
+    [NT_TYPE_U64] = {"uint64_t", "hex64_t"},     [NT_TYPE_POINTER] = {"uint64_t", "hex64_t"},
+    [NT_TYPE_VARUINT] = {"uint64_t", "hex64_t"}, [NT_TYPE_F32] = {.name = "float32_t"},
     [NT_TYPE_F64] = {.name = "float64_t"},
 };
 

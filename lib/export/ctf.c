@@ -1,6 +1,16 @@
 /*
  * CTF 1.8: a folder with the file `metadata` and a stream for each process. ctf-schema.c declares
  * the layout of what is written here.
+ *
+ * A stream is named NAME-PID, and an event Provider:Event. A packet's context has its time range,
+ * `packet_seq_num`, `events_discarded` and `process`. An event's context has `pid`, `tid`,
+ * `activity` and `stack`, innermost frame first. GUIDs, times and decimals are strings. A field's
+ * name keeps only ASCII letters, digits and underscores, and a repeated one gets a number. An array
+ * inside an array is a structure with the one field `value`. An event that arrives out of order
+ * takes the time of the one before it, and keeps its own in `original_timestamp`.
+ *
+ * Timestamps are those of CLOCK_MONOTONIC, as in a kernel trace of the same boot. babeltrace2
+ * merges traces by their offsets to UTC, which dotnet-trace's files give only to a millisecond.
  */
 #include <ctype.h>
 #include <inttypes.h>
@@ -17,13 +27,13 @@
 #define PACKET_CONTEXT_OFFSET 16
 #define BITS_PER_BYTE 8
 
-/* Of all open packets together, which matters with thousands of processes. */
+/* This limits all open packets together, which matters with thousands of processes. */
 #define BUFFERED_MAX (16 * NT_MIB)
 
 /* Past this many classes of one kind, only the shapes that are declared get more. */
 #define CLASSES_MAX 256
 
-/* As it lies in a packet. */
+/* This struct is written into each packet byte for byte. */
 struct packet_context {
     int64_t begin, end;
     uint64_t content_bits, packet_bits;
@@ -32,22 +42,21 @@ struct packet_context {
 };
 
 struct stream {
-    nt_roster_process process;
+    nt_export_process process;
     struct packet_context context; /* of the open packet, or else the next */
     nt_buf packet;                 /* empty if none is open */
 };
 
-/* Event types that are declared alike. */
+/* Event types with the same declaration share one kind, and so their CTF event classes. */
 struct kind {
-    uint32_t position; /* in `kind_list`, from 1 */
-    nt_map classes;    /* their ids, by shape */
+    nt_map classes; /* their ids, by shape */
 };
 
 struct ctf {
     nt_export export;
     int64_t bias; /* keeps timestamps, which have no sign, above zero */
     nt_dict kinds;
-    NT_ARRAY(struct kind *) kind_list;
+    nt_side_table kinds_by_metadata;
     uint32_t classes;
     size_t buffered;
     nt_buf payload; /* scratch */
@@ -99,10 +108,10 @@ static int close_packet(struct ctf *ctf, struct stream *stream, nt_error *error)
 
 static int close_packets(nt_export *export, nt_error *error) {
     struct ctf *ctf = (struct ctf *)export;
-    nt_roster_process *process = NULL;
+    nt_export_process *process = NULL;
     int r = 0;
 
-    while (r == 0 && (process = nt_roster_next(&export->roster, process)))
+    while (r == 0 && (process = nt_export_ids_next(&export->ids, process)))
         if (((struct stream *)process)->packet.size)
             r = close_packet(ctf, (struct stream *)process, error);
     ctf->buffered = 0;
@@ -128,23 +137,18 @@ static int lose(struct ctf *ctf, struct stream *stream, const nt_record *record,
     return close_packet(ctf, stream, error);
 }
 
-/* Every file and process has its own metadata objects, which mostly say the same. */
+/* Each file and process has its own metadata objects, so kinds are found by their contents. */
 static struct kind *find_kind(struct ctf *ctf, nt_metadata *metadata) {
-    if (NT_LIKELY(metadata->mark.epoch == (uintptr_t)ctf))
-        return ctf->kind_list.items[metadata->mark.id];
-    nt_ctf_declare_event(&ctf->export.text, metadata, 0, 0);
+    nt_side_entry *entry = nt_metadata_entry(&ctf->kinds_by_metadata, metadata);
+    nt_buf *text = &ctf->export.text;
 
-    struct kind *kind =
-        ctf->export.text.failed
-            ? NULL
-            : nt_dict_insert(&ctf->kinds, nt_buf_span(&ctf->export.text), sizeof(*kind));
-    nt_buf_clear(&ctf->export.text);
-    if (!kind || (!kind->position && !NT_ARRAY_PUSH(&ctf->kind_list, kind)))
-        return NULL;
-    if (!kind->position)
-        kind->position = (uint32_t)ctf->kind_list.count;
-    metadata->mark = (nt_mark){(uintptr_t)ctf, kind->position - 1};
-    return kind;
+    if (NT_UNLIKELY(entry && !entry->pointer)) {
+        nt_ctf_declare_event(text, metadata, 0, 0);
+        if (!text->failed)
+            entry->pointer = nt_dict_insert(&ctf->kinds, nt_buf_span(text), sizeof(struct kind));
+        nt_buf_clear(text);
+    }
+    return entry ? entry->pointer : NULL;
 }
 
 static int find_class(struct ctf *ctf, nt_metadata *metadata, uint64_t shape, uint32_t *id,
@@ -173,7 +177,7 @@ static bool has_activity(const nt_record *record) {
 
 static void put_context(nt_buf *packet, const nt_record *record) {
     const nt_process *process = nt_record_process(record);
-    size_t frames = record->stack ? record->stack->count : 0;
+    size_t frames = nt_stack_depth(&process->symbols, record->stack);
 
     nt_buf_put_u64(packet, process->identity.pid);
     nt_buf_put_u64(packet, nt_thread_id(record->thread));
@@ -184,7 +188,7 @@ static void put_context(nt_buf *packet, const nt_record *record) {
     for (size_t i = 0; i < frames; i++) {
         size_t start = packet->size;
 
-        nt_symbols_put_frame(packet, &process->symbols, record->stack->frames[i]);
+        nt_symbols_put_frame(packet, &process->symbols, record->stack, i);
         nt_ctf_end_string(packet, start);
     }
 }
@@ -220,7 +224,7 @@ static int add_event(struct ctf *ctf, struct stream *stream, const nt_record *re
 
 static int take(nt_export *export, const nt_record *record, nt_error *error) {
     struct ctf *ctf = (struct ctf *)export;
-    nt_roster_thread *thread = nt_roster_find(&export->roster, record->thread);
+    nt_export_thread *thread = nt_export_ids_find(&export->ids, record->thread);
 
     if (!thread)
         return -ENOMEM;
@@ -238,12 +242,12 @@ static int take(nt_export *export, const nt_record *record, nt_error *error) {
 static void deinit(nt_export *export) {
     struct ctf *ctf = (struct ctf *)export;
 
-    for (nt_roster_process *process = NULL; (process = nt_roster_next(&export->roster, process));)
+    for (nt_export_process *process = NULL; (process = nt_export_ids_next(&export->ids, process));)
         nt_buf_deinit(&((struct stream *)process)->packet);
-    for (size_t i = 0; i < ctf->kind_list.count; i++)
-        nt_map_deinit(&ctf->kind_list.items[i]->classes);
+    for (struct kind *kind = NULL; (kind = nt_dict_next(&ctf->kinds, kind));)
+        nt_map_deinit(&kind->classes);
     nt_dict_deinit(&ctf->kinds);
-    free(ctf->kind_list.items);
+    nt_side_table_deinit(&ctf->kinds_by_metadata);
     nt_buf_deinit(&ctf->payload);
 }
 

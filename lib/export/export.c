@@ -4,42 +4,13 @@
 
 #define WRITE_SIZE (64 * NT_KIB)
 
-const nt_export_format nt_export_formats[] = {
-    {"ctf", .folder = true, .binary = true, .exporter = &nt_exporter_ctf},
-    {"heph", .binary = true, .exporter = &nt_exporter_heph},
-    {"chromium", .with_story = true, .exporter = &nt_exporter_chromium},
-    {"pprof", .binary = true, .profile = true, .exporter = &nt_exporter_pprof},
-    {"folded", .profile = true, .exporter = &nt_exporter_folded},
-    {"speedscope", .profile = true, .exporter = &nt_exporter_speedscope},
-    {"nettrace-v5", .binary = true, .with_story = true, .exporter = &nt_exporter_v5},
-    {0},
-};
-
-const nt_export_format *nt_export_format_find(const char *name) {
-    for (const nt_export_format *format = nt_export_formats; format->name; format++)
-        if (strcmp(format->name, name) == 0)
-            return format;
-    return NULL;
-}
-
-nt_export *nt_export_new(const nt_export_format *format, const nt_export_options *options) {
-    const nt_exporter *exporter = format->exporter;
-    nt_export *export = calloc(1, exporter->size);
-
-    if (!export)
-        return NULL;
-    export->exporter = exporter;
-    export->options = *options;
-    nt_roster_init(&export->roster, exporter->process_size, exporter->thread_size);
-    return export;
-}
-
 void nt_export_free(nt_export *export) {
     if (!export)
         return;
     if (export->exporter->deinit)
         export->exporter->deinit(export);
-    nt_roster_deinit(&export->roster);
+    nt_analysis_deinit(&export->analysis);
+    nt_export_ids_deinit(&export->ids);
     nt_stacks_deinit(&export->stacks);
     nt_buf_deinit(&export->out);
     nt_buf_deinit(&export->text);
@@ -75,54 +46,69 @@ static int begin(nt_export *export, const nt_record *first, nt_error *error) {
     return export->exporter->begin ? export->exporter->begin(export, first, error) : 0;
 }
 
-static int notice(void *context, const nt_happening *happening) {
+static int notice(void *context, void **state NT_UNUSED, const nt_derived *derived) {
     nt_export *export = context;
-    nt_roster_thread *thread = nt_roster_find(&export->roster, happening->thread);
 
-    return thread ? export->exporter->notice(export, thread, happening) : -ENOMEM;
+    if (derived->kind == NT_CPU_LOSS) {
+        export->counts.lost_samples += derived->loss.count;
+        return 0;
+    }
+
+    /* Something that was open all through the range may come with no record before it. */
+    const nt_record first = {.time = derived->start, .thread = derived->thread};
+    int r = NT_LIKELY(export->begun) ? 0 : begin(export, &first, NULL);
+    if (r < 0 || (derived->ending == NT_END_LOST && !derived->duration))
+        return r;
+
+    nt_export_thread *thread = nt_export_ids_find(&export->ids, derived->thread);
+    export->end = NT_MAX(export->end, nt_derived_end(derived));
+    return thread ? export->exporter->notice(export, thread, derived) : -ENOMEM;
 }
 
-static int track(nt_export *export, const nt_record *record) {
-    nt_roster_thread *thread = nt_roster_find(&export->roster, record->thread);
-
-    if (!thread)
-        return -ENOMEM;
-
-    nt_tracker *tracker = &thread->process->tracker;
-    tracker->wanted = export->exporter->wanted;
-    tracker->observer = (nt_observer){notice, export};
-    export->record = record;
-    if (record->metadata &&
-        NT_UNLIKELY(record->metadata->known_provider == NT_PROVIDER_NETTRACED) &&
-        record->metadata->event_id == NT_STORY_DETACH)
-        nt_tracker_deinit(tracker);
-    return nt_tracker_take(tracker, record);
-}
-
-static int take(void *context, const nt_record *record, nt_error *error) {
+static int take(void *context, void **state NT_UNUSED, const nt_record *record, nt_error *error) {
     nt_export *export = context;
-    const nt_exporter *exporter = export->exporter;
     int r = NT_LIKELY(export->begun) ? 0 : begin(export, record, error);
 
     export->end = NT_MAX(export->end, record->time);
     if (!record->metadata)
         export->counts.lost += record->lost;
-    if (r >= 0 && exporter->take)
-        r = exporter->take(export, record, error);
-    if (r >= 0 && exporter->wanted)
-        r = track(export, record);
-    return explain(r < 0 ? r : nt_export_relieve(export, error), error);
+    if (r >= 0 && export->exporter->take)
+        r = export->exporter->take(export, record, error);
+    return r < 0 ? r : nt_export_relieve(export, error);
 }
 
-nt_consumer nt_export_consumer(nt_export *export) {
-    return (nt_consumer){take, export};
+nt_export *nt_export_new(const nt_export_format *format, const nt_export_options *options) {
+    const nt_exporter *exporter = format->exporter;
+    nt_export *export = calloc(1, exporter->size);
+
+    if (!export)
+        return NULL;
+    export->exporter = exporter;
+    export->options = *options;
+    export->subscriber = (nt_subscriber){.wanted = exporter->wanted,
+                                         .copies = true,
+                                         .context = export,
+                                         .take = take,
+                                         .notice = notice};
+    if (exporter->wanted & NT_WANT(NT_CPU_SAMPLE))
+        export->subscriber.wanted |= NT_WANT(NT_CPU_LOSS);
+    nt_export_ids_init(&export->ids, exporter->process_size, exporter->thread_size);
+    nt_analysis_init(&export->analysis, options->header->clock);
+    nt_analysis_subscribe(&export->analysis, &export->subscriber);
+    return export;
+}
+
+nt_analysis *nt_export_analysis(nt_export *export) {
+    return &export->analysis;
 }
 
 int nt_export_finish(nt_export *export, nt_error *error) {
     if (!export->begun)
         return nt_fail(error, -ENODATA, "there is no event to write");
 
-    int r = export->exporter->finish ? export->exporter->finish(export, error) : 0;
+    int r = nt_export_ids_tell_apart(&export->ids);
+    if (r == 0 && export->exporter->finish)
+        r = export->exporter->finish(export, error);
     return explain(r < 0 ? r : nt_export_write(export, NULL, &export->out, error), error);
 }
 

@@ -1,9 +1,8 @@
 /*
- * Turns the merger's records into the formats of other tools. docs/export.md describes them.
+ * Turns the merger's records into the formats of other tools. docs/reading.md lists them.
  *
- * An export is the only consumer of its merger, whose objects' marks it owns, and must be freed
- * before that merger. It streams: its memory follows the number of distinct threads, event types
- * and stacks, and not the number of events.
+ * An export must be freed before its merger. It streams: its memory follows the number of distinct
+ * threads, event types and stacks, and not the number of events.
  *
  * Any error is final and leaves the output unfinished. Besides -ENOMEM and the errors of `write`:
  *   -ENODATA  the records hold nothing that this format can show
@@ -11,33 +10,37 @@
  */
 #pragma once
 
-#include "lib/merge/record.h"
+#include "lib/analysis/analysis.h"
 #include "lib/nettrace/header.h"
 
 typedef struct nt_export nt_export;
 
 typedef struct nt_export_format {
     const char *name;
-    bool folder; /* of several files */
+    bool folder; /* The output is a folder of several files. */
     bool binary;
-    bool profile;    /* shows stacks by their weight, and no events */
-    bool with_story; /* wants the story of the selected processes, as in nt_selection */
+    bool profile;      /* It shows stacks by their weight, and no events. */
+    bool by_thread;    /* It keeps each thread's samples apart, unless told to merge them. */
+    bool with_context; /* It needs nt_selection's `with_context`. */
     const struct nt_exporter *exporter;
 } nt_export_format;
 
 /* What the stacks of a profile are weighed by. */
 typedef enum nt_weight {
-    NT_WEIGHT_DEFAULT, /* all of them where the format can hold several, else thread time */
+    NT_WEIGHT_DEFAULT, /* all where the format can hold several, else thread time or else CPU time
+                        */
     NT_WEIGHT_THREAD_TIME,
     NT_WEIGHT_ALLOCATIONS,
     NT_WEIGHT_CONTENTION,
     NT_WEIGHT_EXCEPTIONS,
+    NT_WEIGHT_CPU,
     NT_WEIGHTS,
 } nt_weight;
 
 typedef struct nt_export_options {
-    const nt_header *header; /* of the records' timeline; borrowed until the export is freed */
+    const nt_header *header; /* It gives the records' clock, and must outlive the export. */
     nt_weight weight;
+    bool merge_threads;
     size_t runs_max; /* how many changes of stack speedscope keeps in order; zero for its default */
 
     /*
@@ -51,7 +54,9 @@ typedef struct nt_export_options {
 /* What a person should know about the result, since not every format can say it. */
 typedef struct nt_export_counts {
     uint64_t lost;
-    uint64_t moved; /* late events that the format could not keep at their true time */
+    uint64_t lost_samples; /* the kernel's, where the output has those */
+    uint64_t moved;        /* late events that the format could not keep at their true time */
+    uint64_t omitted;      /* events of Universal.Events that the format cannot hold */
     uint64_t frames, unnamed_frames; /* of a profile */
     bool unordered;                  /* a profile had too many samples to keep their order */
 } nt_export_counts;
@@ -62,7 +67,7 @@ extern const nt_export_format nt_export_formats[];
 /* NULL if there is none of that name. */
 const nt_export_format *nt_export_format_find(const char *name);
 
-/* Such as "thread-time". NT_WEIGHT_DEFAULT has none. */
+/* Returns a name such as "thread-time", or NULL for NT_WEIGHT_DEFAULT. */
 const char *nt_weight_name(nt_weight weight);
 
 /* NULL when out of memory. */
@@ -71,9 +76,10 @@ nt_export *nt_export_new(const nt_export_format *format, const nt_export_options
 /* Takes NULL. */
 void nt_export_free(nt_export *export);
 
-nt_consumer nt_export_consumer(nt_export *export);
+/* Returns the stage that takes its records. */
+nt_analysis *nt_export_analysis(nt_export *export);
 
-/* Writes the rest, after the last record. */
+/* Writes the rest, once the stage is finished. */
 int nt_export_finish(nt_export *export, nt_error *error);
 
 const nt_export_counts *nt_export_count(const nt_export *export);

@@ -1,41 +1,43 @@
-/* What each format implements, and what they share. A new one is a file and a row in export.c. */
+/* What each format implements, and what they share. A new one is a file and a row in formats.c. */
 #pragma once
 
 #include "lib/analysis/stacks.h"
+#include "lib/export/export-ids.h"
 #include "lib/export/export.h"
-#include "lib/export/roster.h"
 
 /* The names of what the timelines add to the events. */
 #define NT_EXPORT_GC_PAUSE "GC pause"
 #define NT_EXPORT_LOCK_WAIT "Lock wait"
 #define NT_EXPORT_LOSS "Lost events"
+#define NT_EXPORT_UNFINISHED "Unfinished"
 
 /* The first member of each format's own state. */
 struct nt_export {
     const struct nt_exporter *exporter;
     nt_export_options options;
+    nt_analysis analysis;
+    nt_subscriber subscriber;
     nt_export_counts counts;
-    nt_roster roster;
+    nt_export_ids ids;
     nt_stacks stacks;
     nt_buf out;  /* written whenever it has grown large, and at the end */
     nt_buf text; /* scratch */
     bool begun;
-    nt_clock origin;         /* where the trace or the selection starts, and not before 1970 */
-    int64_t end;             /* the latest time so far */
-    const nt_record *record; /* the one being taken */
+    nt_clock origin; /* where the trace or the selection starts, and not before 1970 */
+    int64_t end;     /* the latest time so far */
 };
 
-/* Those that return -ENOMEM need not fill in the error. Any may be NULL. */
+/* Any hook may be NULL. A hook that returns -ENOMEM need not fill in the error. */
 typedef struct nt_exporter {
     size_t size;         /* of the state, which starts out zeroed */
-    size_t process_size; /* of the roster's entries, where the format extends them */
+    size_t process_size; /* of the export ids' entries, where the format extends them */
     size_t thread_size;
-    /* Ahead of the first record, and so not at all if there is none. */
+    /* This is called ahead of the first record, and so not at all if there is none. */
     int (*begin)(nt_export *export, const nt_record *first, nt_error *error);
     int (*take)(nt_export *export, const nt_record *record, nt_error *error);
-    /* The kinds of happening to notice, each after `take` has had the record that completes it. */
+    /* These kinds of derived event are noticed, each after `take` has had its last record. */
     unsigned wanted;
-    int (*notice)(nt_export *export, nt_roster_thread *thread, const nt_happening *happening);
+    int (*notice)(nt_export *export, nt_export_thread *thread, const nt_derived *derived);
     int (*finish)(nt_export *export, nt_error *error);
     void (*deinit)(nt_export *export);
 } nt_exporter;
@@ -63,7 +65,7 @@ static inline nt_span nt_export_take_text(nt_export *export) {
     return text;
 }
 
-/* For formats whose times have no sign. What came earlier is at the origin. */
+/* Returns the time since the origin, or zero for an earlier one, for formats with no sign. */
 static inline uint64_t nt_export_elapsed(const nt_export *export, int64_t time) {
     return time > export->origin.time ? (uint64_t)(time - export->origin.time) : 0;
 }

@@ -17,10 +17,14 @@ static void put_name(nt_buf *out, const char *name) {
 }
 
 static void put_line(nt_weighing *weighing, const nt_profile_entry *entry) {
-    const nt_roster_process *process = nt_weighing_owner(weighing, entry)->process;
+    const nt_export_process *process = nt_weighing_owner(weighing, entry)->process;
     nt_buf *out = &weighing->export.out;
 
     put_name(out, process->name);
+    if (process->place) {
+        nt_buf_put_text(out, NT_PLACE_JOINT);
+        put_name(out, process->place);
+    }
     nt_buf_printf(out, " (%" PRIu64 ")", process->pid);
     for (size_t depth = entry->stack->count; depth-- > 0;) {
         nt_buf_put_u8(out, SEPARATOR);

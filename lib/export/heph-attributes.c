@@ -5,7 +5,7 @@
 #include "lib/decode/scalar.h"
 #include "lib/export/heph-packet.h"
 
-/* Long names on many small elements could swell a payload without end. Past this, it is bytes. */
+/* Each element of an array repeats its name. A payload that swells too much is written as bytes. */
 #define SIZE_AT_LEAST (64 * NT_KIB)
 #define SIZE_PER_BYTE 64
 
@@ -50,7 +50,7 @@ static void put_value(nt_heph_attributes *attributes, const nt_value *value) {
 static nt_span name_next(nt_heph_attributes *attributes, const char *name) {
     attributes->name.size = attributes->levels[attributes->depth].name_size;
     if (attributes->levels[attributes->depth].is_array)
-        nt_scalar_put_unsigned(&attributes->name, attributes->levels[attributes->depth].index++);
+        nt_buf_put_decimal(&attributes->name, attributes->levels[attributes->depth].index++);
     else
         nt_buf_put_text(&attributes->name, name);
     return nt_buf_span(&attributes->name);
@@ -95,7 +95,7 @@ static int visit(void *context, const nt_value *value) {
     return attributes->out->size > attributes->limit ? -E2BIG : 0;
 }
 
-/* More than one string holds becomes an array of them. */
+/* Bytes that do not fit in one string are written as an array of strings. */
 static void put_bytes(nt_heph_attributes *attributes, const char *name, nt_span bytes) {
     size_t pieces = (bytes.size + BYTES_PER_STRING - 1) / BYTES_PER_STRING;
     nt_cursor cursor = nt_cursor_over(bytes.data, bytes.size);

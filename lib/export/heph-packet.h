@@ -6,7 +6,7 @@
 
 #include "lib/base/buf.h"
 
-/* Of a string in bytes, and of an array in values. */
+/* A string has at most this many bytes, and an array this many values. */
 #define NT_HEPH_LENGTH_MAX UINT16_MAX
 
 typedef enum nt_heph_type {
@@ -35,7 +35,7 @@ void nt_heph_end(nt_buf *out, size_t start);
 void nt_heph_begin_attribute(nt_buf *out, nt_span name, nt_heph_type type);
 void nt_heph_begin_array(nt_buf *out, nt_span name, nt_heph_type type, uint16_t count);
 
-/* Signed numbers too, in two's complement. */
+/* This also takes signed numbers, in two's complement. */
 void nt_heph_put_number(nt_buf *out, uint64_t number);
 void nt_heph_put_real(nt_buf *out, double real);
 

@@ -1,6 +1,18 @@
 /*
  * Heph's trace format. Every event is a packet without length, and a span follows the event that
  * ends it. A Start is not held back for its span, so a request that never ended still shows.
+ *
+ * The `epoch` option comes first, and is the start of the traces or of the selection. Each thread
+ * is a stream. Events with one activity id share a substream, and the others have substream 0.
+ *
+ *     Provider:Event     an event, with its fields and `_stack`
+ *     Provider:Request   from RequestStart to RequestStop; the Stop's fields begin with `stop.`
+ *     GC pause           with `Count`, `Depth`, `Reason` and `Type`
+ *     Lock wait          with `_stack`
+ *     Lost events        with `Count`
+ *
+ * Every packet also has `_pid`, `_tid` and `_process`, and `_activity` if there is one. A span that
+ * had not ended has `Unfinished`. Booleans are 0 and 1.
  */
 #include <xxhash.h>
 
@@ -11,7 +23,7 @@
 #include "lib/export/heph-packet.h"
 
 struct stream {
-    nt_roster_thread thread;
+    nt_export_thread thread;
     uint32_t counter;
 };
 
@@ -20,9 +32,9 @@ struct heph {
     nt_heph_attributes attributes;
 };
 
-/* What every packet has, besides the description that waits in `text`. */
+/* Every packet begins with these, and with the description that is in the export's `text`. */
 struct heading {
-    nt_roster_thread *thread;
+    nt_export_thread *thread;
     const nt_guid *activity; /* NULL or zero for none */
     int64_t start, end;
 };
@@ -43,7 +55,7 @@ static void put_string(nt_buf *out, const char *name, nt_span text) {
 }
 
 static size_t begin_packet(struct heph *heph, struct heading heading) {
-    const nt_roster_process *process = heading.thread->process;
+    const nt_export_process *process = heading.thread->process;
     bool has_activity = heading.activity && !nt_guid_is_zero(heading.activity);
     nt_buf *out = &heph->export.out;
     nt_heph_event event = {
@@ -70,15 +82,15 @@ static void put_stack(struct heph *heph, const nt_process *process, const nt_sta
     if (!stack)
         return;
     nt_heph_begin_array(&heph->export.out, nt_span_of("_stack"), NT_HEPH_STRING,
-                        (uint16_t)stack->count);
-    for (size_t i = 0; i < stack->count; i++) {
-        nt_symbols_put_frame(&heph->export.text, &process->symbols, stack->frames[i]);
+                        (uint16_t)nt_stack_depth(&process->symbols, stack));
+    for (size_t i = 0; i < nt_stack_depth(&process->symbols, stack); i++) {
+        nt_symbols_put_frame(&heph->export.text, &process->symbols, stack, i);
         nt_heph_put_string(&heph->export.out, nt_export_take_text(&heph->export));
     }
 }
 
-/* The counter skips them, and a packet follows so that the gap shows even at a stream's end. */
-static void put_loss(struct heph *heph, nt_roster_thread *thread, const nt_record *record) {
+/* The stream's counter skips the lost events. A packet follows, so the gap shows at its end too. */
+static void put_loss(struct heph *heph, nt_export_thread *thread, const nt_record *record) {
     ((struct stream *)thread)->counter += record->lost;
     nt_buf_put_text(&heph->export.text, NT_EXPORT_LOSS);
 
@@ -87,7 +99,7 @@ static void put_loss(struct heph *heph, nt_roster_thread *thread, const nt_recor
     nt_heph_end(&heph->export.out, start);
 }
 
-static void put_event(struct heph *heph, nt_roster_thread *thread, const nt_record *record) {
+static void put_event(struct heph *heph, nt_export_thread *thread, const nt_record *record) {
     const nt_guid *activity = record->labels ? &record->labels->activity : NULL;
 
     nt_buf_put_text(&heph->export.text, record->metadata->provider);
@@ -104,7 +116,7 @@ static void put_event(struct heph *heph, nt_roster_thread *thread, const nt_reco
 }
 
 static int take(nt_export *export, const nt_record *record, nt_error *error NT_UNUSED) {
-    nt_roster_thread *thread = nt_roster_find(&export->roster, record->thread);
+    nt_export_thread *thread = nt_export_ids_find(&export->ids, record->thread);
 
     if (!thread)
         return -ENOMEM;
@@ -115,18 +127,19 @@ static int take(nt_export *export, const nt_record *record, nt_error *error NT_U
     return 0;
 }
 
-static size_t put_activity(struct heph *heph, struct heading heading, const nt_happening *span) {
-    const nt_record *stop = heph->export.record;
+static size_t put_activity(struct heph *heph, struct heading heading, const nt_derived *span) {
+    const nt_record *stop = span->record;
 
-    nt_buf_printf(&heph->export.text, "%s:", span->activity.metadata->provider);
+    nt_buf_printf(&heph->export.text, "%s:", span->activity.provider);
     nt_buf_put_span(&heph->export.text, span->activity.name);
     heading.activity = &span->activity.id;
 
     size_t start = begin_packet(heph, heading);
     nt_heph_attributes_put(&heph->attributes, &heph->export.out, "", span->activity.metadata,
                            span->activity.payload);
-    nt_heph_attributes_put(&heph->attributes, &heph->export.out, "stop.", stop->metadata,
-                           nt_record_payload(stop));
+    if (stop)
+        nt_heph_attributes_put(&heph->attributes, &heph->export.out, "stop.", stop->metadata,
+                               nt_record_payload(stop));
     return start;
 }
 
@@ -143,7 +156,7 @@ static size_t put_pause(struct heph *heph, struct heading heading, const nt_gc *
     return start;
 }
 
-static size_t put_wait(struct heph *heph, struct heading heading, const nt_happening *wait) {
+static size_t put_wait(struct heph *heph, struct heading heading, const nt_derived *wait) {
     nt_buf_put_text(&heph->export.text, NT_EXPORT_LOCK_WAIT);
 
     size_t start = begin_packet(heph, heading);
@@ -151,16 +164,20 @@ static size_t put_wait(struct heph *heph, struct heading heading, const nt_happe
     return start;
 }
 
-static int notice(nt_export *export, nt_roster_thread *thread, const nt_happening *span) {
+static int notice(nt_export *export, nt_export_thread *thread, const nt_derived *span) {
     struct heph *heph = (struct heph *)export;
-    struct heading heading = {thread, NULL, span->start, nt_happening_end(span)};
+    struct heading heading = {thread, NULL, span->start, nt_derived_end(span)};
+    size_t start;
 
     if (span->kind == NT_ACTIVITY)
-        nt_heph_end(&export->out, put_activity(heph, heading, span));
+        start = put_activity(heph, heading, span);
     else if (span->kind == NT_GC_PAUSE)
-        nt_heph_end(&export->out, put_pause(heph, heading, &span->gc));
+        start = put_pause(heph, heading, &span->gc);
     else
-        nt_heph_end(&export->out, put_wait(heph, heading, span));
+        start = put_wait(heph, heading, span);
+    if (span->ending != NT_ENDED)
+        put_number(&export->out, NT_EXPORT_UNFINISHED, 1);
+    nt_heph_end(&export->out, start);
     return 0;
 }
 

@@ -5,18 +5,19 @@ libnettrace_a_SOURCES += \
 	lib/export/ctf-schema.c \
 	lib/export/ctf-schema.h \
 	lib/export/ctf.c \
+	lib/export/export-ids.c \
+	lib/export/export-ids.h \
 	lib/export/export.c \
 	lib/export/export.h \
 	lib/export/exporter.h \
 	lib/export/folded.c \
+	lib/export/formats.c \
 	lib/export/heph-attributes.c \
 	lib/export/heph-attributes.h \
 	lib/export/heph-packet.c \
 	lib/export/heph-packet.h \
 	lib/export/heph.c \
 	lib/export/pprof.c \
-	lib/export/roster.c \
-	lib/export/roster.h \
 	lib/export/speedscope.c \
 	lib/export/v5-writer.c \
 	lib/export/v5-writer.h \

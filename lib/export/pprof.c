@@ -2,21 +2,15 @@
  * pprof's profile.proto, in gzip. A message's fields may come in any order, so each string goes out
  * just ahead of its first use. Each frame is a function and a location with the same id.
  */
-#define ZLIB_CONST
 #include <inttypes.h>
 #include <stdio.h>
-#include <zlib.h>
 
+#include "lib/base/gzip.h"
+#include "lib/base/protobuf.h"
 #include "lib/base/text.h"
 #include "lib/export/weights.h"
 
-#define GZIP_WINDOW_BITS (MAX_WBITS + 16)
-#define GZIP_MEMORY_LEVEL 8
 #define GZIP_CHUNK (64 * NT_KIB)
-
-#define WIRE_TYPE_BITS 3
-#define WIRE_VARINT 0
-#define WIRE_SIZED 2
 
 #define THE_MAPPING 1
 
@@ -50,33 +44,21 @@ enum {
     FUNCTION_FILE = 4,
 };
 
-/* The sample types that count a weight's happenings, where that says something of its own. */
+/* These weights get a second sample type, which counts their events. */
 static const char *const count_names[NT_WEIGHTS] = {
     [NT_WEIGHT_THREAD_TIME] = "samples",
     [NT_WEIGHT_CONTENTION] = "lock-waits",
+    [NT_WEIGHT_CPU] = "cpu-samples",
 };
 
 struct pprof {
     nt_weighing weighing;
     nt_buf profile, message, inner; /* a message at each depth */
     nt_dict strings;                /* their indexes, plus one */
-    z_stream gzip;
+    nt_gzip gzip;
 };
 
-static void put_number(nt_buf *out, unsigned field, uint64_t value) {
-    nt_buf_put_varuint(out, field << WIRE_TYPE_BITS | WIRE_VARINT);
-    nt_buf_put_varuint(out, value);
-}
-
-/* Clears `contents`. */
-static void put_sized(nt_buf *out, unsigned field, nt_buf *contents) {
-    nt_buf_put_varuint(out, field << WIRE_TYPE_BITS | WIRE_SIZED);
-    nt_buf_put_string(out, nt_buf_span(contents));
-    out->failed |= contents->failed;
-    nt_buf_clear(contents);
-}
-
-/* pprof prints strings to a terminal as they are. */
+/* Returns a string's index. It is made printable, since pprof shows it on a terminal as it is. */
 static uint64_t intern(struct pprof *pprof, const char *text) {
     uint64_t *index = nt_dict_insert(&pprof->strings, nt_span_of(text), sizeof(*index));
 
@@ -87,35 +69,26 @@ static uint64_t intern(struct pprof *pprof, const char *text) {
     if (!*index) {
         *index = pprof->strings.count;
         nt_text_printable(&pprof->weighing.export.text, nt_span_of(text));
-        put_sized(&pprof->profile, PROFILE_STRING, &pprof->weighing.export.text);
+        nt_protobuf_drain(&pprof->profile, PROFILE_STRING, &pprof->weighing.export.text);
     }
     return *index - 1;
 }
 
-static int compress_profile(struct pprof *pprof, int flush, nt_error *error) {
+static int compress_profile(struct pprof *pprof, bool last, nt_error *error) {
     nt_export *export = &pprof->weighing.export;
-    z_stream *gzip = &pprof->gzip;
 
-    if (pprof->profile.failed || (flush != Z_FINISH && pprof->profile.size < GZIP_CHUNK))
+    if (pprof->profile.failed || (!last && pprof->profile.size < GZIP_CHUNK))
         return nt_buf_status(&pprof->profile);
-    gzip->next_in = pprof->profile.data;
-    gzip->avail_in = (uInt)pprof->profile.size;
-    do {
-        gzip->next_out = nt_buf_reserve(&export->out, GZIP_CHUNK);
-        gzip->avail_out = GZIP_CHUNK;
-        if (!gzip->next_out)
-            return -ENOMEM;
-        deflate(gzip, flush);
-        export->out.size += GZIP_CHUNK - gzip->avail_out;
-    } while (gzip->avail_out == 0);
+    if (nt_gzip_put(&pprof->gzip, nt_buf_span(&pprof->profile), last, &export->out) < 0)
+        return -ENOMEM;
     nt_buf_clear(&pprof->profile);
     return nt_export_relieve(export, error);
 }
 
 static void put_sample_type(struct pprof *pprof, const char *name, const char *unit) {
-    put_number(&pprof->message, VALUE_TYPE_NAME, intern(pprof, name));
-    put_number(&pprof->message, VALUE_TYPE_UNIT, intern(pprof, unit));
-    put_sized(&pprof->profile, PROFILE_SAMPLE_TYPE, &pprof->message);
+    nt_protobuf_number(&pprof->message, VALUE_TYPE_NAME, intern(pprof, name));
+    nt_protobuf_number(&pprof->message, VALUE_TYPE_UNIT, intern(pprof, unit));
+    nt_protobuf_drain(&pprof->profile, PROFILE_SAMPLE_TYPE, &pprof->message);
 }
 
 static void put_heading(struct pprof *pprof) {
@@ -127,43 +100,48 @@ static void put_heading(struct pprof *pprof) {
     for (nt_weight weight = NT_WEIGHT_THREAD_TIME; weight < NT_WEIGHTS; weight++) {
         if (!pprof->weighing.profiles[weight].count)
             continue;
-        first = first ? first : nt_weight_name(weight);
+
+        /* CPU time is the last column, so that the others keep their indexes, but second choice. */
+        if (!first ||
+            (weight == NT_WEIGHT_CPU && !pprof->weighing.profiles[NT_WEIGHT_THREAD_TIME].count))
+            first = nt_weight_name(weight);
         put_sample_type(pprof, nt_weight_name(weight), nt_weight_unit(weight));
         if (count_names[weight])
             put_sample_type(pprof, count_names[weight], "count");
     }
-    put_number(&pprof->profile, PROFILE_DEFAULT_SAMPLE_TYPE, intern(pprof, first ? first : ""));
-    put_number(&pprof->profile, PROFILE_TIME, (uint64_t)(export->origin.utc));
-    put_number(&pprof->profile, PROFILE_DURATION, nt_export_elapsed(export, export->end));
+    nt_protobuf_number(&pprof->profile, PROFILE_DEFAULT_SAMPLE_TYPE,
+                       intern(pprof, first ? first : ""));
+    nt_protobuf_number(&pprof->profile, PROFILE_TIME, (uint64_t)(export->origin.utc));
+    nt_protobuf_number(&pprof->profile, PROFILE_DURATION, nt_export_elapsed(export, export->end));
     snprintf(comment, sizeof(comment), "At least %" PRIu64 " events were lost",
              export->counts.lost);
     if (export->counts.lost)
-        put_number(&pprof->profile, PROFILE_COMMENT, intern(pprof, comment));
+        nt_protobuf_number(&pprof->profile, PROFILE_COMMENT, intern(pprof, comment));
 
     /* This keeps pprof from looking for a program to take names from. */
-    put_number(&pprof->message, MAPPING_ID, THE_MAPPING);
-    put_number(&pprof->message, MAPPING_HAS_FUNCTIONS, true);
-    put_sized(&pprof->profile, PROFILE_MAPPING, &pprof->message);
+    nt_protobuf_number(&pprof->message, MAPPING_ID, THE_MAPPING);
+    nt_protobuf_number(&pprof->message, MAPPING_HAS_FUNCTIONS, true);
+    nt_protobuf_drain(&pprof->profile, PROFILE_MAPPING, &pprof->message);
 }
 
 /* With a system name equal to the name, pprof would take it for C++ and cut out `<Main>`. */
 static void put_frame(struct pprof *pprof, uint64_t id, const char *name, const char *module) {
-    put_number(&pprof->message, FUNCTION_ID, id);
-    put_number(&pprof->message, FUNCTION_NAME, intern(pprof, name));
-    put_number(&pprof->message, FUNCTION_FILE, intern(pprof, module));
-    put_sized(&pprof->profile, PROFILE_FUNCTION, &pprof->message);
+    nt_protobuf_number(&pprof->message, FUNCTION_ID, id);
+    nt_protobuf_number(&pprof->message, FUNCTION_NAME, intern(pprof, name));
+    nt_protobuf_number(&pprof->message, FUNCTION_FILE, intern(pprof, module));
+    nt_protobuf_drain(&pprof->profile, PROFILE_FUNCTION, &pprof->message);
 
-    put_number(&pprof->message, LOCATION_ID, id);
-    put_number(&pprof->message, LOCATION_MAPPING, THE_MAPPING);
-    put_number(&pprof->inner, LINE_FUNCTION, id);
-    put_sized(&pprof->message, LOCATION_LINE, &pprof->inner);
-    put_sized(&pprof->profile, PROFILE_LOCATION, &pprof->message);
+    nt_protobuf_number(&pprof->message, LOCATION_ID, id);
+    nt_protobuf_number(&pprof->message, LOCATION_MAPPING, THE_MAPPING);
+    nt_protobuf_number(&pprof->inner, LINE_FUNCTION, id);
+    nt_protobuf_drain(&pprof->message, LOCATION_LINE, &pprof->inner);
+    nt_protobuf_drain(&pprof->profile, PROFILE_LOCATION, &pprof->message);
 }
 
 static void put_label(struct pprof *pprof, const char *key, const char *text) {
-    put_number(&pprof->inner, LABEL_KEY, intern(pprof, key));
-    put_number(&pprof->inner, LABEL_TEXT, intern(pprof, text));
-    put_sized(&pprof->message, SAMPLE_LABEL, &pprof->inner);
+    nt_protobuf_number(&pprof->inner, LABEL_KEY, intern(pprof, key));
+    nt_protobuf_number(&pprof->inner, LABEL_TEXT, intern(pprof, text));
+    nt_protobuf_drain(&pprof->message, SAMPLE_LABEL, &pprof->inner);
 }
 
 static void put_values(struct pprof *pprof, nt_weight own, const nt_profile_entry *entry) {
@@ -174,25 +152,27 @@ static void put_values(struct pprof *pprof, nt_weight own, const nt_profile_entr
         if (count_names[weight])
             nt_buf_put_varuint(&pprof->inner, weight == own ? entry->count : 0);
     }
-    put_sized(&pprof->message, SAMPLE_VALUES, &pprof->inner);
+    nt_protobuf_drain(&pprof->message, SAMPLE_VALUES, &pprof->inner);
 }
 
 static void put_sample(struct pprof *pprof, nt_weight weight, const nt_profile_entry *entry) {
-    const nt_roster_process *process = nt_weighing_owner(&pprof->weighing, entry)->process;
+    const nt_export_process *process = nt_weighing_owner(&pprof->weighing, entry)->process;
     char pid[sizeof("18446744073709551615")];
 
     for (size_t depth = 0; depth < entry->stack->count; depth++)
         nt_buf_put_varuint(&pprof->inner, entry->stack->frames[depth] + 1);
     if (!entry->stack->count) /* pprof would leave it out of every view */
         nt_buf_put_varuint(&pprof->inner, pprof->weighing.export.stacks.frames.count + 1);
-    put_sized(&pprof->message, SAMPLE_LOCATIONS, &pprof->inner);
+    nt_protobuf_drain(&pprof->message, SAMPLE_LOCATIONS, &pprof->inner);
     put_values(pprof, weight, entry);
     snprintf(pid, sizeof(pid), "%" PRIu64, process->pid);
     put_label(pprof, "process", process->name);
     put_label(pprof, "pid", pid);
+    if (process->place)
+        put_label(pprof, "place", process->place);
     if (*entry->label)
         put_label(pprof, "type", entry->label);
-    put_sized(&pprof->profile, PROFILE_SAMPLE, &pprof->message);
+    nt_protobuf_drain(&pprof->profile, PROFILE_SAMPLE, &pprof->message);
 }
 
 static int write_samples(struct pprof *pprof, nt_weight weight, nt_error *error) {
@@ -202,7 +182,7 @@ static int write_samples(struct pprof *pprof, nt_weight weight, nt_error *error)
     for (const nt_profile_entry *entry = NULL;
          r == 0 && (entry = nt_profile_next(profile, entry));) {
         put_sample(pprof, weight, entry);
-        r = compress_profile(pprof, Z_NO_FLUSH, error);
+        r = compress_profile(pprof, false, error);
     }
     return r;
 }
@@ -213,26 +193,23 @@ static int finish(nt_export *export, nt_error *error) {
 
     if (r < 0)
         return r;
-    if (deflateInit2(&pprof->gzip, Z_DEFAULT_COMPRESSION, Z_DEFLATED, GZIP_WINDOW_BITS,
-                     GZIP_MEMORY_LEVEL, Z_DEFAULT_STRATEGY) != Z_OK)
-        return -ENOMEM;
     put_heading(pprof);
     for (size_t i = 0; r == 0 && i < export->stacks.frames.count; i++) {
         const nt_frame *frame = export->stacks.frames.items[i];
 
         put_frame(pprof, i + 1, frame->name, frame->module);
-        r = compress_profile(pprof, Z_NO_FLUSH, error);
+        r = compress_profile(pprof, false, error);
     }
     put_frame(pprof, export->stacks.frames.count + 1, NT_FRAME_NO_STACK, "");
     for (nt_weight weight = NT_WEIGHT_THREAD_TIME; r == 0 && weight < NT_WEIGHTS; weight++)
         r = write_samples(pprof, weight, error);
-    return r < 0 ? r : compress_profile(pprof, Z_FINISH, error);
+    return r < 0 ? r : compress_profile(pprof, true, error);
 }
 
 static void deinit(nt_export *export) {
     struct pprof *pprof = (struct pprof *)export;
 
-    deflateEnd(&pprof->gzip);
+    nt_gzip_deinit(&pprof->gzip);
     nt_buf_deinit(&pprof->profile);
     nt_buf_deinit(&pprof->message);
     nt_buf_deinit(&pprof->inner);

@@ -1,17 +1,16 @@
 /*
- * speedscope's JSON, as "sampled" profiles: one for each thread for thread time, else one for each
- * process. A profile's samples must lie together, so all are held until the end: in time order as
- * runs of one stack while those fit, and in any case summed by stack.
+ * speedscope's JSON, as "sampled" profiles: one for each thread for thread time and CPU time, else
+ * one for each process. A profile's samples must lie together, so all are held until the end: in
+ * time order as runs of one stack while those fit, and in any case summed by stack.
  */
 #include <inttypes.h>
 
-#include "lib/base/text.h"
-#include "lib/decode/scalar.h"
+#include "lib/base/json.h"
 #include "lib/export/weights.h"
 
 #define SCHEMA "https://www.speedscope.app/file-format-schema.json"
 
-/* 32 MiB of them, and some hundreds as JSON. */
+/* This many runs take 32 MiB in memory, and some hundreds of MiB as JSON. */
 #define RUNS_MAX_DEFAULT (UINT32_C(1) << 22)
 
 struct run {
@@ -20,12 +19,12 @@ struct run {
 };
 
 struct owner {
-    nt_roster_thread thread;
+    nt_export_thread thread;
     NT_ARRAY(struct run) runs;
     NT_ARRAY(const nt_profile_entry *) entries; /* gathered at the end, if there are no runs */
 };
 
-/* What either of the two gives. */
+/* A sample of the output comes from either a run or a profile's entry. */
 struct sample {
     const nt_named_stack *stack;
     const char *label;
@@ -34,16 +33,22 @@ struct sample {
 
 struct speedscope {
     nt_weighing weighing;
+    nt_json json;
     size_t runs;
     nt_dict labels; /* their frames' indexes plus one; they follow the stacks' frames */
 };
 
 static struct owner *owner_at(const nt_export *export, size_t position) {
-    return (struct owner *)export->roster.threads.items[position];
+    return (struct owner *)export->ids.threads.items[position];
+}
+
+static bool is_by_thread(const nt_export *export) {
+    return !export->options.merge_threads && (export->options.weight == NT_WEIGHT_THREAD_TIME ||
+                                              export->options.weight == NT_WEIGHT_CPU);
 }
 
 static void drop_runs(nt_export *export) {
-    for (size_t i = 0; i < export->roster.threads.count; i++) {
+    for (size_t i = 0; i < export->ids.threads.count; i++) {
         free(owner_at(export, i)->runs.items);
         memset(&owner_at(export, i)->runs, 0, sizeof(owner_at(export, i)->runs));
     }
@@ -60,36 +65,47 @@ static bool extend_run(struct owner *owner, uint32_t stack, int64_t duration) {
     return true;
 }
 
-static int add_run(struct speedscope *speedscope, struct owner *owner, const nt_happening *sample) {
+static int add_run(struct speedscope *speedscope, struct owner *owner, const nt_derived *sample) {
     nt_export *export = &speedscope->weighing.export;
     size_t runs_max = export->options.runs_max ? export->options.runs_max : RUNS_MAX_DEFAULT;
     const nt_named_stack *stack =
         nt_stacks_name(&export->stacks, sample->thread->process, sample->stack);
+    int64_t time = sample->kind == NT_CPU_SAMPLE ? (int64_t)sample->cpu.time : sample->duration;
 
     if (!stack)
         return -ENOMEM;
-    if (extend_run(owner, stack->id, sample->duration))
+    if (extend_run(owner, stack->id, time))
         return 0;
-    if (++speedscope->runs > runs_max || sample->duration > UINT32_MAX) {
+    if (++speedscope->runs > runs_max || time > UINT32_MAX) {
         export->counts.unordered = true;
         drop_runs(export);
         return 0;
     }
 
-    struct run run = {stack->id, (uint32_t)sample->duration};
+    struct run run = {stack->id, (uint32_t)time};
     return NT_ARRAY_PUSH(&owner->runs, run) ? 0 : -ENOMEM;
 }
 
-static int notice(nt_export *export, nt_roster_thread *thread, const nt_happening *happening) {
+/* Profiles are in the order of their threads' first events, so the main thread's tends to lead. */
+static int take(nt_export *export, const nt_record *record, nt_error *error NT_UNUSED) {
+    return nt_export_ids_find(&export->ids, record->thread) ? 0 : -ENOMEM;
+}
+
+static int notice(nt_export *export, nt_export_thread *thread, const nt_derived *derived) {
     struct speedscope *speedscope = (struct speedscope *)export;
 
-    if (happening->kind != NT_SAMPLE || export->options.weight != NT_WEIGHT_THREAD_TIME)
-        return nt_weighing_notice(export, thread, happening);
+    if (nt_weighing_decide(&speedscope->weighing, derived)) {
+        drop_runs(export);
+        speedscope->runs = 0;
+        export->counts.unordered = false;
+    }
+    if (!is_by_thread(export) || derived->kind != nt_weight_kind(export->options.weight))
+        return nt_weighing_notice(export, thread, derived);
 
-    int r = nt_weighing_add(&speedscope->weighing, thread->position, happening);
+    int r = nt_weighing_add(&speedscope->weighing, thread->position, derived);
     if (r < 0 || export->counts.unordered)
         return r;
-    return add_run(speedscope, (struct owner *)thread, happening);
+    return add_run(speedscope, (struct owner *)thread, derived);
 }
 
 static int gather(nt_export *export) {
@@ -127,120 +143,120 @@ static void put_label(struct speedscope *speedscope, const char *label) {
     }
     if (!*position)
         *position = speedscope->labels.count;
-    nt_scalar_put_unsigned(&export->out, export->stacks.frames.count + *position - 1);
-}
-
-static void put_stack(struct speedscope *speedscope, struct sample sample) {
-    nt_buf *out = &speedscope->weighing.export.out;
-
-    nt_buf_put_u8(out, '[');
-    for (size_t depth = sample.stack->count; depth-- > 0;) {
-        nt_scalar_put_unsigned(out, sample.stack->frames[depth]);
-        if (depth || *sample.label)
-            nt_buf_put_u8(out, ',');
-    }
-    if (*sample.label || !sample.stack->count)
-        put_label(speedscope, *sample.label ? sample.label : NT_FRAME_NO_STACK);
-    nt_buf_put_u8(out, ']');
-}
-
-static void put_heading(struct speedscope *speedscope, const nt_roster_thread *thread) {
-    nt_export *export = &speedscope->weighing.export;
-    nt_weight weight = export->options.weight;
-    nt_buf *name = &export->text;
-
-    nt_buf_printf(name, "%s (%" PRIu64 ")", thread->process->name, thread->process->pid);
-    if (weight == NT_WEIGHT_THREAD_TIME) {
-        nt_buf_put_text(name, ": ");
-        nt_roster_put_thread(name, thread);
-    }
-    nt_buf_put_text(&export->out, "{\"type\":\"sampled\",\"name\":");
-    nt_text_json(&export->out, nt_export_take_text(export));
-    nt_buf_printf(&export->out, ",\"unit\":\"%s\",\n\"samples\":[",
-                  weight == NT_WEIGHT_EXCEPTIONS ? "none" : nt_weight_unit(weight));
+    nt_json_number(&speedscope->json, NULL, export->stacks.frames.count + *position - 1);
 }
 
 static int write_profile(struct speedscope *speedscope, const struct owner *owner,
                          nt_error *error) {
     nt_export *export = &speedscope->weighing.export;
+    const nt_export_process *process = owner->thread.process;
+    nt_weight weight = export->options.weight;
+    nt_json *json = &speedscope->json;
     uint64_t total = 0;
     int r = 0;
 
-    put_heading(speedscope, &owner->thread);
-    for (size_t i = 0; r == 0 && i < count_samples(owner); i++) {
-        nt_buf_put(&export->out, ",", i > 0);
-        put_stack(speedscope, sample_at(export, owner, i));
-        r = nt_export_relieve(export, error);
+    nt_export_ids_put_process(&export->text, process);
+    nt_buf_printf(&export->text, " (%" PRIu64 ")", process->pid);
+    if (is_by_thread(export)) {
+        nt_buf_put_text(&export->text, ": ");
+        nt_export_ids_put_thread(&export->text, &owner->thread);
     }
-    nt_buf_put_text(&export->out, "],\n\"weights\":[");
-    for (size_t i = 0; r == 0 && i < count_samples(owner); i++) {
-        uint64_t weight = sample_at(export, owner, i).weight;
+    nt_json_break(json);
+    nt_json_open(json, NULL, '{');
+    nt_json_text(json, "type", "sampled");
+    nt_json_drain(json, "name", &export->text);
+    nt_json_text(json, "unit", weight == NT_WEIGHT_EXCEPTIONS ? "none" : nt_weight_unit(weight));
 
-        nt_buf_put(&export->out, ",", i > 0);
-        nt_scalar_put_unsigned(&export->out, weight);
-        total += weight;
+    nt_json_break(json);
+    nt_json_open(json, "samples", '[');
+    for (size_t i = 0; r == 0 && i < count_samples(owner); i++) {
+        struct sample sample = sample_at(export, owner, i);
+
+        nt_json_open(json, NULL, '[');
+        for (size_t depth = sample.stack->count; depth-- > 0;)
+            nt_json_number(json, NULL, sample.stack->frames[depth]);
+        if (*sample.label || !sample.stack->count)
+            put_label(speedscope, *sample.label ? sample.label : NT_FRAME_NO_STACK);
+        nt_json_close(json, ']');
         r = nt_export_relieve(export, error);
     }
-    nt_buf_printf(&export->out, "],\n\"startValue\":0,\"endValue\":%" PRIu64 "}", total);
+    nt_json_close(json, ']');
+
+    nt_json_break(json);
+    nt_json_open(json, "weights", '[');
+    for (size_t i = 0; r == 0 && i < count_samples(owner); i++) {
+        struct sample sample = sample_at(export, owner, i);
+
+        nt_json_number(json, NULL, sample.weight);
+        total += sample.weight;
+        r = nt_export_relieve(export, error);
+    }
+    nt_json_close(json, ']');
+
+    nt_json_break(json);
+    nt_json_number(json, "startValue", 0);
+    nt_json_number(json, "endValue", total);
+    nt_json_close(json, '}');
     return r;
 }
 
-static int write_frame(nt_export *export, bool first, nt_span name, const char *module,
+static int write_frame(struct speedscope *speedscope, nt_span name, const char *module,
                        nt_error *error) {
-    nt_buf_put_text(&export->out, first ? "\n{\"name\":" : ",\n{\"name\":");
-    nt_text_json(&export->out, name);
-    if (*module) {
-        nt_buf_put_text(&export->out, ",\"file\":");
-        nt_text_json(&export->out, nt_span_of(module));
-    }
-    nt_buf_put_u8(&export->out, '}');
-    return nt_export_relieve(export, error);
-}
+    nt_json *json = &speedscope->json;
 
-static int write_frames(struct speedscope *speedscope, nt_error *error) {
-    nt_export *export = &speedscope->weighing.export;
-    size_t count = 0;
-    int r = 0;
-
-    nt_buf_put_text(&export->out, "],\n\"shared\":{\"frames\":[");
-    for (; r == 0 && count < export->stacks.frames.count; count++) {
-        const nt_frame *frame = export->stacks.frames.items[count];
-        r = write_frame(export, count == 0, nt_span_of(frame->name), frame->module, error);
-    }
-    for (void *label = NULL; r == 0 && (label = nt_dict_next(&speedscope->labels, label)); count++)
-        r = write_frame(export, count == 0, nt_dict_key(label), "", error);
-    nt_buf_put_text(&export->out, "]}}\n");
-    return r;
+    nt_json_break(json);
+    nt_json_open(json, NULL, '{');
+    nt_json_span(json, "name", name);
+    if (*module)
+        nt_json_text(json, "file", module);
+    nt_json_close(json, '}');
+    return nt_export_relieve(&speedscope->weighing.export, error);
 }
 
 static int finish(nt_export *export, nt_error *error) {
     struct speedscope *speedscope = (struct speedscope *)export;
-    const char *separator = "\n";
+    nt_json *json = &speedscope->json;
     char start[NT_RFC3339_SIZE];
     int r = nt_weighing_close(&speedscope->weighing, error);
 
     if (r == 0)
         r = gather(export);
-    nt_buf_printf(&export->out,
-                  "{\"$schema\":\"" SCHEMA "\",\"exporter\":\"nettrace@" PACKAGE_VERSION
-                  "\",\n\"name\":\"%s from %s\",\"profiles\":[",
-                  nt_weight_name(export->options.weight),
+    json->out = &export->out;
+    nt_json_open(json, NULL, '{');
+    nt_json_text(json, "$schema", SCHEMA);
+    nt_json_text(json, "exporter", "nettrace@" PACKAGE_VERSION);
+    nt_json_break(json);
+    nt_buf_printf(&export->text, "%s from %s", nt_weight_name(export->options.weight),
                   nt_time_rfc3339(export->origin.utc, start));
-    for (size_t i = 0; r == 0 && i < export->roster.threads.count; i++) {
-        if (!count_samples(owner_at(export, i)))
-            continue;
-        nt_buf_put_text(&export->out, separator);
-        separator = ",\n";
-        r = write_profile(speedscope, owner_at(export, i), error);
+    nt_json_drain(json, "name", &export->text);
+
+    nt_json_open(json, "profiles", '[');
+    for (size_t i = 0; r == 0 && i < export->ids.threads.count; i++)
+        if (count_samples(owner_at(export, i)))
+            r = write_profile(speedscope, owner_at(export, i), error);
+    nt_json_close(json, ']');
+
+    nt_json_break(json);
+    nt_json_open(json, "shared", '{');
+    nt_json_open(json, "frames", '[');
+    for (size_t i = 0; r == 0 && i < export->stacks.frames.count; i++) {
+        const nt_frame *frame = export->stacks.frames.items[i];
+        r = write_frame(speedscope, nt_span_of(frame->name), frame->module, error);
     }
-    return r < 0 ? r : write_frames(speedscope, error);
+    for (void *label = NULL; r == 0 && (label = nt_dict_next(&speedscope->labels, label));)
+        r = write_frame(speedscope, nt_dict_key(label), "", error);
+    nt_json_close(json, ']');
+    nt_json_close(json, '}');
+    nt_json_close(json, '}');
+    nt_buf_put_u8(&export->out, '\n');
+    return r;
 }
 
 static void deinit(nt_export *export) {
     struct speedscope *speedscope = (struct speedscope *)export;
 
     drop_runs(export);
-    for (size_t i = 0; i < export->roster.threads.count; i++)
+    for (size_t i = 0; i < export->ids.threads.count; i++)
         free(owner_at(export, i)->entries.items);
     nt_dict_deinit(&speedscope->labels);
     nt_weighing_deinit(export);
@@ -250,6 +266,7 @@ const nt_exporter nt_exporter_speedscope = {
     .size = sizeof(struct speedscope),
     .thread_size = sizeof(struct owner),
     .begin = nt_weighing_choose_one,
+    .take = take,
     .wanted = NT_WEIGHED_KINDS,
     .notice = notice,
     .finish = finish,

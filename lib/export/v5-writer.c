@@ -7,7 +7,7 @@
 struct nt_v5_thread {
     uint64_t tid;
     uint32_t sequence;
-    uint32_t lost; /* and not yet shown */
+    uint32_t lost; /* This many lost events do not show in `sequence` yet. */
 };
 
 void nt_v5_writer_deinit(nt_v5_writer *writer) {
@@ -15,6 +15,8 @@ void nt_v5_writer_deinit(nt_v5_writer *writer) {
     nt_buf_deinit(&writer->events.bytes);
     nt_buf_deinit(&writer->stacks);
     nt_buf_deinit(&writer->scratch);
+    nt_side_table_deinit(&writer->metadata_ids);
+    nt_side_table_deinit(&writer->stack_ids);
     nt_map_deinit(&writer->positions);
     free(writer->threads.items);
 }
@@ -148,7 +150,7 @@ static void add_row(nt_v5_writer *writer, nt_v5_rows *rows, const nt_v5_head *he
     writer->out->failed |= out->failed;
 }
 
-/* What a layout needs of the format. */
+/* This says which version of the format it takes to describe a layout. */
 enum demand {
     DEMAND_V4,
     DEMAND_ARRAYS,
@@ -228,31 +230,36 @@ static void put_metadata(nt_buf *out, const nt_metadata *metadata, uint32_t id) 
 }
 
 static uint32_t metadata_id(nt_v5_writer *writer, nt_metadata *metadata, int64_t time) {
+    nt_side_entry *entry = nt_metadata_entry(&writer->metadata_ids, metadata);
     nt_buf *row = &writer->scratch;
 
-    if (metadata->mark.id)
-        return metadata->mark.id;
-    metadata->mark.id = ++writer->last_metadata;
-    put_metadata(row, metadata, metadata->mark.id);
+    writer->out->failed |= !entry;
+    if (!entry || entry->number)
+        return entry ? (uint32_t)entry->number : 0;
+    entry->number = ++writer->last_metadata;
+    put_metadata(row, metadata, writer->last_metadata);
     add_row(writer, &writer->metadata, &(nt_v5_head){.time = time, .size = (uint32_t)row->size},
             row->data);
     writer->out->failed |= row->failed;
     nt_buf_clear(row);
-    return metadata->mark.id;
+    return writer->last_metadata;
 }
 
-/* No stack is an empty one, as the runtime has it: given id 0, older readers repeat the last. */
+/* An event without a stack gets an empty one, since for id 0 older readers repeat the last. */
 static uint32_t stack_id(nt_v5_writer *writer, nt_stack *stack) {
-    uint32_t *id = stack ? &stack->mark.id : &writer->empty_stack;
+    nt_side_entry *entry = stack ? nt_stack_entry(&writer->stack_ids, stack) : NULL;
+    uint64_t *id = entry ? &entry->number : &writer->empty_stack;
     size_t count = stack ? stack->count : 0;
 
+    writer->out->failed |= stack && !entry;
     if (*id)
-        return *id;
+        return (uint32_t)*id;
     nt_buf_put_u32(&writer->stacks, (uint32_t)(count * writer->pointer_size));
     for (size_t i = 0; i < count; i++)
         nt_buf_put(&writer->stacks, &stack->frames[i], writer->pointer_size);
     writer->out->failed |= writer->stacks.failed;
-    return *id = ++writer->last_stack;
+    *id = ++writer->last_stack;
+    return writer->last_stack;
 }
 
 static struct nt_v5_thread *find_thread(nt_v5_writer *writer, uint64_t tid) {
@@ -277,7 +284,7 @@ void nt_v5_writer_add(nt_v5_writer *writer, const nt_event *event) {
 
     if (!capture)
         return;
-    /* Older readers overlook a gap ahead of a thread's first event, so that one waits. */
+    /* Older readers overlook a gap ahead of a thread's first event, so it is shown after that. */
     if (capture->sequence)
         show_loss(capture);
 
@@ -323,7 +330,9 @@ void nt_v5_writer_sequence_point(nt_v5_writer *writer, int64_t time) {
         nt_buf_put_u32(&writer->scratch, writer->threads.items[i].sequence);
     }
     write_block(writer, "SPBlock", NULL);
-    writer->last_stack = writer->flushed_stack = writer->empty_stack = 0;
+    writer->last_stack = writer->flushed_stack = 0;
+    writer->empty_stack = 0;
+    nt_side_table_deinit(&writer->stack_ids);
 }
 
 void nt_v5_writer_end(nt_v5_writer *writer) {

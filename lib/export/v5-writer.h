@@ -1,8 +1,7 @@
 /*
- * Encodes one process's events, already in time order, as a NetTrace v5 stream. It owns the marks
- * of the metadata and stacks that it is given; a stack must not be given again after a sequence
- * point. Whole blocks collect in the caller's buffer, whose status also tells of any other
- * allocation that failed. A zeroed writer is ready to begin.
+ * Encodes one process's events, already in time order, as a NetTrace v5 stream. Whole blocks
+ * collect in the caller's buffer, whose status also tells of any other allocation that failed. A
+ * zeroed writer is ready to begin.
  */
 #pragma once
 
@@ -31,7 +30,9 @@ typedef struct nt_v5_writer {
     unsigned pointer_size;
     nt_v5_rows metadata, events;
     nt_buf stacks, scratch;
-    uint32_t last_metadata, last_stack, flushed_stack, empty_stack;
+    nt_side_table metadata_ids, stack_ids;
+    uint32_t last_metadata, last_stack, flushed_stack;
+    uint64_t empty_stack;
     nt_map positions; /* in `threads`, from 1, by thread id */
     NT_ARRAY(struct nt_v5_thread) threads;
 } nt_v5_writer;
@@ -46,5 +47,5 @@ void nt_v5_writer_lose(nt_v5_writer *writer, uint64_t tid, uint32_t count);
 
 void nt_v5_writer_sequence_point(nt_v5_writer *writer, int64_t time);
 
-/* Follows a sequence point. */
+/* Ends the stream. A sequence point must have been written just before. */
 void nt_v5_writer_end(nt_v5_writer *writer);

@@ -2,6 +2,9 @@
  * NetTrace v5, which holds one process. The composer already knows what a file needs to stand alone
  * in Microsoft's readers, such as the names of its methods, so this has it write v6 and transcodes
  * that as it comes.
+ *
+ * What only v6 can say is left out: thread names, labels other than activity ids, and the layouts
+ * of events that use v6's own types.
  */
 #include <inttypes.h>
 
@@ -12,7 +15,7 @@
 
 struct v5 {
     nt_export export;
-    const nt_roster_process *process; /* NULL until it has been met */
+    const nt_export_process *process; /* NULL until it has been met */
     nt_composer *composer;
     nt_parser *parser;
     nt_v5_writer writer;
@@ -30,8 +33,8 @@ static int on_event(void *context, const nt_event *event, nt_error *error NT_UNU
     return 0;
 }
 
-static int on_loss(void *context, nt_thread_row *thread, int64_t time NT_UNUSED, uint32_t count,
-                   nt_error *error NT_UNUSED) {
+static int on_loss(void *context, const nt_thread_row *thread, int64_t time NT_UNUSED,
+                   uint32_t count, nt_error *error NT_UNUSED) {
     nt_v5_writer_lose(&((struct v5 *)context)->writer, thread->tid, count);
     return 0;
 }
@@ -59,26 +62,19 @@ static int transcode(struct v5 *v5, nt_error *error) {
     return r;
 }
 
-static int adopt(struct v5 *v5, const nt_roster_process *process, int64_t time) {
+static int adopt(struct v5 *v5, const nt_export_process *process, int64_t time) {
     nt_header header = *v5->export.options.header;
 
     header.clock = (nt_clock){time, nt_clock_to_utc(header.clock, time)};
     v5->process = process;
     v5->composer = nt_composer_new();
     v5->parser = nt_parser_new(&handler, v5, (nt_parser_options){0});
-    return v5->composer && v5->parser ? nt_composer_begin(v5->composer, &header) : -ENOMEM;
-}
+    if (!v5->composer || !v5->parser)
+        return -ENOMEM;
 
-/* The roster and the composer would both claim a thread's mark, so the roster gets a copy. */
-static const nt_roster_process *process_of(struct v5 *v5, const nt_record *record) {
-    nt_thread whole = {.process = nt_record_process(record)};
-
-    if (NT_LIKELY(v5->process && nt_span_equal(nt_dict_key(v5->process),
-                                               nt_dict_key(whole.process->registration))))
-        return v5->process;
-
-    const nt_roster_thread *thread = nt_roster_add(&v5->export.roster, &whole);
-    return thread ? thread->process : NULL;
+    /* No reader that needs v5 knows these events, and it would take each for a managed sample. */
+    nt_composer_omit_cpu_samples(v5->composer);
+    return nt_composer_begin(v5->composer, &header);
 }
 
 static int take(nt_export *export, const nt_record *record, nt_error *error) {
@@ -88,7 +84,8 @@ static int take(nt_export *export, const nt_record *record, nt_error *error) {
     if (!identity->pid && *identity->boot_id) /* the host */
         return 0;
 
-    const nt_roster_process *process = process_of(v5, record);
+    const nt_export_thread *thread = nt_export_ids_find(&export->ids, record->thread);
+    const nt_export_process *process = thread ? thread->process : NULL;
     if (!process || (!v5->process && adopt(v5, process, record->time) < 0))
         return -ENOMEM;
     if (process != v5->process)
@@ -107,7 +104,10 @@ static int finish(nt_export *export, nt_error *error) {
     struct v5 *v5 = (struct v5 *)export;
 
     if (!v5->process || nt_composer_empty(v5->composer))
-        return nt_fail(error, -ENODATA, "there is no event to write");
+        return nt_fail(error, -ENODATA, "there is no event to write%s",
+                       v5->process && nt_composer_omitted(v5->composer)
+                           ? " but CPU samples, which nettrace-v5 cannot hold"
+                           : "");
 
     int r = nt_composer_end(v5->composer);
     if (r == 0)
@@ -115,6 +115,7 @@ static int finish(nt_export *export, nt_error *error) {
     if (r == 0)
         nt_v5_writer_end(&v5->writer);
     export->counts.moved = nt_composer_late(v5->composer);
+    export->counts.omitted = nt_composer_omitted(v5->composer);
     return r;
 }
 

@@ -1,5 +1,7 @@
 #include "lib/merge/filter.h"
 
+#include "lib/decode/ids.h"
+
 #define UNIT_SUFFIX ".service"
 
 enum verdict {
@@ -14,18 +16,17 @@ void nt_filter_init(nt_filter *filter, const nt_selection *selection, nt_clock c
         .selection = selection,
         .range = nt_selection_range(selection, clock),
         .consumer = consumer,
+        .by_labels = nt_selection_limits_labels(selection),
     };
-}
-
-static void release_attached(nt_filter *filter) {
-    while (filter->attached.count)
-        nt_process_unref(filter->attached.items[--filter->attached.count]);
+    if (selection->with_margins)
+        filter->range.from = INT64_MIN;
+    if (selection->with_margins && selection->has_until)
+        filter->range.until += NT_SELECTION_MARGIN;
 }
 
 void nt_filter_deinit(nt_filter *filter) {
-    release_attached(filter);
-    free(filter->attached.items);
     nt_map_deinit(&filter->services);
+    nt_map_deinit(&filter->labelled);
     for (size_t i = 0; i < NT_FILTER_TYPES_KEPT; i++)
         nt_metadata_unref(filter->types[i].metadata);
     nt_buf_deinit(&filter->scratch);
@@ -39,22 +40,28 @@ static bool takes_pid(const nt_selection *selection, uint64_t pid) {
     return selection->pids.count == 0;
 }
 
-/* As for systemctl, a unit's suffix may be left out. */
-static int takes_unit(nt_filter *filter, const nt_record *record) {
+/* Whether a recorder event gives a selected name. As for systemctl, a unit's suffix is optional. */
+static int takes_names(nt_filter *filter, const nt_record *record) {
     const nt_patterns *services = &filter->selection->services;
     NT_CLEANUP(nt_buf_deinit) nt_buf name = {0};
-    nt_story story;
-    int r = nt_story_read(record->metadata, nt_record_payload(record), &filter->scratch, &story);
+    nt_recorder_event event;
+    int r = nt_recorder_event_read(record->metadata, nt_record_payload(record), &filter->scratch,
+                                   &event);
 
-    if (r <= 0 || story.kind != NT_STORY_ATTACH || !*story.unit)
-        return NT_MIN(r, 0);
-    if (nt_patterns_match(services, story.unit))
+    if (r <= 0)
+        return r;
+    if (event.kind == NT_RECORDER_RELABEL &&
+        nt_patterns_match(services, event.labels[NT_PROCESS_SERVICE]))
         return 1;
 
-    const char *suffix = strrchr(story.unit, '.');
+    const char *unit = event.labels[NT_PROCESS_UNIT];
+    if (*unit && nt_patterns_match(services, unit))
+        return 1;
+
+    const char *suffix = strrchr(unit, '.');
     if (!suffix || strcmp(suffix, UNIT_SUFFIX) != 0)
         return 0;
-    nt_buf_put(&name, story.unit, (size_t)(suffix - story.unit));
+    nt_buf_put(&name, unit, (size_t)(suffix - unit));
     return name.failed ? -ENOMEM : nt_patterns_match(services, nt_buf_text(&name));
 }
 
@@ -64,17 +71,49 @@ static int takes_service(nt_filter *filter, const nt_record *record) {
 
     if (!known)
         return -ENOMEM;
-    if (known->number == VERDICT_NONE && process->name)
-        known->number = nt_patterns_match(&filter->selection->services, process->name)
+    if (known->number == VERDICT_NONE && *nt_process_name(process))
+        known->number = nt_patterns_match(&filter->selection->services, nt_process_name(process))
                             ? VERDICT_TAKEN
                             : VERDICT_LEFT;
 
-    int r = known->number != VERDICT_TAKEN && nt_record_is_story(record)
-                ? takes_unit(filter, record)
-                : 0;
+    if (known->number == VERDICT_TAKEN || !nt_record_is_from_recorder(record))
+        return known->number == VERDICT_TAKEN;
+
+    int r = takes_names(filter, record);
     if (r > 0)
         known->number = VERDICT_TAKEN;
-    return r < 0 ? r : known->number == VERDICT_TAKEN;
+    return r;
+}
+
+/* A process is taken from the event that gives it the last of the selected labels. */
+static int takes_labels(nt_filter *filter, const nt_record *record) {
+    const nt_process *process = nt_record_process(record);
+    nt_map_entry *known = nt_map_insert(&filter->labelled, process->serial);
+    nt_recorder_event event = {0};
+
+    if (!known)
+        return -ENOMEM;
+    if (known->number == VERDICT_TAKEN ||
+        (known->number == VERDICT_LEFT && !nt_record_is_from_recorder(record)))
+        return known->number == VERDICT_TAKEN;
+    if (nt_record_is_from_recorder(record) &&
+        nt_recorder_event_read(record->metadata, nt_record_payload(record), &filter->scratch,
+                               &event) < 0)
+        return -ENOMEM;
+
+    /* Another tool's trace has no such events, and may name its process at any time. */
+    known->number = *nt_process_name(process) ? VERDICT_LEFT : VERDICT_NONE;
+    for (nt_process_label label = 0; label < NT_PROCESS_LABELS; label++) {
+        const nt_patterns *patterns = &filter->selection->labels[label];
+        const char *value = event.labels[label] && *event.labels[label]
+                                ? event.labels[label]
+                                : process->labels.values[label];
+
+        if (patterns->count && (!value || !nt_patterns_match(patterns, value)))
+            return 0;
+    }
+    known->number = VERDICT_TAKEN;
+    return 1;
 }
 
 /* What the daemon says about the host, such as a gap, concerns every process. */
@@ -82,18 +121,22 @@ static int takes_process(nt_filter *filter, const nt_record *record) {
     const nt_selection *selection = filter->selection;
     uint64_t pid = nt_record_process(record)->identity.pid;
 
-    if (pid == 0 && selection->with_story && nt_record_is_story(record))
+    if (pid == 0 && selection->with_context && nt_record_is_from_recorder(record))
         return 1;
     if (!takes_pid(selection, pid))
         return 0;
-    return selection->services.count ? takes_service(filter, record) : 1;
+
+    /* Each keeps its own verdict, so both must see the record. */
+    int by_service = selection->services.count ? takes_service(filter, record) : 1;
+    int by_labels = filter->by_labels ? takes_labels(filter, record) : 1;
+    return NT_MIN(by_service, by_labels);
 }
 
 static bool takes_type(nt_filter *filter, const nt_record *record) {
     nt_metadata *metadata = record->metadata;
     size_t slot = (uintptr_t)metadata / sizeof(*metadata) % NT_FILTER_TYPES_KEPT;
 
-    if (!metadata || (filter->selection->with_story && nt_record_is_story(record)))
+    if (!metadata || (filter->selection->with_context && nt_record_is_from_recorder(record)))
         return true;
     if (filter->types[slot].metadata != metadata) {
         nt_metadata_unref(filter->types[slot].metadata);
@@ -103,69 +146,33 @@ static bool takes_type(nt_filter *filter, const nt_record *record) {
     return filter->types[slot].taken;
 }
 
-/* The references keep a silent process, and so what stands for it, until the range begins. */
-static int note_story(nt_filter *filter, const nt_record *record) {
-    nt_process *process = nt_record_process(record);
-    size_t at = 0;
+/* Without the event that ends it, whatever a StillOpen event tells of would seem to last. */
+static int takes_end(nt_filter *filter, const nt_record *record) {
+    const nt_selection *selection = filter->selection;
+    nt_recorder_event event;
 
-    while (at < filter->attached.count && filter->attached.items[at] != process)
-        at++;
-    if (at < filter->attached.count && record->metadata->event_id == NT_STORY_DETACH) {
-        filter->attached.items[at] = filter->attached.items[--filter->attached.count];
-        nt_process_unref(process);
-    } else if (at == filter->attached.count && record->metadata->event_id == NT_STORY_ATTACH) {
-        if (!NT_ARRAY_PUSH(&filter->attached, process))
-            return -ENOMEM;
-        nt_process_ref(process);
-    }
-    return 0;
-}
+    if (!selection->with_margins || !nt_record_is_from_recorder(record) ||
+        record->metadata->event_id != NT_RECORDER_STILL_OPEN)
+        return 1;
 
-static int restate(nt_filter *filter, nt_process *process, const nt_standing *standing,
-                   nt_error *error) {
-    nt_thread *thread = nt_process_thread(process, 0);
-    const nt_record record = {
-        .time = filter->range.from,
-        .metadata = standing->metadata,
-        .thread = thread,
-        .capture = thread,
-        .payload = standing->payload.data,
-        .size = (uint32_t)standing->payload.size,
-    };
-    int r = thread ? filter->consumer.take(filter->consumer.context, &record, error)
-                   : nt_fail_memory(error);
-
-    nt_thread_unref(thread);
-    return r;
-}
-
-static int begin_range(nt_filter *filter, nt_error *error) {
-    int r = 0;
-
-    for (size_t i = 0; i < filter->attached.count; i++) {
-        nt_process *process = filter->attached.items[i];
-
-        for (size_t k = 0; r >= 0 && k < process->standing.count; k++)
-            r = restate(filter, process, &process->standing.items[k], error);
-    }
-    release_attached(filter);
-    return r;
+    int r = nt_recorder_event_read(record->metadata, nt_record_payload(record), &filter->scratch,
+                                   &event);
+    if (r <= 0)
+        return r;
+    return !selection->events.count &&
+           nt_patterns_match(&selection->providers,
+                             *event.provider ? event.provider : NT_NAME_RUNTIME);
 }
 
 static int take(void *context, const nt_record *record, nt_error *error) {
     nt_filter *filter = context;
-    bool early = record->time < filter->range.from;
-    int r = NT_UNLIKELY(filter->attached.count) && !early ? begin_range(filter, error) : 0;
+    int r = takes_process(filter, record);
 
-    if (r < 0)
-        return r;
-    r = takes_process(filter, record);
-    if (r > 0 && early)
-        r = filter->selection->with_story && nt_record_is_story(record) ? note_story(filter, record)
-                                                                        : 0;
+    if (r > 0)
+        r = takes_end(filter, record);
     if (r < 0)
         return nt_fail_memory(error);
-    if (r == 0 || record->time >= filter->range.until || !takes_type(filter, record))
+    if (r == 0 || !nt_interval_has(filter->range, record->time) || !takes_type(filter, record))
         return 0;
     return filter->consumer.take(filter->consumer.context, record, error);
 }

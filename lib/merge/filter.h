@@ -14,8 +14,9 @@ typedef struct nt_filter {
     nt_interval range;
     nt_consumer consumer;
 
-    nt_map services;                 /* whether a process is one of those selected, by its serial */
-    NT_ARRAY(nt_process *) attached; /* ahead of the range, and still to be introduced in it */
+    nt_map services; /* This says whether a process is one of those selected, by its serial. */
+    nt_map labelled; /* This says the same for the labels, if `by_labels`. */
+    bool by_labels;
     struct {
         nt_metadata *metadata;
         bool taken;

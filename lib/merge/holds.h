@@ -1,13 +1,13 @@
 /*
- * The references of queued records. A small record can keep a large stack or layout alive after its
- * stream has forgotten it, so these are added up in `held`, each object once. All holds on an
- * object share one reference. Only a thread may not be NULL.
+ * Counts the references of queued records. A small record can keep a large stack or layout alive
+ * after its stream has forgotten it, so their sizes are added up in `held`, each object once. All
+ * holds on an object share one reference. Any object but a thread may be NULL.
  */
 #pragma once
 
 #include "lib/merge/record.h"
 
-/* What the allocator and the tables add to an object, roughly. */
+/* The allocator and the tables add about this much to an object. */
 #define NT_HOLD_OVERHEAD 64
 
 static inline void nt_hold_charge(size_t *held, nt_hold *hold, size_t bytes) {
@@ -15,7 +15,7 @@ static inline void nt_hold_charge(size_t *held, nt_hold *hold, size_t bytes) {
     *held += hold->bytes;
 }
 
-/* Returns true if that was the last. */
+/* Returns whether that was the last hold. */
 static inline bool nt_hold_drop(size_t *held, nt_hold *hold) {
     if (NT_LIKELY(--hold->count))
         return false;
@@ -46,8 +46,7 @@ static inline void nt_unhold_thread(size_t *held, nt_thread *thread) {
 
 static inline void nt_hold_stack(size_t *held, nt_stack *stack) {
     if (stack && NT_UNLIKELY(!stack->hold.count++))
-        nt_hold_charge(held, &nt_stack_ref(stack)->hold,
-                       sizeof(*stack) + stack->count * sizeof(stack->frames[0]));
+        nt_hold_charge(held, &nt_stack_ref(stack)->hold, nt_stack_memory(stack));
 }
 
 static inline void nt_unhold_stack(size_t *held, nt_stack *stack) {
@@ -55,13 +54,12 @@ static inline void nt_unhold_stack(size_t *held, nt_stack *stack) {
         nt_stack_unref(stack);
 }
 
-static inline void nt_hold_labels(size_t *held, nt_labels *labels) {
+static inline void nt_hold_labels(size_t *held, nt_event_labels *labels) {
     if (labels && !labels->hold.count++)
-        nt_hold_charge(held, &nt_labels_ref(labels)->hold,
-                       sizeof(*labels) + labels->others.capacity);
+        nt_hold_charge(held, &nt_event_labels_ref(labels)->hold, nt_event_labels_memory(labels));
 }
 
-static inline void nt_unhold_labels(size_t *held, nt_labels *labels) {
+static inline void nt_unhold_labels(size_t *held, nt_event_labels *labels) {
     if (labels && nt_hold_drop(held, &labels->hold))
-        nt_labels_unref(labels);
+        nt_event_labels_unref(labels);
 }

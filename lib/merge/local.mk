@@ -1,23 +1,30 @@
 libnettrace_a_SOURCES += \
-	lib/merge/census.c \
-	lib/merge/census.h \
+	lib/merge/event-counts.c \
+	lib/merge/event-counts.h \
 	lib/merge/filter.c \
 	lib/merge/filter.h \
 	lib/merge/holds.h \
 	lib/merge/merger.c \
 	lib/merge/merger.h \
+	lib/merge/place.c \
+	lib/merge/place.h \
+	lib/merge/process-labels.c \
+	lib/merge/process-labels.h \
 	lib/merge/process.c \
 	lib/merge/process.h \
 	lib/merge/queue.c \
 	lib/merge/queue.h \
 	lib/merge/record.h \
+	lib/merge/recorder-event.c \
+	lib/merge/recorder-event.h \
 	lib/merge/rows.c \
 	lib/merge/rows.h \
 	lib/merge/selection.c \
 	lib/merge/selection.h \
-	lib/merge/source.c \
 	lib/merge/source.h \
-	lib/merge/story.c \
-	lib/merge/story.h \
+	lib/merge/stream-source.c \
+	lib/merge/stream-source.h \
 	lib/merge/tournament.c \
-	lib/merge/tournament.h
+	lib/merge/tournament.h \
+	lib/merge/unmatched.c \
+	lib/merge/unmatched.h

@@ -7,7 +7,7 @@
 #define PROCESS_KEY_SIZE (NT_BOOT_ID_SIZE + 48)
 
 void nt_merger_init(nt_merger *merger, nt_merger_options options) {
-    *merger = (nt_merger){.options = options};
+    *merger = (nt_merger){.options = options, .recorder = nt_merger_source(merger)};
 }
 
 void nt_merger_deinit(nt_merger *merger) {
@@ -16,8 +16,8 @@ void nt_merger_deinit(nt_merger *merger) {
     nt_dict_deinit(&merger->processes);
     nt_name_pool_deinit(&merger->names);
     nt_buf_deinit(&merger->scratch);
-    for (size_t i = 0; i < NT_COUNT(merger->story_metadata); i++)
-        nt_metadata_unref(merger->story_metadata[i]);
+    for (size_t i = 0; i < NT_COUNT(merger->recorder_metadata); i++)
+        nt_metadata_unref(merger->recorder_metadata[i]);
     *merger = (nt_merger){0};
 }
 
@@ -49,38 +49,50 @@ nt_process *nt_merger_next_process(const nt_merger *merger, const nt_process *pr
     return next ? *next : NULL;
 }
 
-int nt_merger_tell(nt_merger *merger, nt_process *process, int64_t time, const nt_story *story) {
-    nt_metadata **metadata = &merger->story_metadata[story->kind];
+int nt_merger_emit_on(nt_merger *merger, nt_thread *thread, nt_stack *stack, int64_t time,
+                      const nt_recorder_event *event) {
+    nt_metadata **metadata = &merger->recorder_metadata[event->kind];
     nt_buf *payload = &merger->scratch;
-    int r = -ENOMEM;
 
     nt_buf_clear(payload);
-    nt_story_write(payload, story);
+    nt_recorder_event_write(payload, event);
     if (!*metadata)
-        *metadata = nt_story_metadata(story->kind);
+        *metadata = nt_recorder_event_metadata(event->kind);
+    if (!*metadata || payload->failed)
+        return -ENOMEM;
+    return nt_source_push(&merger->recorder, &(nt_record){.time = time,
+                                                          .metadata = *metadata,
+                                                          .thread = thread,
+                                                          .capture = thread,
+                                                          .stack = stack,
+                                                          .payload = payload->data,
+                                                          .size = (uint32_t)payload->size});
+}
 
+int nt_merger_emit(nt_merger *merger, nt_process *process, int64_t time,
+                   const nt_recorder_event *event) {
     nt_thread *thread = nt_process_thread(process, 0);
-    if (thread && *metadata && !payload->failed)
-        r = nt_queue_push(&merger->queue, &(nt_record){.time = time,
-                                                       .metadata = *metadata,
-                                                       .thread = thread,
-                                                       .capture = thread,
-                                                       .payload = payload->data,
-                                                       .size = (uint32_t)payload->size});
+    int r = thread ? nt_merger_emit_on(merger, thread, NULL, time, event) : -ENOMEM;
+
     nt_thread_unref(thread);
     return r;
 }
 
-/* After the consumer, which therefore sees the state that led up to the record. */
+/*
+ * Updates the record's process. This follows the consumer, which thus sees the state that led up to
+ * the record.
+ */
 static NT_NOINLINE int learn(const nt_record *record) {
     nt_process *process = nt_record_process(record);
     nt_span payload = nt_record_payload(record);
 
-    if (record->metadata->known_provider == NT_PROVIDER_EVENTPIPE)
-        return nt_role_of(record->metadata) ? nt_process_take_info(process, payload) : 0;
-    if (record->metadata->known_provider != NT_PROVIDER_NETTRACED)
-        return nt_symbols_apply(&process->symbols, record->metadata, payload);
-    return nt_process_take_story(process, record->metadata, payload);
+    if (record->metadata->known_provider == NT_PROVIDER_NETTRACED)
+        return nt_process_take_recorder_event(process, record->metadata, payload);
+
+    nt_role role = nt_role_of(record->metadata);
+    if (nt_role_names_process(role))
+        return nt_process_take_info(process, role, payload);
+    return role ? nt_symbols_apply(&process->symbols, record->metadata, payload) : 0;
 }
 
 /*
@@ -89,12 +101,8 @@ static NT_NOINLINE int learn(const nt_record *record) {
  */
 static NT_ALWAYS_INLINE void warm(const nt_record *record) {
     __builtin_prefetch(record->metadata);
-    __builtin_prefetch(record->stack);
     __builtin_prefetch(record->payload);
-
-    const nt_process *process = nt_record_process(record);
-    __builtin_prefetch(&process->symbols.revision);
-    __builtin_prefetch(process->user);
+    __builtin_prefetch(&nt_record_process(record)->symbols.revision);
 }
 
 int nt_merger_release(nt_merger *merger, int64_t until, nt_error *error) {

@@ -5,29 +5,33 @@
 #include "lib/base/text.h"
 #include "lib/nettrace/format.h"
 #include "lib/runtime/command-line.h"
+#include "lib/runtime/universal.h"
 
 /* The daemon has a handful of sessions per process. This bounds what a forged file can claim. */
-#define STANDING_MAX 128
+#define ACTIVE_STATES_MAX 128
 
-static void standing_deinit(nt_standing *standing) {
-    nt_metadata_unref(standing->metadata);
-    nt_buf_deinit(&standing->payload);
-    free(standing->session);
+/* Each Resources event replaces the last, as if they were of one session. None has this name. */
+#define RESOURCES_SLOT "\n"
+
+static void state_deinit(nt_active_state *state) {
+    nt_metadata_unref(state->metadata);
+    nt_buf_deinit(&state->payload);
+    free(state->session);
 }
 
-/* Ends what stands for `session`, or everything for NULL. */
-static void end_standing(nt_process *process, const char *session) {
+/* Ends the active states of `session`, or all of them for NULL. */
+static void end_states(nt_process *process, const char *session) {
     size_t kept = 0;
 
-    for (size_t i = 0; i < process->standing.count; i++) {
-        nt_standing *standing = &process->standing.items[i];
+    for (size_t i = 0; i < process->active_states.count; i++) {
+        nt_active_state *state = &process->active_states.items[i];
 
-        if (!session || (*session && strcmp(standing->session, session) == 0))
-            standing_deinit(standing);
+        if (!session || (*session && strcmp(state->session, session) == 0))
+            state_deinit(state);
         else
-            process->standing.items[kept++] = *standing;
+            process->active_states.items[kept++] = *state;
     }
-    process->standing.count = kept;
+    process->active_states.count = kept;
 }
 
 nt_process *nt_process_obtain(nt_dict *registry, nt_span key, nt_name_pool *pool) {
@@ -60,11 +64,12 @@ void nt_process_unref(nt_process *process) {
     if (!process || --process->refs)
         return;
     nt_dict_remove(process->registry, process->registration);
-    end_standing(process, NULL);
-    free(process->standing.items);
+    end_states(process, NULL);
+    free(process->active_states.items);
     nt_symbols_clear(&process->symbols);
     nt_map_deinit(&process->threads);
-    free(process->name);
+    nt_process_labels_deinit(&process->labels);
+    free(process->place);
     free(process->host);
     free(process->arguments);
     free(process->os);
@@ -86,20 +91,32 @@ static int take_command_line(nt_process *process, const char *command_line) {
     const char *rest = command_line + strcspn(command_line, " ");
 
     /* Only our own files name a process in its row, and their command lines begin with the name. */
-    if (process->name)
+    if (*nt_process_name(process) && !process->named_by_kernel)
         return nt_process_set(&process->arguments, nt_span_of(rest + (*rest != 0)));
 
-    int r = nt_process_set(&process->name, nt_command_line_application(command_line));
+    int r = nt_process_labels_set(&process->labels, NT_PROCESS_SERVICE,
+                                  nt_command_line_application(command_line));
     return r < 0 ? r : nt_process_set(&process->arguments, nt_span_of(command_line));
 }
 
-int nt_process_take_info(nt_process *process, nt_span payload) {
+static int take_kernel_name(nt_process *process, nt_span name) {
+    if (!name.size || (*nt_process_name(process) && !process->named_by_kernel))
+        return 0;
+    process->named_by_kernel = true;
+
+    int r = nt_process_labels_set(&process->labels, NT_PROCESS_SERVICE, name);
+    return NT_MIN(r, 0);
+}
+
+int nt_process_take_info(nt_process *process, nt_role role, nt_span payload) {
     nt_cursor cursor = nt_cursor_over(payload.data, payload.size);
     char **platform[] = {&process->os, &process->architecture};
     NT_CLEANUP(nt_buf_deinit) nt_buf text = {0};
 
     if (process->live || process->arguments)
         return 0;
+    if (role != NT_ROLE_PROCESS_INFO)
+        return take_kernel_name(process, nt_process_event_name(payload));
     nt_text_from_utf16(&text, nt_cursor_utf16(&cursor));
 
     int r = take_command_line(process, nt_buf_text(&text));
@@ -111,54 +128,114 @@ int nt_process_take_info(nt_process *process, nt_span payload) {
     return r < 0 ? r : nt_buf_status(&text);
 }
 
-bool nt_process_is_standing(const nt_process *process, const nt_metadata *metadata,
-                            nt_span payload) {
-    for (size_t i = 0; i < process->standing.count; i++) {
-        const nt_standing *standing = &process->standing.items[i];
+void nt_process_put_title(nt_buf *out, const nt_process *process) {
+    nt_buf_put_text(out, nt_process_name(process));
+    if (process->place)
+        nt_buf_printf(out, NT_PLACE_JOINT "%s", process->place);
+}
 
-        if (standing->metadata->event_id == metadata->event_id &&
-            nt_span_equal(nt_buf_span(&standing->payload), payload))
+bool nt_process_is_active_state(const nt_process *process, const nt_metadata *metadata,
+                                nt_span payload) {
+    for (size_t i = 0; i < process->active_states.count; i++) {
+        const nt_active_state *state = &process->active_states.items[i];
+
+        if (state->metadata->event_id == metadata->event_id &&
+            nt_span_equal(nt_buf_span(&state->payload), payload))
             return true;
     }
     return false;
 }
 
-static int add_standing(nt_process *process, nt_metadata *metadata, nt_span payload,
-                        const char *session) {
-    if (process->standing.count == STANDING_MAX)
+static int add_state(nt_process *process, nt_metadata *metadata, nt_span payload,
+                     const char *session) {
+    if (process->active_states.count == ACTIVE_STATES_MAX)
         return 0;
 
-    nt_standing standing = {.metadata = nt_metadata_ref(metadata), .session = strdup(session)};
-    nt_buf_put_span(&standing.payload, payload);
-    if (standing.session && !standing.payload.failed && NT_ARRAY_PUSH(&process->standing, standing))
+    nt_active_state state = {.metadata = nt_metadata_ref(metadata), .session = strdup(session)};
+    nt_buf_put_span(&state.payload, payload);
+    if (state.session && !state.payload.failed && NT_ARRAY_PUSH(&process->active_states, state))
         return 0;
-    standing_deinit(&standing);
+    state_deinit(&state);
     return -ENOMEM;
 }
 
-int nt_process_take_story(nt_process *process, nt_metadata *metadata, nt_span payload) {
-    NT_CLEANUP(nt_buf_deinit) nt_buf texts = {0};
-    nt_story story;
+static int take_labels(nt_process *process, const nt_recorder_event *event) {
+    int r = 0;
 
-    if (nt_process_is_standing(process, metadata, payload))
+    for (nt_process_label label = 0; r >= 0 && label < NT_PROCESS_LABELS; label++) {
+        /* Files without Relabel events have a new name only in their rows, which thus know best. */
+        if (label == NT_PROCESS_SERVICE && event->kind == NT_RECORDER_ATTACH &&
+            *nt_process_name(process))
+            continue;
+        r = nt_process_labels_set(&process->labels, label, nt_span_of(event->labels[label]));
+    }
+    return NT_MIN(r, 0);
+}
+
+/*
+ * Puts new labels into the active Attach, so that later files have only those. A reader does the
+ * same, and so still knows the next file's Attach for a repeat.
+ */
+static int relabel_attach(nt_process *process, const nt_recorder_event *relabel) {
+    nt_active_state *state = process->active_states.count ? process->active_states.items : NULL;
+    NT_CLEANUP(nt_buf_deinit) nt_buf texts = {0};
+    nt_recorder_event attach;
+    nt_buf payload = {0};
+
+    if (!state || state->metadata->event_id != NT_RECORDER_ATTACH)
         return 0;
 
-    int r = nt_story_read(metadata, payload, &texts, &story);
+    int r = nt_recorder_event_read(state->metadata, nt_buf_span(&state->payload), &texts, &attach);
     if (r <= 0)
         return r;
-    switch (story.kind) {
-    case NT_STORY_ATTACH: /* a recorder that was killed never said that it had detached */
-        end_standing(process, NULL);
-        return add_standing(process, metadata, payload, "");
-    case NT_STORY_SESSION_START:
-    case NT_STORY_SHED:
-        end_standing(process, story.session);
-        return add_standing(process, metadata, payload, story.session);
-    case NT_STORY_SESSION_STOP:
-        end_standing(process, story.session);
+    memcpy(attach.labels, relabel->labels, sizeof(attach.labels));
+    nt_recorder_event_write(&payload, &attach);
+
+    /* The old metadata may be that of another release, with other fields. */
+    nt_metadata *metadata = payload.failed ? NULL : nt_recorder_event_metadata(NT_RECORDER_ATTACH);
+    if (!metadata) {
+        nt_buf_deinit(&payload);
+        return -ENOMEM;
+    }
+    nt_metadata_unref(state->metadata);
+    nt_buf_deinit(&state->payload);
+    state->metadata = metadata;
+    state->payload = payload;
+    return 0;
+}
+
+int nt_process_take_recorder_event(nt_process *process, nt_metadata *metadata, nt_span payload) {
+    NT_CLEANUP(nt_buf_deinit) nt_buf texts = {0};
+    nt_recorder_event event;
+
+    if (nt_process_is_active_state(process, metadata, payload))
         return 0;
-    case NT_STORY_DETACH:
-        end_standing(process, NULL);
+
+    int r = nt_recorder_event_read(metadata, payload, &texts, &event);
+    if (r <= 0)
+        return r;
+    switch (event.kind) {
+    case NT_RECORDER_ATTACH: /* A recorder that was killed never said that it had detached. */
+        end_states(process, NULL);
+        r = take_labels(process, &event);
+        return r < 0 ? r : add_state(process, metadata, payload, "");
+    case NT_RECORDER_RELABEL:
+        r = take_labels(process, &event);
+        return r < 0 ? r : relabel_attach(process, &event);
+    case NT_RECORDER_UNSUPPORTED:
+        return add_state(process, metadata, payload, "");
+    case NT_RECORDER_RESOURCES:
+        end_states(process, RESOURCES_SLOT);
+        return add_state(process, metadata, payload, RESOURCES_SLOT);
+    case NT_RECORDER_SESSION_START:
+    case NT_RECORDER_SHED:
+        end_states(process, event.session);
+        return add_state(process, metadata, payload, event.session);
+    case NT_RECORDER_SESSION_STOP:
+        end_states(process, event.session);
+        return 0;
+    case NT_RECORDER_DETACH:
+        end_states(process, NULL);
         return 0;
     default:
         return 0;

@@ -8,15 +8,16 @@
 #pragma once
 
 #include "lib/base/list.h"
-#include "lib/merge/story.h"
+#include "lib/merge/place.h"
+#include "lib/merge/recorder-event.h"
 #include "lib/runtime/symbols.h"
 
-/* Above every id that Linux hands out. Substitute process and thread ids begin after it. */
+/* Every id that Linux hands out is below this. Substitute process and thread ids are above it. */
 #define NT_ID_LIMIT (UINT64_C(1) << 22)
 
 #define NT_BOOT_ID_SIZE 37
 
-/* Key-values of a thread row. docs/file-format.md describes them. */
+/* These are the key-values of a thread row. docs/file-format.md describes them. */
 #define NT_ROW_BOOT_ID "boot_id"
 #define NT_ROW_PID "pid"
 #define NT_ROW_START_TIME "start_time"
@@ -33,33 +34,39 @@ typedef struct nt_identity {
     uint64_t start_time; /* in clock ticks since boot, as /proc/PID/stat has it */
 } nt_identity;
 
-/* A story event that still holds, which each new file repeats: an attach, a session, a shed. */
-typedef struct nt_standing {
+/*
+ * An active state is a recorder event that is still in force, such as an Attach. Each new file
+ * repeats it.
+ */
+typedef struct nt_active_state {
     nt_metadata *metadata;
     nt_buf payload;
     char *session;
-} nt_standing;
+} nt_active_state;
 
 typedef struct nt_process {
     size_t refs;
-    uint64_t serial; /* unique within the merger */
-    size_t hint;     /* for the merger's owner: where it last found the process in a list */
-    void *user;      /* also the owner's; beside `hint`, since each event needs both */
+    uint64_t serial; /* It is unique within the merger. */
     nt_identity identity;
-    uint64_t local_pid; /* in its own PID namespace, if that is not the host's; else zero */
-    bool live;          /* described by the daemon, not by what its streams say */
+    uint64_t local_pid;   /* in its own PID namespace, if that is not the host's; else zero */
+    bool live;            /* described by the daemon, not by what its streams say */
+    bool named_by_kernel; /* A command line would give a better name, as for "dotnet Shop.dll". */
+    int64_t files_end;    /* The files read so far that hold it reach this time. Zero if unknown. */
+
+    /* They follow its Attach and Relabel events, and change once the consumer has seen one. */
+    nt_process_labels labels;
+    char *place; /* What lists it sets this if others of its name run elsewhere. See place.h. */
 
     /* Each is NULL if unknown, and text from a traced process. See nt_process_set(). */
-    char *name;
     char *host;
-    char *arguments; /* what follows the name in ProcessInfo's command line */
+    char *arguments; /* They follow the name in ProcessInfo's command line. */
     char *os;
     char *architecture;
 
     nt_symbols symbols;
-    NT_ARRAY(nt_standing) standing;
+    NT_ARRAY(nt_active_state) active_states;
 
-    nt_map threads; /* by local_tid; the threads remove themselves */
+    nt_map threads; /* They are kept by local_tid, and remove themselves. */
     nt_dict *registry;
     struct nt_process **registration;
 } nt_process;
@@ -67,14 +74,15 @@ typedef struct nt_process {
 typedef struct nt_thread {
     size_t refs;
     nt_hold hold;
-    nt_mark mark;
     nt_process *process;
-    uint64_t local_tid; /* as the process knows it; zero stands for the process as a whole */
-    uint64_t tid;       /* the host's; zero if unknown */
-    char *name;         /* NULL if unknown */
+    uint64_t local_tid; /* The process knows it by this id. Zero means the process as a whole. */
+    uint64_t tid;       /* This is the host's id, or zero if that is unknown. */
+    char *name;         /* It is NULL if unknown. */
 } nt_thread;
 
-/* Finds the process stored in `registry` under `key`, or makes it. NULL when out of memory. */
+/*
+ * Finds the process stored in `registry` under `key`, or makes it. Returns NULL when out of memory.
+ */
 nt_process *nt_process_obtain(nt_dict *registry, nt_span key, nt_name_pool *pool);
 nt_process *nt_process_ref(nt_process *process);
 void nt_process_unref(nt_process *process);
@@ -82,22 +90,28 @@ void nt_process_unref(nt_process *process);
 /* Replaces one of a process's or a thread's strings by a cleaned, bounded copy of `text`. */
 int nt_process_set(char **member, nt_span text);
 
-/* Never NULL. */
+/* The label of its service, or an empty string. */
 static inline const char *nt_process_name(const nt_process *process) {
-    return process->name ? process->name : "";
+    return nt_process_labels_get(&process->labels, NT_PROCESS_SERVICE);
 }
 
-/* Learns the name, arguments and platform from a ProcessInfo event, unless they are known. */
-int nt_process_take_info(nt_process *process, nt_span payload);
+/* Appends the name and any place, which are not escaped. */
+void nt_process_put_title(nt_buf *out, const nt_process *process);
 
-/* Keeps `standing` up to date with one of the process's story events. */
-int nt_process_take_story(nt_process *process, nt_metadata *metadata, nt_span payload);
+/*
+ * Learns the name, arguments and platform from an event that nt_role_names_process(), unless they
+ * are known.
+ */
+int nt_process_take_info(nt_process *process, nt_role role, nt_span payload);
 
-/* Whether this story event only repeats one that is standing. */
-bool nt_process_is_standing(const nt_process *process, const nt_metadata *metadata,
-                            nt_span payload);
+/* Keeps `labels` and `active_states` up to date with one of the process's recorder events. */
+int nt_process_take_recorder_event(nt_process *process, nt_metadata *metadata, nt_span payload);
 
-/* Finds or makes a thread, and returns a new reference. NULL when out of memory. */
+/* Returns whether this recorder event only repeats an active state. */
+bool nt_process_is_active_state(const nt_process *process, const nt_metadata *metadata,
+                                nt_span payload);
+
+/* Finds or makes a thread, and returns a new reference. Returns NULL when out of memory. */
 nt_thread *nt_process_thread(nt_process *process, uint64_t local_tid);
 
 void nt_thread_free(nt_thread *thread);
@@ -112,7 +126,7 @@ static inline void nt_thread_unref(nt_thread *thread) {
         nt_thread_free(thread);
 }
 
-/* The id to show: the host's where it is known. */
+/* Returns the id to show, which is the host's where that is known. */
 static inline uint64_t nt_thread_id(const nt_thread *thread) {
     return thread->tid ? thread->tid : thread->local_tid;
 }

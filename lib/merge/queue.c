@@ -1,13 +1,13 @@
 #include "lib/merge/queue.h"
 
-/* No more than a step's size can say. A larger payload gets a chunk that has no room for steps. */
+/* A step cannot say a larger size. A larger payload gets a chunk that has no room for steps. */
 #define CHUNK_SIZE (64 * NT_KIB)
 
 _Static_assert(CHUNK_SIZE - 1 <= UINT16_MAX, "a step must be able to say its size");
 
 struct nt_queue_chunk {
     size_t size;
-    size_t users; /* its runs that are left, and one more while it is being filled */
+    size_t users; /* This counts its remaining runs, and one more while it is being filled. */
     nt_queue_word words[];
 };
 

@@ -16,13 +16,15 @@
 
 enum {
     NT_STEP_METADATA = 0x01,
-    NT_STEP_THREADS = 0x02, /* both of them, and the processor */
+    NT_STEP_THREADS = 0x02, /* It covers both threads, and the processor. */
     NT_STEP_STACK = 0x04,
     NT_STEP_LABELS = 0x08,
-    NT_STEP_HIDDEN = 0x10, /* is its own value */
+    NT_STEP_HIDDEN = 0x10, /* This flag is the value itself, so no word follows for it. */
 };
 
-/* Followed by a word for each new value, in the order of the flags, and then by the payload. */
+/*
+ * A step is followed by a word for each new value, in the order of the flags, and by the payload.
+ */
 typedef struct nt_step {
     uint32_t delay;
     uint16_t size;
@@ -35,15 +37,15 @@ typedef union nt_queue_word {
     nt_thread *thread;
     uint32_t processor;
     nt_stack *stack;
-    nt_labels *labels;
+    nt_event_labels *labels;
     uint8_t bytes[NT_QUEUE_ALIGNMENT];
 } nt_queue_word;
 
-/* A step, and all the values that it can have. */
+/* A step with all the values that it can have takes this many words. */
 #define NT_STEP_WORDS_MAX 7
 
 typedef struct nt_run {
-    nt_record record; /* its oldest */
+    nt_record record; /* This is its oldest. */
     nt_entrant entrant;
     nt_queue_word *end;
     struct nt_queue_chunk *chunk;
@@ -51,19 +53,19 @@ typedef struct nt_run {
 
 typedef struct nt_queue {
     nt_tournament runs;
-    struct nt_queue_chunk *chunk; /* being filled */
+    struct nt_queue_chunk *chunk; /* This one is being filled. */
     nt_queue_word *free;
-    size_t room;    /* in words */
-    nt_run *run;    /* at the end of that chunk, and still able to grow */
-    nt_record last; /* of that run; only its time and references count */
-    size_t bytes;   /* of the chunks */
-    size_t held;    /* bytes of what the records refer to */
+    size_t room;    /* It has room for this many more words. */
+    nt_run *run;    /* This run is at the end of that chunk, and can still grow. */
+    nt_record last; /* Only the time and the references of that run's last record are kept here. */
+    size_t bytes;   /* The chunks take this much. */
+    size_t held;    /* What the records refer to takes this many bytes. */
 } nt_queue;
 
 /* Drops what is still queued. */
 void nt_queue_deinit(nt_queue *queue);
 
-/* The slow paths of the functions below. */
+/* These are the slow paths of the functions below. */
 int nt_queue_begin_run(nt_queue *queue, nt_record record);
 void nt_queue_end_run(nt_queue *queue, nt_run *run);
 
@@ -71,7 +73,7 @@ static inline size_t nt_queue_words(size_t bytes) {
     return (bytes + NT_QUEUE_ALIGNMENT - 1) / NT_QUEUE_ALIGNMENT;
 }
 
-/* About how many bytes the records take or keep alive. */
+/* Returns about how many bytes the records take or keep alive. */
 static inline size_t nt_queue_memory(const nt_queue *queue) {
     return queue->bytes + queue->held + nt_tournament_memory(&queue->runs);
 }
@@ -116,13 +118,13 @@ static NT_ALWAYS_INLINE int nt_queue_push(nt_queue *queue, const nt_record *reco
     return 0;
 }
 
-/* The oldest record, or NULL. It lasts until it is dropped. */
+/* Returns the oldest record, or NULL. It lasts until it is dropped. */
 static inline const nt_record *nt_queue_peek(const nt_queue *queue) {
     nt_entrant *winner = nt_tournament_winner(&queue->runs);
     return winner ? &NT_CONTAINER_OF(winner, nt_run, entrant)->record : NULL;
 }
 
-/* The step after a run's oldest record, or the run's end. */
+/* Returns the step after a run's oldest record, or the run's end. */
 static inline const nt_queue_word *nt_run_next(const nt_run *run) {
     const nt_record *record = &run->record;
     return (const nt_queue_word *)(const void *)record->payload + nt_queue_words(record->size);
@@ -158,7 +160,7 @@ static NT_ALWAYS_INLINE void nt_queue_drop(nt_queue *queue, nt_run *run) {
         return;
     }
 
-    /* The processor follows a few runs by itself, but not hundreds. */
+    /* The processor prefetches a few runs by itself, but not hundreds. */
     __builtin_prefetch((const uint8_t *)at + NT_QUEUE_PREFETCH);
 
     nt_step step = at++->step;

@@ -1,23 +1,23 @@
-/* What comes out of the merger: one event, or one count of lost events, on the common timeline. */
+/* A record is what passes through the merger: one event, or one count of lost events. */
 #pragma once
 
 #include "lib/merge/process.h"
 #include "lib/nettrace/event.h"
 
 typedef struct nt_record {
-    int64_t time;          /* the true time, so a late record is older than the one before it */
-    nt_metadata *metadata; /* NULL if this is a count of lost events */
-    nt_thread *thread;     /* the thread that the event is about, and through it the process */
-    nt_thread *capture;    /* the thread that wrote, or lost, the event */
-    nt_stack *stack;       /* NULL if none; thread->process->symbols names it, during the call */
-    nt_labels *labels;     /* NULL if none. Activity ids go with the process's identity.pid */
+    int64_t time; /* This is the true time, so a late record is older than the one before it. */
+    nt_metadata *metadata; /* It is NULL in a count of lost events. */
+    nt_thread *thread;     /* The event is about this thread, and its process. */
+    nt_thread *capture;    /* This thread wrote, or lost, the event. */
+    nt_stack *stack; /* It may be NULL. The process's symbols name it, but only during the call. */
+    nt_event_labels *labels; /* It may be NULL. Activity ids go with the process's identity.pid. */
     const uint8_t *payload;
     uint32_t size;
     union {
         uint32_t processor;
         uint32_t lost;
     };
-    bool hidden; /* only for the merger's own tables; never reaches a consumer */
+    bool hidden; /* It only updates the merger's tables, and reaches no consumer. */
 } nt_record;
 
 /* The record is borrowed for the call. A negative result stops the merger and is passed on. */
@@ -34,11 +34,16 @@ static inline nt_process *nt_record_process(const nt_record *record) {
     return record->thread->process;
 }
 
-static inline bool nt_record_is_story(const nt_record *record) {
+static inline bool nt_record_is_from_recorder(const nt_record *record) {
     return record->metadata && record->metadata->known_provider == NT_PROVIDER_NETTRACED;
 }
 
-/* Whether it is an event of a provider that nettraced knows nothing of. */
+/* Returns whether it is one of the kernel's CPU samples (lib/runtime/universal.h). */
+static inline bool nt_record_is_cpu_sample(const nt_record *record) {
+    return record->metadata && record->metadata->known_provider == NT_PROVIDER_UNIVERSAL_CPU;
+}
+
+/* Returns whether it is an event of a provider that nettraced knows nothing of. */
 static inline bool nt_record_is_custom(const nt_record *record) {
     return record->metadata && record->metadata->known_provider == NT_PROVIDER_OTHER;
 }

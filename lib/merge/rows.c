@@ -24,62 +24,41 @@ static uint64_t number_or(const nt_thread_row *row, const char *key, uint64_t nu
     return number;
 }
 
-static bool read_boot_id(const nt_thread_row *row, char out[NT_BOOT_ID_SIZE]) {
-    nt_span text = nt_thread_row_get(row, NT_ROW_BOOT_ID);
+/* Returns the process behind the pid that the row shows, or NULL when out of memory. */
+static nt_process *process_of(nt_rows *rows, const nt_thread_row *row) {
+    nt_map_entry *entry = nt_map_insert(&rows->processes, row->pid);
 
-    if (!text.size || text.size >= NT_BOOT_ID_SIZE)
-        return false;
-    for (size_t i = 0; i < text.size; i++) {
-        if (!isxdigit(text.data[i]) && text.data[i] != '-')
-            return false;
-        out[i] = (char)text.data[i];
-    }
-    return true;
-}
+    if (!entry || entry->pointer)
+        return entry ? entry->pointer : NULL;
 
-static nt_process *obtain_process(nt_rows *rows, const nt_thread_row *row) {
     nt_identity identity = {
         .pid = number_or(row, NT_ROW_PID, row->pid),
         .start_time = number_or(row, NT_ROW_START_TIME, 0),
     };
-    bool identified = read_boot_id(row, identity.boot_id);
+    nt_span boot_id = nt_thread_row_get(row, NT_ROW_BOOT_ID);
+    bool identified = boot_id.size && boot_id.size < NT_BOOT_ID_SIZE;
+    for (size_t i = 0; identified && i < boot_id.size; i++) {
+        identified = isxdigit(boot_id.data[i]) || boot_id.data[i] == '-';
+        identity.boot_id[i] = (char)boot_id.data[i];
+    }
+
     nt_process *process = identified
                               ? nt_merger_process(rows->merger, &identity)
                               : nt_merger_foreign_process(rows->merger, rows->origin, row->pid);
+    if (!process)
+        return NULL;
 
     /* Without an identity, only its substitute tells a process from another with the same pid. */
-    if (process)
-        process->local_pid = number_or(row, NT_ROW_LOCAL_PID,
-                                       !identified && identity.pid != row->pid ? identity.pid : 0);
-    return process;
-}
-
-static nt_process *process_of(nt_rows *rows, const nt_thread_row *row) {
-    nt_map_entry *entry = nt_map_insert(&rows->processes, row->pid);
-
-    if (entry && !entry->pointer)
-        entry->pointer = obtain_process(rows, row);
-    return entry ? entry->pointer : NULL;
+    process->local_pid = number_or(row, NT_ROW_LOCAL_PID,
+                                   !identified && identity.pid != row->pid ? identity.pid : 0);
+    process->files_end = NT_MAX(process->files_end, rows->file_end);
+    return entry->pointer = process;
 }
 
 static int set_if_given(char **member, nt_span text) {
     if (!text.size || (*member && nt_span_is(text, *member)))
         return 0;
     return nt_process_set(member, text);
-}
-
-static int describe(const nt_rows *rows, const nt_thread_row *row, nt_thread *thread) {
-    nt_process *process = thread->process;
-    const char *host = nt_header_get(rows->header, NT_KEY_HOST);
-    int r = set_if_given(&thread->name, nt_thread_row_get(row, NULL));
-
-    if (r == 0 && host && !process->host)
-        r = nt_process_set(&process->host, nt_span_of(host));
-    if (r == 0)
-        r = set_if_given(&process->host, nt_thread_row_get(row, NT_ROW_HOST));
-    if (r == 0)
-        r = set_if_given(&process->name, nt_thread_row_get(row, NT_ROW_SERVICE));
-    return r;
 }
 
 nt_thread *nt_rows_resolve(nt_rows *rows, const nt_thread_row *row) {
@@ -91,9 +70,21 @@ nt_thread *nt_rows_resolve(nt_rows *rows, const nt_thread_row *row) {
     uint64_t tid = number_or(row, NT_ROW_TID, local_tid && row->tid > NT_ID_LIMIT ? 0 : row->tid);
     nt_thread *thread = process ? nt_process_thread(process, local_tid ? local_tid : tid) : NULL;
 
-    if (thread && tid)
+    if (!thread)
+        return NULL;
+    if (tid)
         thread->tid = tid;
-    if (thread && describe(rows, row, thread) < 0) {
+
+    const char *host = nt_header_get(rows->header, NT_KEY_HOST);
+    int r = set_if_given(&thread->name, nt_thread_row_get(row, NULL));
+    if (r == 0 && host && !process->host)
+        r = nt_process_set(&process->host, nt_span_of(host));
+    if (r == 0)
+        r = set_if_given(&process->host, nt_thread_row_get(row, NT_ROW_HOST));
+    if (r == 0)
+        r = nt_process_labels_set(&process->labels, NT_PROCESS_SERVICE,
+                                  nt_thread_row_get(row, NT_ROW_SERVICE));
+    if (r < 0) {
         nt_thread_unref(thread);
         return NULL;
     }

@@ -10,10 +10,11 @@
 
 typedef struct nt_rows {
     nt_merger *merger;
-    const nt_header *header; /* set by the owner before the first row */
-    nt_process *owner;       /* of every row, in a live stream; else NULL */
+    const nt_header *header; /* The owner sets this before the first row. */
+    nt_process *owner; /* In a live stream, every row belongs to this. For a file it is NULL. */
     uint64_t origin;
-    nt_map processes; /* by the pid that the stream shows, each with a reference */
+    int64_t file_end; /* The owner may set this too. It is passed on to each process. */
+    nt_map processes; /* It has a reference on each, by the pid that the stream shows. */
 } nt_rows;
 
 void nt_rows_init(nt_rows *rows, nt_merger *merger, nt_process *owner, uint64_t origin);

@@ -29,6 +29,8 @@ static const struct {
 void nt_selection_deinit(nt_selection *selection) {
     free(selection->pids.items);
     nt_strings_deinit(&selection->services);
+    for (nt_process_label label = 0; label < NT_PROCESS_LABELS; label++)
+        nt_strings_deinit(&selection->labels[label]);
     nt_strings_deinit(&selection->providers);
     nt_strings_deinit(&selection->events);
     *selection = (nt_selection){0};
@@ -42,13 +44,25 @@ bool nt_patterns_match(const nt_patterns *patterns, const char *name) {
     return patterns->count == 0;
 }
 
+bool nt_selection_limits_labels(const nt_selection *selection) {
+    for (nt_process_label label = 0; label < NT_PROCESS_LABELS; label++)
+        if (selection->labels[label].count)
+            return true;
+    return false;
+}
+
+bool nt_selection_limits_processes(const nt_selection *selection) {
+    return selection->pids.count || selection->services.count ||
+           nt_selection_limits_labels(selection);
+}
+
 bool nt_selection_limits_events(const nt_selection *selection) {
     return selection->providers.count || selection->events.count;
 }
 
 bool nt_selection_limits(const nt_selection *selection) {
-    return selection->has_since || selection->has_until || selection->pids.count ||
-           selection->services.count || nt_selection_limits_events(selection);
+    return selection->has_since || selection->has_until ||
+           nt_selection_limits_processes(selection) || nt_selection_limits_events(selection);
 }
 
 nt_interval nt_selection_range(const nt_selection *selection, nt_clock clock) {

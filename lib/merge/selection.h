@@ -7,7 +7,11 @@
 
 #include "lib/base/clock.h"
 #include "lib/base/strings.h"
+#include "lib/merge/process-labels.h"
 #include "lib/nettrace/metadata.h"
+
+/* The daemon writes each process's usage every 10 s, so this reaches a reading on either side. */
+#define NT_SELECTION_MARGIN (15 * NT_SECOND)
 
 typedef nt_strings nt_patterns;
 
@@ -15,16 +19,22 @@ typedef struct nt_selection {
     bool has_since, has_until;
     int64_t since, until; /* true times in UTC, from `since` up to but not including `until` */
     NT_ARRAY(uint64_t) pids;
-    nt_patterns services; /* a process's name, or its systemd unit */
+    nt_patterns services;                  /* a process's name, or its systemd unit */
+    nt_patterns labels[NT_PROCESS_LABELS]; /* No pattern matches a label that is unknown. */
     nt_patterns providers;
     nt_patterns events;
 
     /*
-     * For consumers that must know what was being recorded. The story events of the selected
-     * processes then pass whatever `providers` and `events` say, and those that stand at `since`
-     * are repeated there, as they are at the start of a file.
+     * This is for consumers that must know what was being recorded. The recorder events of the
+     * selected processes then pass whatever `providers` and `events` say.
      */
-    bool with_story;
+    bool with_context;
+
+    /*
+     * This is for the analysis stage, which clips to the range itself. It gets what lies before
+     * `since` in the files that are read, and NT_SELECTION_MARGIN beyond `until`.
+     */
+    bool with_margins;
 } nt_selection;
 
 void nt_selection_deinit(nt_selection *selection);
@@ -41,7 +51,9 @@ bool nt_patterns_match(const nt_patterns *patterns, const char *name);
 bool nt_patterns_take_event(const nt_patterns *events, nt_matcher *match,
                             const nt_metadata *metadata);
 
-/* Whether it leaves out any provider or event, and whether it leaves out anything at all. */
+/* Whether it selects by any label, leaves out any process, any type of event, or anything. */
+bool nt_selection_limits_labels(const nt_selection *selection);
+bool nt_selection_limits_processes(const nt_selection *selection);
 bool nt_selection_limits_events(const nt_selection *selection);
 bool nt_selection_limits(const nt_selection *selection);
 

@@ -1,76 +1,48 @@
 /*
- * One nettrace stream on its way into a merger: a session of a live process, or a file. A source
- * parses its bytes, moves their times onto the merger's timeline, finds the process and thread
- * behind each row, and queues the records. Errors are the parser's, and end this source alone.
+ * The one way into a merger. Whatever makes records has a source, from nt_merger_source(), and does
+ * three things with it: pushes events, counts those that it lost, and promises that nothing older
+ * than some time will follow. The merger's owner releases records up to the least watermark of the
+ * sources that it waits for.
+ *
+ * A stream source (stream-source.h) is a source with a parser in front. One that makes its events
+ * itself builds each record from nt_metadata_new(), nt_process_thread() and nt_stack_new(), for any
+ * of the merger's processes. A source owns nothing, so it needs no release. The only error is
+ * -ENOMEM.
  */
 #pragma once
 
-#include "lib/merge/merger.h"
-#include "lib/nettrace/parser.h"
+#include "lib/merge/queue.h"
 
-typedef struct nt_source nt_source;
+typedef struct nt_source {
+    nt_queue *queue;
+    int64_t watermark; /* Nothing that it pushes from now on is older, late events aside. */
+    uint64_t events;   /* It has pushed this many, not counting the hidden ones. */
+    uint64_t lost;
+    uint64_t bytes; /* The source's owner adds up the size of its input here. */
+} nt_source;
 
-typedef enum nt_source_purpose {
-    NT_SOURCE_EVENTS,   /* everything goes to the consumer */
-    NT_SOURCE_NAMES,    /* keeps the method table up, in time order, and shows nothing */
-    NT_SOURCE_SNAPSHOT, /* a rundown: its names count at once, even for records already queued */
-    NT_SOURCE_PREVIEW,  /* a first pass over a file, for the names that come after their use */
-} nt_source_purpose;
+/*
+ * Queues an event. The payload is copied, and the queue takes its own references on the rest.
+ * Events may come in any order, but runs of rising times cost the least.
+ */
+static NT_ALWAYS_INLINE int nt_source_push(nt_source *source, const nt_record *record) {
+    source->events += !record->hidden;
+    return nt_queue_push(source->queue, record);
+}
 
-typedef struct nt_source_options {
-    nt_source_purpose purpose;
+/*
+ * Says that `thread` lost `count` events at some time before `time`. Where the thread is unknown,
+ * pass thread zero of the process; where that is unknown too, pass thread zero of the host.
+ */
+static inline int nt_source_lose(nt_source *source, nt_thread *thread, int64_t time,
+                                 uint32_t count) {
+    const nt_record record = {.time = time, .thread = thread, .capture = thread, .lost = count};
 
-    /*
-     * For a live stream, whose word is not trusted: every event belongs to this process whatever
-     * the stream says, and it may not speak as the provider Nettraced. NULL for a file.
-     */
-    nt_process *process;
-    uint64_t origin; /* for a file: the same in both passes over it, and in no other file */
+    source->lost += count;
+    return nt_queue_push(source->queue, &record);
+}
 
-    size_t memory_limit; /* of the parser; zero for its default */
-    bool drop_exception_messages;
-
-    void *context;
-    /* What to add to the stream's times. Without it, nothing. */
-    int64_t (*align)(void *context, const nt_header *header);
-    /* When these events are recorded by another session, and so to be dropped here. May be NULL. */
-    nt_interval (*duplicated)(void *context, const nt_metadata *metadata);
-    /* A thread has appeared whose id on the host is unknown. May be NULL. */
-    void (*unknown_thread)(void *context, nt_thread *thread);
-} nt_source_options;
-
-typedef struct nt_source_counts {
-    uint64_t bytes;
-    uint64_t events; /* parsed, duplicates included */
-    uint64_t duplicates;
-    uint64_t modules; /* loads, for NT_SOURCE_NAMES */
-    uint64_t lost;    /* before they reached us; passed on only for NT_SOURCE_EVENTS */
-} nt_source_counts;
-
-/* NULL when out of memory. */
-nt_source *nt_source_new(nt_merger *merger, const nt_source_options *options);
-
-/* Its queued records stay queued. Until this, it holds a reference on each process that it met. */
-void nt_source_free(nt_source *source);
-
-int nt_source_feed(nt_source *source, const void *data, size_t size, nt_error *error);
-
-/* There is no more input: as nt_parser_finish(). Gives back the parser's memory. */
-int nt_source_finish(nt_source *source, nt_error *error);
-
-/* From now on, an event outside `credible` fails the source with -ERANGE. */
-void nt_source_expect(nt_source *source, nt_interval credible);
-
-/* Changes that option for the events still to come. */
-void nt_source_drop_exception_messages(nt_source *source, bool drop);
-
-/* The answers of `duplicated` have changed. */
-void nt_source_revise(nt_source *source);
-
-/* The stream has promised that nothing it sends later is older, late events aside. */
-int64_t nt_source_watermark(const nt_source *source);
-
-const nt_source_counts *nt_source_count(const nt_source *source);
-
-/* NULL after nt_source_finish(). */
-const nt_parser *nt_source_parser(const nt_source *source);
+/* Raises the watermark to `time`. It never falls. */
+static inline void nt_source_promise(nt_source *source, int64_t time) {
+    source->watermark = NT_MAX(source->watermark, time);
+}

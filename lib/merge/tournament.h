@@ -11,31 +11,31 @@
 
 #include "lib/base/macros.h"
 
-/* To be embedded in what competes. */
+/* Whatever competes has one of these as a member. */
 typedef struct nt_entrant {
     size_t leaf;
 } nt_entrant;
 
 typedef struct nt_match {
-    int64_t time; /* INT64_MAX where there is nobody, so an entrant's must be less */
+    int64_t time; /* It is INT64_MAX where there is nobody, so an entrant's must be less. */
     nt_entrant *winner;
 } nt_match;
 
 typedef struct nt_tournament {
-    nt_match *nodes; /* the root is at 1, and the leaves begin at `leaves` */
-    size_t leaves;   /* a power of two */
-    size_t used;     /* leaves, including those that have been left */
-    size_t count;    /* of entrants */
+    nt_match *nodes; /* The root is at 1, and the leaves begin at `leaves`. */
+    size_t leaves;   /* This is a power of two. */
+    size_t used;     /* This many leaves have had an entrant since the last rebuild. */
+    size_t count;    /* This many still have one. */
 
     /* One that keeps winning is not played again before it reaches the runner-up's time. */
     bool streak;
     int64_t runner_up;
-    int64_t time; /* the winner's, which the nodes do not have during a streak */
+    int64_t time; /* This is the winner's time, which the nodes do not have during a streak. */
 } nt_tournament;
 
 void nt_tournament_deinit(nt_tournament *tournament);
 
-/* Makes room for one more entrant. False when out of memory. */
+/* Makes room for one more entrant. Returns false when out of memory. */
 bool nt_tournament_reserve(nt_tournament *tournament);
 
 void nt_tournament_enter(nt_tournament *tournament, nt_entrant *entrant, int64_t time);

@@ -41,7 +41,7 @@ typedef enum nt_block_kind {
     NT_BLOCK_THREAD = 6,
     NT_BLOCK_REMOVE_THREAD = 7,
     NT_BLOCK_LABEL_LIST = 8,
-    NT_BLOCK_UNKNOWN = 9, /* and above */
+    NT_BLOCK_UNKNOWN = 9, /* All higher numbers are unknown too. */
 } nt_block_kind;
 
 #define NT_EVENT_BLOCK_HEADER_SIZE 20
@@ -50,10 +50,11 @@ typedef enum nt_block_kind {
 /* The first byte of a compressed event header says which fields follow. */
 enum {
     NT_HEAD_METADATA = 0x01,
-    NT_HEAD_CAPTURE = 0x02, /* sequence number, capture thread and processor */
+    /* It covers the sequence number, the capture thread and the processor. */
+    NT_HEAD_CAPTURE = 0x02,
     NT_HEAD_THREAD = 0x04,
     NT_HEAD_STACK = 0x08,
-    NT_HEAD_LABELS = 0x10, /* the activity id, before v6 */
+    NT_HEAD_LABELS = 0x10, /* Before v6, it announces the activity id. */
     NT_HEAD_V5_RELATED_ACTIVITY = 0x20,
     NT_HEAD_SORTED = 0x40,
     NT_HEAD_SIZE = 0x80,
@@ -85,11 +86,12 @@ enum {
     NT_OPTION_VERSION = 9,
 };
 
-/* Key-values of ours in a metadata row: see nt_metadata_write_v6(). */
+/* We add these key-values to metadata rows. See nt_metadata_write_v6(). */
 #define NT_OPTION_KEY_EVENT_ID "nettraced.event_id"
 #define NT_OPTION_KEY_BOOLEANS "nettraced.booleans"
+#define NT_OPTION_KEY_VALUE_UNIT "nettraced.value_unit_ns"
 
-/* The label of a late event, with its true time in ticks. */
+/* A late event has this label, whose value is its true time in ticks. */
 #define NT_LABEL_KEY_ORIGINAL_TIME "original_timestamp"
 
 enum {
@@ -108,7 +110,7 @@ enum {
 
 #define NT_GUID_SIZE 16
 
-/* Keys of the Trace block. The first three are the format's own. */
+/* These are the keys of the Trace block. The first three are the format's own. */
 #define NT_KEY_PROCESS_ID "ProcessId"
 #define NT_KEY_PROCESSORS "HardwareThreadCount"
 #define NT_KEY_SAMPLING_RATE "ExpectedCPUSamplingRate"
@@ -116,12 +118,12 @@ enum {
 #define NT_KEY_BOOT_ID "BootId"
 #define NT_KEY_MACHINE_ID "MachineId"
 #define NT_KEY_VERSION "NettracedVersion"
-#define NT_KEY_SELECTION "Selection" /* the --provider and --event that cut the file */
+#define NT_KEY_SELECTION "Selection" /* It says which --provider and --event cut the file. */
 #define NT_KEY_LABEL_PREFIX "Label."
 
 /* The runtime's event blocks reach about 100 KB, its payloads 80 KB, and its stacks 100 frames. */
 #define NT_LIMIT_BLOCK (16 * NT_MIB - 1)
-#define NT_LIMIT_LIVE_EVENT_BLOCK (2 * NT_MIB) /* its events are queued all at once */
+#define NT_LIMIT_LIVE_EVENT_BLOCK (2 * NT_MIB) /* A block's events are queued all at once. */
 #define NT_LIMIT_PAYLOAD NT_MIB
 #define NT_LIMIT_FRAMES 4096
 #define NT_LIMIT_NAME 4096

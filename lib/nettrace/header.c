@@ -33,20 +33,18 @@ const char *nt_header_get(const nt_header *header, const char *key) {
 int nt_header_set(nt_header *header, nt_span key, nt_span value) {
     nt_pair pair = {nt_text_copy(key), nt_text_copy(value)};
     nt_pair *earlier = pair.key ? find(header, pair.key) : NULL;
-    int r = 0;
 
-    if (earlier && pair.value) {
-        nt_pair replaced = *earlier;
-        *earlier = pair;
-        pair = replaced;
-    } else if (pair.key && pair.value && NT_ARRAY_PUSH(&header->pairs, pair)) {
-        return 0;
-    } else {
-        r = -ENOMEM;
+    if (!pair.key || !pair.value || (!earlier && !NT_ARRAY_PUSH(&header->pairs, pair))) {
+        free(pair.key);
+        free(pair.value);
+        return -ENOMEM;
     }
-    free(pair.key);
-    free(pair.value);
-    return r;
+    if (earlier) {
+        free(earlier->key);
+        free(earlier->value);
+        *earlier = pair;
+    }
+    return 0;
 }
 
 int nt_header_copy(nt_header *copy, const nt_header *header) {
@@ -83,45 +81,30 @@ static int read_clock(nt_header *header, nt_cursor *block) {
     return 0;
 }
 
-static int read_number_v5(nt_header *header, nt_cursor *block, const char *key) {
-    char text[16];
-
-    snprintf(text, sizeof(text), "%u", nt_cursor_u32(block));
-    return nt_header_set(header, nt_span_of(key), nt_span_of(text));
-}
-
-static int read_pairs_v5(nt_header *header, nt_cursor *block) {
-    static const char *const keys[] = {NT_KEY_PROCESS_ID, NT_KEY_PROCESSORS, NT_KEY_SAMPLING_RATE};
-    int r = 0;
-
-    for (size_t i = 0; r == 0 && i < NT_COUNT(keys); i++)
-        r = read_number_v5(header, block, keys[i]);
-    return r;
-}
-
-static int read_pairs_v6(nt_header *header, nt_cursor *block) {
-    uint32_t count = nt_cursor_u32(block);
-    int r = count > NT_LIMIT_HEADER_PAIRS ? -E2BIG : 0;
-
-    for (; r == 0 && count && !block->failed; count--) {
-        nt_span key = nt_cursor_string(block);
-        nt_span value = nt_cursor_string(block);
-
-        if (key.size + value.size > NT_LIMIT_NAME)
-            return -E2BIG;
-        r = nt_header_set(header, key, value);
-    }
-    return r;
-}
-
 int nt_header_read(nt_header *header, nt_cursor *block) {
+    /* Before v6, these three numbers take the place of the pairs. */
+    static const char *const keys[] = {NT_KEY_PROCESS_ID, NT_KEY_PROCESSORS, NT_KEY_SAMPLING_RATE};
+    bool v6 = header->version >= NT_V6_MAJOR;
     int r = read_clock(header, block);
 
-    if (r == 0)
-        r = header->version >= NT_V6_MAJOR ? read_pairs_v6(header, block)
-                                           : read_pairs_v5(header, block);
     if (r < 0)
         return r;
+
+    size_t count = v6 ? nt_cursor_u32(block) : NT_COUNT(keys);
+    if (count > NT_LIMIT_HEADER_PAIRS)
+        return -E2BIG;
+    for (size_t i = 0; i < count && !block->failed; i++) {
+        char number[16];
+
+        if (!v6)
+            snprintf(number, sizeof(number), "%u", nt_cursor_u32(block));
+
+        nt_span key = v6 ? nt_cursor_string(block) : nt_span_of(keys[i]);
+        nt_span value = v6 ? nt_cursor_string(block) : nt_span_of(number);
+        r = key.size + value.size > NT_LIMIT_NAME ? -E2BIG : nt_header_set(header, key, value);
+        if (r < 0)
+            return r;
+    }
 
     const char *pid = nt_header_get(header, NT_KEY_PROCESS_ID);
     if (pid)

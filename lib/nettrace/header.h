@@ -11,17 +11,17 @@ typedef struct nt_pair {
 } nt_pair;
 
 typedef struct nt_header {
-    unsigned version; /* 4 or 6. A v5 stream says 4 too: only its metadata differs */
+    unsigned version; /* It is 4 or 6. A v5 stream says 4 too, since only its metadata differs. */
     nt_clock clock;
-    int64_t frequency; /* of the stream's ticks; times outside the parser are nanoseconds */
+    int64_t frequency; /* The stream has this many ticks a second. Our own times are nanoseconds. */
     unsigned pointer_size;
-    uint64_t pid; /* of the only process, or zero */
+    uint64_t pid; /* It is zero unless the stream is of one process. */
     NT_ARRAY(nt_pair) pairs;
 } nt_header;
 
 void nt_header_deinit(nt_header *header);
 
-/* The value for `key`, or NULL. */
+/* Returns the value for `key`, or NULL. */
 const char *nt_header_get(const nt_header *header, const char *key);
 
 /* Copies both, replacing an earlier value. */
@@ -30,7 +30,7 @@ int nt_header_set(nt_header *header, nt_span key, nt_span value);
 /* `copy` must be empty, and needs nt_header_deinit() even after a failure. */
 int nt_header_copy(nt_header *copy, const nt_header *header);
 
-/* Fills an empty header whose `version` is set. -EBADMSG, -E2BIG or -ENOMEM. */
+/* Fills an empty header whose `version` is set. Fails with -EBADMSG, -E2BIG or -ENOMEM. */
 int nt_header_read(nt_header *header, nt_cursor *block);
 
 /*

@@ -1,15 +1,16 @@
 libnettrace_a_SOURCES += \
+	lib/nettrace/event-labels.c \
+	lib/nettrace/event-labels.h \
 	lib/nettrace/event.h \
 	lib/nettrace/format.h \
 	lib/nettrace/header.c \
 	lib/nettrace/header.h \
-	lib/nettrace/labels.c \
-	lib/nettrace/labels.h \
 	lib/nettrace/metadata-codec.h \
 	lib/nettrace/metadata-read.c \
 	lib/nettrace/metadata-write.c \
 	lib/nettrace/metadata.c \
 	lib/nettrace/metadata.h \
+	lib/nettrace/parser-errors.c \
 	lib/nettrace/parser-events.c \
 	lib/nettrace/parser-private.h \
 	lib/nettrace/parser-tables.c \

@@ -1,11 +1,11 @@
-/* Reading metadata rows, of every version. */
+/* Reads metadata rows of every version. */
 #include <stdlib.h>
 
 #include "lib/base/text.h"
 #include "lib/nettrace/format.h"
 #include "lib/nettrace/metadata-codec.h"
 
-/* The three encodings of a field list. */
+/* A list of fields has one of three encodings. */
 enum dialect {
     DIALECT_V4,
     DIALECT_V5_TAG,
@@ -127,23 +127,6 @@ static int read_layout(nt_cursor *cursor, enum dialect dialect, nt_metadata *met
     return r == -EBADMSG ? 0 : r;
 }
 
-static int read_identity(nt_cursor *row, enum dialect dialect, uint32_t *id,
-                         nt_metadata **metadata) {
-    const char *provider = NULL;
-    const char *name = NULL;
-
-    *id = dialect == DIALECT_V6 ? nt_cursor_varuint32(row) : nt_cursor_u32(row);
-    int r = read_name(row, dialect, &provider);
-    uint32_t event_id = dialect == DIALECT_V6 ? nt_cursor_varuint32(row) : nt_cursor_u32(row);
-    if (r == 0)
-        r = read_name(row, dialect, &name);
-    if (r == 0 && !(*metadata = nt_metadata_new(provider, event_id, name, (nt_fields){0})))
-        r = -ENOMEM;
-    free((char *)provider);
-    free((char *)name);
-    return r;
-}
-
 static int read_rest_v5(nt_cursor *row, nt_metadata *metadata) {
     metadata->keywords = nt_cursor_u64(row);
     metadata->version = (uint8_t)nt_cursor_u32(row);
@@ -181,12 +164,15 @@ static void keep_option(nt_metadata *metadata, uint8_t kind, const nt_span *text
 
 static void read_key_value(nt_cursor *options, nt_metadata *metadata) {
     nt_span pair[2];
-    uint64_t event_id;
+    uint64_t number;
 
     pair[0] = nt_cursor_string(options);
     pair[1] = nt_cursor_string(options);
-    if (nt_span_is(pair[0], NT_OPTION_KEY_EVENT_ID) && nt_text_to_number(pair[1], &event_id)) {
-        metadata->event_id = (uint32_t)event_id;
+    if (nt_span_is(pair[0], NT_OPTION_KEY_EVENT_ID) && nt_text_to_number(pair[1], &number)) {
+        metadata->event_id = (uint32_t)number;
+    } else if (nt_span_is(pair[0], NT_OPTION_KEY_VALUE_UNIT) &&
+               nt_text_to_number(pair[1], &number)) {
+        metadata->value_unit = (uint32_t)number;
     } else if (nt_span_is(pair[0], NT_OPTION_KEY_BOOLEANS)) {
         nt_cursor flags = nt_cursor_over(pair[1].data, pair[1].size);
         nt_fields_visit(metadata->fields, restore_boolean, &flags);
@@ -220,10 +206,10 @@ static void read_option(nt_cursor *options, nt_metadata *metadata) {
     case NT_OPTION_KEY_VALUE:
         read_key_value(options, metadata);
         break;
-    case NT_OPTION_PROVIDER_GUID: /* readers derive it from the name */
+    case NT_OPTION_PROVIDER_GUID: /* Readers derive it from the name. */
         nt_cursor_take(options, NT_GUID_SIZE);
         break;
-    default: /* an option has no size of its own, so the rest of the list goes with it */
+    default: /* An option has no size of its own, so an unknown one ends the list. */
         nt_cursor_take(options, nt_cursor_left(options));
     }
 }
@@ -243,24 +229,27 @@ static int read_rest_v6(nt_cursor *row, nt_metadata *metadata) {
     return r < 0 ? r : nt_buf_status(&metadata->options);
 }
 
-static int read_row(nt_cursor row, enum dialect dialect, uint32_t *id, nt_metadata **result) {
+int nt_metadata_read(nt_cursor row, bool v6, uint32_t *id, nt_metadata **result) {
+    enum dialect dialect = v6 ? DIALECT_V6 : DIALECT_V4;
+    const char *provider = NULL;
+    const char *name = NULL;
     nt_metadata *metadata = NULL;
-    int r = read_identity(&row, dialect, id, &metadata);
 
+    *id = v6 ? nt_cursor_varuint32(&row) : nt_cursor_u32(&row);
+
+    int r = read_name(&row, dialect, &provider);
+    uint32_t event_id = v6 ? nt_cursor_varuint32(&row) : nt_cursor_u32(&row);
     if (r == 0)
-        r = dialect == DIALECT_V6 ? read_rest_v6(&row, metadata) : read_rest_v5(&row, metadata);
-    if (r < 0) {
+        r = read_name(&row, dialect, &name);
+    if (r == 0 && !(metadata = nt_metadata_new(provider, event_id, name, (nt_fields){0})))
+        r = -ENOMEM;
+    free((char *)provider);
+    free((char *)name);
+    if (r == 0)
+        r = v6 ? read_rest_v6(&row, metadata) : read_rest_v5(&row, metadata);
+    if (r < 0)
         nt_metadata_unref(metadata);
-        return r;
-    }
-    *result = metadata;
-    return 0;
-}
-
-int nt_metadata_read_v5(nt_cursor row, uint32_t *id, nt_metadata **metadata) {
-    return read_row(row, DIALECT_V4, id, metadata);
-}
-
-int nt_metadata_read_v6(nt_cursor row, uint32_t *id, nt_metadata **metadata) {
-    return read_row(row, DIALECT_V6, id, metadata);
+    else
+        *result = metadata;
+    return r;
 }

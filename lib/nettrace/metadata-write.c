@@ -1,10 +1,10 @@
-/* Writing metadata rows, in v6. */
+/* Writes metadata rows in the form of v6. */
 #include <stdio.h>
 
 #include "lib/nettrace/format.h"
 #include "lib/nettrace/metadata-codec.h"
 
-/* What is left of a row for what we write, after the widest id. */
+/* A row has this much room left after the widest id. */
 #define ROW_ROOM (NT_V6_ROW_SIZE_MAX - NT_VARUINT_MAX_SIZE)
 
 static size_t begin_sized(nt_buf *out) {
@@ -46,12 +46,19 @@ static void write_key_value(nt_buf *out, const char *key, nt_span value) {
     nt_buf_put_string(out, value);
 }
 
+static void write_number(nt_buf *out, const char *key, uint32_t number) {
+    char text[16];
+
+    snprintf(text, sizeof(text), "%u", number);
+    write_key_value(out, key, nt_span_of(text));
+}
+
 static void flag_boolean(nt_field *field, void *flags) {
     if (field->type == NT_TYPE_BOOL8 || field->type == NT_TYPE_U8)
         nt_buf_put_u8(flags, field->type == NT_TYPE_BOOL8 ? '1' : '0');
 }
 
-/* One digit for each field declared Byte: 1 where it is really a boolean. */
+/* Writes a digit for each field that is declared Byte, which is 1 if it is really a boolean. */
 static void write_booleans(nt_buf *out, nt_fields fields) {
     NT_CLEANUP(nt_buf_deinit) nt_buf flags = {0};
 
@@ -63,8 +70,6 @@ static void write_booleans(nt_buf *out, nt_fields fields) {
 
 static void write_row(nt_buf *out, const nt_metadata *metadata, uint32_t event_id, nt_fields fields,
                       nt_span options) {
-    char original_id[16];
-
     nt_buf_put_string(out, nt_span_of(metadata->provider));
     nt_buf_put_varuint(out, event_id);
     nt_buf_put_string(out, nt_span_of(metadata->name));
@@ -81,10 +86,10 @@ static void write_row(nt_buf *out, const nt_metadata *metadata, uint32_t event_i
     nt_buf_put_u8(out, metadata->level);
     nt_buf_put_u8(out, NT_OPTION_VERSION);
     nt_buf_put_u8(out, metadata->version);
-    if (event_id != metadata->event_id) {
-        snprintf(original_id, sizeof(original_id), "%u", metadata->event_id);
-        write_key_value(out, NT_OPTION_KEY_EVENT_ID, nt_span_of(original_id));
-    }
+    if (event_id != metadata->event_id)
+        write_number(out, NT_OPTION_KEY_EVENT_ID, metadata->event_id);
+    if (metadata->value_unit)
+        write_number(out, NT_OPTION_KEY_VALUE_UNIT, metadata->value_unit);
     write_booleans(out, fields);
     nt_buf_put_span(out, options);
     end_sized(out, start);

@@ -6,16 +6,23 @@
 #include "lib/nettrace/payload.h"
 
 static const char *const provider_names[] = {
-    [NT_PROVIDER_RUNTIME] = NT_NAME_RUNTIME,     [NT_PROVIDER_RUNDOWN] = NT_NAME_RUNDOWN,
-    [NT_PROVIDER_PRIVATE] = NT_NAME_PRIVATE,     [NT_PROVIDER_SAMPLER] = NT_NAME_SAMPLER,
-    [NT_PROVIDER_EVENTPIPE] = NT_NAME_EVENTPIPE, [NT_PROVIDER_NETTRACED] = NT_NAME_NETTRACED,
+    [NT_PROVIDER_RUNTIME] = NT_NAME_RUNTIME,
+    [NT_PROVIDER_RUNDOWN] = NT_NAME_RUNDOWN,
+    [NT_PROVIDER_PRIVATE] = NT_NAME_PRIVATE,
+    [NT_PROVIDER_SAMPLER] = NT_NAME_SAMPLER,
+    [NT_PROVIDER_EVENTPIPE] = NT_NAME_EVENTPIPE,
+    [NT_PROVIDER_NETTRACED] = NT_NAME_NETTRACED,
+    [NT_PROVIDER_UNIVERSAL_SYSTEM] = NT_NAME_UNIVERSAL_SYSTEM,
 };
 
 /* Readers derive a provider's GUID from its name in upper case, so case tells none apart. */
-static nt_provider recognise(const char *provider) {
+static nt_provider recognise(const char *provider, const char *name) {
     for (size_t i = NT_PROVIDER_OTHER + 1; i < NT_COUNT(provider_names); i++)
         if (strcasecmp(provider, provider_names[i]) == 0)
             return (nt_provider)i;
+    if (strcasecmp(provider, NT_NAME_UNIVERSAL_EVENTS) == 0 &&
+        strcmp(name, NT_NAME_CPU_SAMPLE) == 0)
+        return NT_PROVIDER_UNIVERSAL_CPU;
     return NT_PROVIDER_OTHER;
 }
 
@@ -66,7 +73,7 @@ nt_metadata *nt_metadata_new(const char *provider, uint32_t event_id, const char
     if (!metadata)
         return NULL;
     metadata->refs = 1;
-    metadata->known_provider = recognise(provider);
+    metadata->known_provider = recognise(provider, name);
     metadata->event_id = event_id;
     metadata->opcode = NT_NO_OPCODE;
     metadata->provider = strdup(provider);
@@ -88,6 +95,7 @@ nt_metadata *nt_metadata_clone(const nt_metadata *metadata) {
     clone->version = metadata->version;
     clone->level = metadata->level;
     clone->opcode = metadata->opcode;
+    clone->value_unit = metadata->value_unit;
     nt_buf_put_span(&clone->options, nt_buf_span(&metadata->options));
     if (clone->options.failed) {
         nt_metadata_free(clone);
@@ -96,7 +104,9 @@ nt_metadata *nt_metadata_clone(const nt_metadata *metadata) {
     return clone;
 }
 
-void nt_metadata_free(nt_metadata *metadata) {
+void nt_metadata_free(void *object) {
+    nt_metadata *metadata = object;
+
     free((char *)metadata->provider);
     free((char *)metadata->name);
     nt_fields_free(&metadata->fields);

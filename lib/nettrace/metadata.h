@@ -9,6 +9,7 @@
 #include "lib/base/buf.h"
 #include "lib/base/clock.h"
 #include "lib/base/error.h"
+#include "lib/base/side-table.h"
 
 typedef enum nt_type {
     NT_TYPE_OBJECT = 1,
@@ -25,7 +26,7 @@ typedef enum nt_type {
     NT_TYPE_F32 = 13,
     NT_TYPE_F64 = 14,
     NT_TYPE_DECIMAL = 15,
-    NT_TYPE_DATETIME = 16, /* an 8-byte FILETIME, whatever the specification says */
+    NT_TYPE_DATETIME = 16, /* It is an 8-byte FILETIME, whatever the specification says. */
     NT_TYPE_GUID = 17,
     NT_TYPE_STRING16 = 18,
     NT_TYPE_ARRAY = 19,
@@ -37,10 +38,10 @@ typedef enum nt_type {
     NT_TYPE_DATA_LOC = 25,
     NT_TYPE_BOOL8 = 26,
 
-    /* Never on the wire: only the runtime's own layouts use these. */
+    /* The rest are never on the wire. Only the runtime's own layouts use them. */
     NT_TYPE_POINTER = 27,
-    NT_TYPE_STRING8 = 28,       /* ends with a zero byte */
-    NT_TYPE_COUNTED_ARRAY = 29, /* its count is an earlier field of the same object */
+    NT_TYPE_STRING8 = 28,       /* It ends with a zero byte. */
+    NT_TYPE_COUNTED_ARRAY = 29, /* Its count is an earlier field of the same object. */
 } nt_type;
 
 typedef struct nt_fields {
@@ -51,11 +52,12 @@ typedef struct nt_fields {
 typedef struct nt_field {
     const char *name;
     nt_type type;
-    uint16_t length;    /* FIXED_ARRAY: the count. COUNTED_ARRAY: the index of the count's field */
-    nt_fields children; /* an object's fields, or the one element type of an array */
+    /* A fixed array has its count here, and a counted one the index of that field. */
+    uint16_t length;
+    nt_fields children; /* An object has its fields here, and an array its one element type. */
 } nt_field;
 
-/* Providers that the product itself must recognise. */
+/* The product itself must recognise these providers. */
 typedef enum nt_provider {
     NT_PROVIDER_OTHER,
     NT_PROVIDER_RUNTIME,
@@ -64,6 +66,8 @@ typedef enum nt_provider {
     NT_PROVIDER_SAMPLER,
     NT_PROVIDER_EVENTPIPE,
     NT_PROVIDER_NETTRACED,
+    NT_PROVIDER_UNIVERSAL_SYSTEM,
+    NT_PROVIDER_UNIVERSAL_CPU, /* This is the event `cpu` of Universal.Events, and no other. */
 } nt_provider;
 
 #define NT_NAME_RUNTIME "Microsoft-Windows-DotNETRuntime"
@@ -72,59 +76,47 @@ typedef enum nt_provider {
 #define NT_NAME_SAMPLER "Microsoft-DotNETCore-SampleProfiler"
 #define NT_NAME_EVENTPIPE "Microsoft-DotNETCore-EventPipe"
 #define NT_NAME_NETTRACED "Nettraced"
+#define NT_NAME_UNIVERSAL_SYSTEM "Universal.System"
+#define NT_NAME_UNIVERSAL_EVENTS "Universal.Events"
+#define NT_NAME_CPU_SAMPLE "cpu"
+
+/* These two are names among NT_PROVIDER_OTHER: a provider, and an event of any EventSource. */
+#define NT_NAME_METRICS "System.Diagnostics.Metrics"
+#define NT_NAME_EVENT_COUNTERS "EventCounters"
 
 #define NT_NO_OPCODE (-1)
 
 /*
- * A slot in a shared object for the one consumer that writes a stream out, so that it finds its
- * own id for the object without hashing. The id holds while `epoch`, zero at first, is current.
+ * This is a second count of references, for those of queued records. lib/merge/holds.h keeps it in
+ * order to know how much memory they keep alive. All of them together count as one in `refs`.
  */
-typedef struct nt_mark {
-    uint64_t epoch;
-    uint32_t id;
-} nt_mark;
-
-/* The merger's slot in a shared object: how often its queue holds it, and what that costs. */
 typedef struct nt_hold {
     uint32_t count;
     uint32_t bytes;
 } nt_hold;
 
 typedef struct nt_metadata {
-    size_t refs;
+    uint64_t refs;
     nt_hold hold;
-    nt_mark mark;
     nt_provider known_provider;
     uint32_t event_id;
     const char *provider;
-    const char *name; /* empty for the runtime's own events, which also have no fields */
+    const char *name; /* It is empty for the runtime's own events, which also have no fields. */
     uint64_t keywords;
     uint8_t version;
     uint8_t level;
     int opcode;
+    uint32_t value_unit; /* A CPU sample's Value counts in this many nanoseconds. */
     nt_fields fields;
-    nt_buf options; /* v6 message template, description and key-values, still encoded */
-    bool unsettled; /* see nt_metadata_settle() */
-
-    /* What the merger's source decided for these events, as of its `revision`. */
-    struct {
-        uint64_t revision;
-        nt_interval dropped;
-        unsigned handling;
-    } intake;
-
-    /* Which of the daemon's rules ask for these events, a bit for each, as of their `revision`. */
-    struct {
-        uint64_t revision;
-        uint64_t rules;
-    } watched;
+    nt_buf options; /* v6's message template, description and key-values stay encoded. */
+    bool unsettled; /* See nt_metadata_settle(). */
 } nt_metadata;
 
-/* Copies the names and the fields. NULL when out of memory. */
+/* Copies the names and the fields. Returns NULL when out of memory. */
 nt_metadata *nt_metadata_new(const char *provider, uint32_t event_id, const char *name,
                              nt_fields fields);
 nt_metadata *nt_metadata_clone(const nt_metadata *metadata);
-void nt_metadata_free(nt_metadata *metadata);
+void nt_metadata_free(void *object);
 
 static inline nt_metadata *nt_metadata_ref(nt_metadata *metadata) {
     metadata->refs++;
@@ -136,8 +128,16 @@ static inline void nt_metadata_unref(nt_metadata *metadata) {
         nt_metadata_free(metadata);
 }
 
-/* About how many bytes it holds. */
+/* Returns about how many bytes it holds. */
 size_t nt_metadata_memory(const nt_metadata *metadata);
+
+/* Finds the entry for `metadata` in a side table, or adds one. Returns NULL when out of memory. */
+static NT_ALWAYS_INLINE nt_side_entry *nt_metadata_entry(nt_side_table *table,
+                                                         nt_metadata *metadata) {
+    return nt_side_table_find(table, metadata)
+               ?: nt_side_table_keep(table, metadata, nt_metadata_memory(metadata),
+                                     nt_metadata_free);
+}
 
 /*
  * Self-describing events declare Boolean32 but write one byte, and declare Decimal but write a

@@ -3,13 +3,13 @@
 
 #include "lib/nettrace/parser-private.h"
 
-#define HEAD_SIZE_MIN 2 /* the flags and the time */
+#define HEAD_SIZE_MIN 2 /* Even the smallest header has its flags and its time. */
 #define HEAD_ALL 0xff
 #define HEAD_ACTIVITIES (NT_HEAD_LABELS | NT_HEAD_V5_RELATED_ACTIVITY)
 #define HEAD_REFERENCES                                                                            \
     (NT_HEAD_METADATA | NT_HEAD_CAPTURE | NT_HEAD_THREAD | NT_HEAD_STACK | HEAD_ACTIVITIES)
 
-/* A row's header. A compressed one holds only what changed since the previous row's. */
+/* This is a row's header. A compressed one holds only what changed since the previous row's. */
 struct head {
     uint32_t metadata_id;
     uint32_t sequence;
@@ -20,8 +20,7 @@ struct head {
     uint64_t ticks;
     uint32_t labels_id;
     uint32_t size;
-    nt_guid activity;
-    nt_guid related_activity;
+    nt_activity_ids ids;
 };
 
 /* These two return NT_HEAD_ flags. The loop that calls them is the parser's hot path. */
@@ -37,17 +36,17 @@ static NT_ALWAYS_INLINE unsigned read_compressed(nt_cursor *rows, bool v6, struc
     }
     head->sequence++;
     if (flags & NT_HEAD_THREAD)
-        head->thread = nt_cursor_varuint(rows);
+        head->thread = v6 ? nt_cursor_varuint(rows) : nt_cursor_uneven_varuint(rows);
     if (flags & NT_HEAD_STACK)
         head->stack_id = nt_cursor_varuint32(rows);
-    head->ticks += nt_cursor_varuint(rows);
+    head->ticks += nt_cursor_uneven_varuint(rows);
     if (flags & HEAD_ACTIVITIES) {
         if (v6 && (flags & NT_HEAD_LABELS))
             head->labels_id = nt_cursor_varuint32(rows);
         if (!v6 && (flags & NT_HEAD_LABELS))
-            nt_cursor_copy(rows, &head->activity, NT_GUID_SIZE);
+            nt_cursor_copy(rows, &head->ids.activity, NT_GUID_SIZE);
         if (!v6 && (flags & NT_HEAD_V5_RELATED_ACTIVITY))
-            nt_cursor_copy(rows, &head->related_activity, NT_GUID_SIZE);
+            nt_cursor_copy(rows, &head->ids.related_activity, NT_GUID_SIZE);
     }
     if (flags & NT_HEAD_SIZE)
         head->size = nt_cursor_varuint32(rows);
@@ -55,7 +54,7 @@ static NT_ALWAYS_INLINE unsigned read_compressed(nt_cursor *rows, bool v6, struc
 }
 
 static NT_ALWAYS_INLINE unsigned read_plain(nt_cursor *rows, bool v6, struct head *head) {
-    nt_cursor_u32(rows); /* the row's size, which the payload's size repeats */
+    nt_cursor_u32(rows); /* This is the row's size, which follows from the payload's. */
 
     uint32_t word = nt_cursor_u32(rows);
     head->metadata_id = word & ~NT_PLAIN_SORTED;
@@ -68,8 +67,8 @@ static NT_ALWAYS_INLINE unsigned read_plain(nt_cursor *rows, bool v6, struct hea
     if (v6) {
         head->labels_id = nt_cursor_u32(rows);
     } else {
-        nt_cursor_copy(rows, &head->activity, NT_GUID_SIZE);
-        nt_cursor_copy(rows, &head->related_activity, NT_GUID_SIZE);
+        nt_cursor_copy(rows, &head->ids.activity, NT_GUID_SIZE);
+        nt_cursor_copy(rows, &head->ids.related_activity, NT_GUID_SIZE);
     }
     head->size = nt_cursor_u32(rows);
     return word & NT_PLAIN_SORTED ? HEAD_ALL : HEAD_ALL & ~NT_HEAD_SORTED;
@@ -105,87 +104,100 @@ static int fail_undefined(nt_parser *parser, const uint8_t *at, const char *what
     return nt_parser_fail(parser, -EBADMSG, at, "%s %" PRIu32 " is not defined", what, id);
 }
 
-static NT_ALWAYS_INLINE int find_activities(nt_parser *parser, const struct head *head,
-                                            nt_labels **result) {
-    nt_labels *labels = parser->activities;
+static NT_ALWAYS_INLINE int find_activities(nt_parser *parser, const nt_activity_ids *ids,
+                                            nt_event_labels **result) {
+    nt_event_labels *labels = parser->activities;
 
     *result = NULL;
-    if (nt_guid_is_zero(&head->activity) && nt_guid_is_zero(&head->related_activity))
+    if (nt_guid_is_zero(&ids->activity) && nt_guid_is_zero(&ids->related_activity))
         return 0;
     /* Ids change with almost every event of a service, so reuse labels that nobody kept. */
     if (!labels || labels->refs > 1) {
-        if (labels && nt_guid_equal(&labels->activity, &head->activity) &&
-            nt_guid_equal(&labels->related_activity, &head->related_activity)) {
+        if (labels && nt_guid_equal(&labels->activity, &ids->activity) &&
+            nt_guid_equal(&labels->related_activity, &ids->related_activity)) {
             *result = labels;
             return 0;
         }
-        nt_labels_unref(labels);
-        if (!(labels = parser->activities = nt_labels_new()))
+        nt_event_labels_unref(labels);
+        if (!(labels = parser->activities = nt_event_labels_new()))
             return nt_fail_memory(parser->error);
     }
-    labels->mark = (nt_mark){0};
-    labels->activity = head->activity;
-    labels->related_activity = head->related_activity;
+    labels->activity = ids->activity;
+    labels->related_activity = ids->related_activity;
     *result = labels;
     return 0;
 }
 
-static NT_ALWAYS_INLINE int find_labels(nt_parser *parser, const struct head *head,
-                                        const uint8_t *at, nt_event *event) {
-    event->labels = head->labels_id ? nt_idmap_get(&parser->labels, head->labels_id) : NULL;
-    if (head->labels_id && !event->labels)
-        return fail_undefined(parser, at, "label list", head->labels_id);
+static NT_ALWAYS_INLINE int find_labels(nt_parser *parser, uint32_t id, const uint8_t *at,
+                                        nt_event_labels **result) {
+    *result = id ? nt_idmap_get(&parser->labels, id) : NULL;
+    if (!id || *result)
+        return 0;
+    if (id > parser->activity_ids.count)
+        return fail_undefined(parser, at, "label list", id);
+    return find_activities(parser, &parser->activity_ids.items[id - 1], result);
+}
+
+/* Before v6 the key is a thread id, which only a hash table can find. */
+static NT_ALWAYS_INLINE int find_thread(nt_parser *parser, bool v6, uint64_t key, const uint8_t *at,
+                                        nt_thread_row **result) {
+    nt_thread_row **recent = &parser->recent_threads[key % NT_PARSER_RECENT_THREADS];
+    nt_thread_row *row = v6 ? nt_idmap_get(&parser->threads, key) : *recent;
+
+    if (NT_UNLIKELY(!row || (!v6 && row->tid != key))) {
+        int r = nt_parser_find_thread(parser, key, at, result);
+
+        if (r < 0)
+            return r;
+        row = *recent = *result;
+    }
+    row->active = true;
+    *result = row;
     return 0;
 }
 
-static NT_ALWAYS_INLINE int find_metadata(nt_parser *parser, const struct head *head,
-                                          const uint8_t *at, nt_event *event) {
-    event->metadata = nt_idmap_get(&parser->metadata, head->metadata_id);
-    if (!event->metadata)
-        return fail_undefined(parser, at, "metadata id", head->metadata_id);
-    if (NT_UNLIKELY(event->metadata->unsettled))
-        nt_metadata_settle(event->metadata, event->payload);
-    if (NT_UNLIKELY(event->labels && event->labels->overrides.any))
-        return nt_parser_apply_overrides(parser, &event->metadata, &event->labels->overrides, at);
-    return 0;
-}
-
-/* Other readers take a stale stack id as no stack, so only a strict parser minds. */
-static NT_ALWAYS_INLINE int find_stack(nt_parser *parser, const struct head *head,
-                                       const uint8_t *at, nt_event *event) {
-    nt_stack *stack = head->stack_id ? nt_idmap_get(&parser->stacks, head->stack_id) : NULL;
-
-    if (head->stack_id && !stack && parser->v6 && parser->options.strict)
-        return fail_undefined(parser, at, "stack id", head->stack_id);
-    event->stack = stack && stack->count ? stack : NULL;
-    return 0;
-}
-
-/* Looks up again only the references that `changed` names. */
+/* Looks up what the row refers to, but only the references that `changed` names. */
 static NT_ALWAYS_INLINE int resolve(nt_parser *parser, bool v6, const struct head *head,
                                     unsigned changed, const uint8_t *at, nt_event *event) {
-    int r = 0;
+    int r;
 
-    if (changed & HEAD_ACTIVITIES)
-        r = v6 ? find_labels(parser, head, at, event)
-               : find_activities(parser, head, &event->labels);
-    /* Labels can override metadata, but only those of v6. */
-    if (r == 0 && (changed & (NT_HEAD_METADATA | (v6 ? HEAD_ACTIVITIES : 0))))
-        r = find_metadata(parser, head, at, event);
-    if (r == 0 && (changed & NT_HEAD_STACK))
-        r = find_stack(parser, head, at, event);
-    if (r == 0 && (changed & NT_HEAD_THREAD)) {
-        r = nt_parser_find_thread(parser, head->thread, at, &event->thread);
-        if (r == 0)
-            event->thread->active = true;
+    if (changed & HEAD_ACTIVITIES) {
+        r = v6 ? find_labels(parser, head->labels_id, at, &event->labels)
+               : find_activities(parser, &head->ids, &event->labels);
+        if (r < 0)
+            return r;
     }
-    if (r == 0 && (changed & NT_HEAD_CAPTURE)) {
-        r = nt_parser_find_thread(parser, head->capture, at, &event->capture);
-        if (r == 0)
-            event->capture->active = true;
+
+    /* The labels of v6 can override parts of the metadata. */
+    if (changed & (NT_HEAD_METADATA | (v6 ? HEAD_ACTIVITIES : 0))) {
+        event->metadata = nt_idmap_get(&parser->metadata, head->metadata_id);
+        if (!event->metadata)
+            return fail_undefined(parser, at, "metadata id", head->metadata_id);
+        if (NT_UNLIKELY(event->metadata->unsettled))
+            nt_metadata_settle(event->metadata, event->payload);
+        if (v6 && NT_UNLIKELY(event->labels && event->labels->overrides.any) &&
+            (r = nt_parser_apply_overrides(parser, &event->metadata, &event->labels->overrides,
+                                           at)) < 0)
+            return r;
+    }
+
+    /* Other readers take a stale stack id as no stack, so only a strict parser minds. */
+    if (changed & NT_HEAD_STACK) {
+        nt_stack *stack = head->stack_id ? nt_idmap_get(&parser->stacks, head->stack_id) : NULL;
+
+        if (head->stack_id && !stack && v6 && parser->options.strict)
+            return fail_undefined(parser, at, "stack id", head->stack_id);
+        event->stack = stack && stack->count ? stack : NULL;
+    }
+    if ((changed & NT_HEAD_THREAD) &&
+        (r = find_thread(parser, v6, head->thread, at, &event->thread)) < 0)
+        return r;
+    if (changed & NT_HEAD_CAPTURE) {
+        if ((r = find_thread(parser, v6, head->capture, at, &event->capture)) < 0)
+            return r;
         event->processor = head->processor;
     }
-    return r;
+    return 0;
 }
 
 static NT_NOINLINE int bridge_gap(nt_parser *parser, const nt_event *event, uint32_t sequence,
@@ -217,7 +229,7 @@ static bool zeros_are_damage(const nt_parser *parser, const nt_event *event, int
 }
 
 static NT_ALWAYS_INLINE int read_rows(nt_parser *parser, nt_cursor *block, bool v6, bool compressed,
-                                      int64_t last_time) {
+                                      bool picks, int64_t last_time) {
     const uint8_t *zeros = trailing_zeros(block);
     const int64_t frequency = parser->header.frequency;
     nt_cursor rows = *block;
@@ -234,12 +246,18 @@ static NT_ALWAYS_INLINE int read_rows(nt_parser *parser, nt_cursor *block, bool 
             block->failed = rows.failed;
             return nt_parser_fail_row(parser, rows.failed ? -EBADMSG : -E2BIG, at, "an event");
         }
+        if (picks && nt_idmap_get(&parser->unpicked, head.metadata_id)) {
+            unknown = HEAD_REFERENCES;
+            event.sorted = flags & NT_HEAD_SORTED;
+            continue;
+        }
         unknown = 0;
         if ((flags & HEAD_REFERENCES) && (r = resolve(parser, v6, &head, flags, at, &event)) < 0)
             return r;
-        assert(event.capture); /* the first row resolves everything */
-        event.time = frequency == NT_SECOND ? nt_time_clamp((int64_t)head.ticks)
-                                            : nt_time_from_ticks((int64_t)head.ticks, frequency);
+        assert(event.capture); /* The first row resolves everything. */
+        event.time = NT_LIKELY(frequency == NT_SECOND && head.ticks <= NT_TIME_MAX)
+                         ? (int64_t)head.ticks
+                         : nt_time_from_ticks((int64_t)head.ticks, frequency);
         if (NT_UNLIKELY(rows.at > zeros) &&
             (at >= zeros || nt_cursor_left(&rows) >= HEAD_SIZE_MIN + head.size) &&
             zeros_are_damage(parser, &event, last_time))
@@ -265,12 +283,19 @@ int nt_parser_read_events(nt_parser *parser, nt_cursor *block) {
         r = nt_parser_fail(parser, -EBADMSG, parser->unit, "an event block is empty");
     if (r == 0 && handler->event_block)
         r = handler->event_block(parser->context, times.from, times.until, parser->error);
-    if (r < 0 || !handler->event || parser->options.awaited)
+    if (r < 0 || !handler->event)
         return r;
+
+    /* A runtime's stream often defines no type that is picked before its rundown. */
+    bool picks = parser->options.picks;
+    if (picks && parser->unpicked.count == parser->metadata.count)
+        return 0;
     if (!compressed)
-        return read_rows(parser, block, parser->v6, false, times.until);
-    return parser->v6 ? read_rows(parser, block, true, true, times.until)
-                      : read_rows(parser, block, false, true, times.until);
+        return read_rows(parser, block, parser->v6, false, picks, times.until);
+    if (picks)
+        return read_rows(parser, block, parser->v6, true, true, times.until);
+    return parser->v6 ? read_rows(parser, block, true, true, false, times.until)
+                      : read_rows(parser, block, false, true, false, times.until);
 }
 
 /* Before v6, metadata rows travel as the payloads of event rows. */

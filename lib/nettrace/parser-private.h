@@ -1,6 +1,7 @@
 /*
- * Shared by the parser's three parts: parser.c cuts the stream into blocks, parser-tables.c reads
- * the blocks that define things, and parser-events.c reads the rows that use them.
+ * The parser's parts share this. parser.c cuts the stream into blocks, parser-events.c reads the
+ * rows of events, parser-tables.c reads and keeps the things that those refer to, and
+ * parser-errors.c words the failures. Each calls only those after it.
  */
 #pragma once
 
@@ -8,11 +9,13 @@
 #include "lib/base/idmap.h"
 #include "lib/nettrace/parser.h"
 
+#define NT_PARSER_RECENT_THREADS 64
+
 struct nt_parser {
     const nt_parser_handler *handler;
     void *context;
     nt_parser_options options;
-    nt_error *error; /* of the call in progress */
+    nt_error *error; /* It belongs to the call in progress. */
     int status;
 
     nt_header header;
@@ -20,21 +23,30 @@ struct nt_parser {
     bool ended;
     bool v6;
 
-    uint64_t offset;     /* in the stream, of `unit` */
-    const uint8_t *unit; /* the framed block being read */
-    nt_buf pending;      /* the start of a unit whose rest has not come */
-    size_t needed;       /* how much of it must be here before another look */
+    uint64_t offset;     /* The unit begins at this place in the stream. */
+    const uint8_t *unit; /* This is the framed block that is being read. */
+    nt_buf pending;      /* This is the start of a unit whose rest has not come. */
+    size_t needed;       /* It is looked at again once it has this size. */
 
     nt_idmap metadata;
-    nt_dict variants; /* metadata with the overrides of a label list applied */
+    nt_dict variants;  /* These are copies of metadata, with the overrides of labels applied. */
+    nt_idmap unpicked; /* This borrows the metadata that `options.picks` has refused. */
     nt_idmap stacks;
     nt_idmap labels;
+    /*
+     * A service has a label list for every few events, so those with only activity ids are kept
+     * here, from id 1 on. A place is zero if its list is in `labels`.
+     */
+    NT_ARRAY(nt_activity_ids) activity_ids;
     nt_idmap threads;
-    nt_labels *activities; /* before v6, the ids in event headers become labels */
+    nt_thread_row *recent_threads[NT_PARSER_RECENT_THREADS]; /* Before v6, this caches it. */
+    size_t thread_numbers;                                   /* This many have been handed out. */
+    NT_ARRAY(size_t) free_numbers; /* The rows that had these have ended. */
+    nt_event_labels *activities; /* Bare activity ids become these labels when an event has them. */
     int64_t last_time;
 
     size_t metadata_memory;
-    size_t window_memory; /* stacks and labels, which a sequence point ends */
+    size_t window_memory; /* This counts stacks and labels, which a sequence point ends. */
     size_t thread_memory;
 };
 
@@ -42,7 +54,7 @@ struct nt_parser {
 int nt_parser_fail(nt_parser *parser, int code, const uint8_t *at, const char *format, ...)
     NT_PRINTF(4, 5);
 
-/* The same for a code from one of the row readers, which give no message. */
+/* Does the same for a code from one of the row readers, which give no message. */
 int nt_parser_fail_row(nt_parser *parser, int code, const uint8_t *at, const char *what);
 
 int nt_parser_read_trace(nt_parser *parser, nt_cursor *block);
@@ -65,5 +77,4 @@ int nt_parser_find_thread(nt_parser *parser, uint64_t key, const uint8_t *at, nt
 /* Notes that `thread` has tried to write `sequence` events, and reports those not seen. */
 int nt_parser_checkpoint(nt_parser *parser, nt_thread_row *thread, uint32_t sequence, int64_t time);
 
-int nt_parser_check_memory(nt_parser *parser, const uint8_t *at);
 void nt_parser_clear_tables(nt_parser *parser);

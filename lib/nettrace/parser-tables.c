@@ -1,16 +1,20 @@
 #include <inttypes.h>
 
+#include "lib/base/text.h"
 #include "lib/nettrace/metadata-codec.h"
 #include "lib/nettrace/parser-private.h"
 
-/* What the allocator and the table add to each entry, roughly. */
+/* The allocator and the table add about this much to each entry. */
 #define ENTRY_OVERHEAD 48
 
-/* A row, its table slot, and what a handler typically hangs on it. */
+/* This is about what a row takes, with its slot in the table and a handler's data for it. */
 #define THREAD_MEMORY 256
 
 static void release_metadata(void *metadata, void *context NT_UNUSED) {
     nt_metadata_unref(metadata);
+}
+
+static void release_nothing(void *value NT_UNUSED, void *context NT_UNUSED) {
 }
 
 static void release_stack(void *stack, void *context NT_UNUSED) {
@@ -18,7 +22,7 @@ static void release_stack(void *stack, void *context NT_UNUSED) {
 }
 
 static void release_labels(void *labels, void *context NT_UNUSED) {
-    nt_labels_unref(labels);
+    nt_event_labels_unref(labels);
 }
 
 static void release_thread(void *value, void *context) {
@@ -27,31 +31,43 @@ static void release_thread(void *value, void *context) {
 
     if (parser->handler->thread_ended)
         parser->handler->thread_ended(parser->context, row);
+    parser->recent_threads[row->tid % NT_PARSER_RECENT_THREADS] = NULL;
+    parser->free_numbers.items[parser->free_numbers.count++] = row->number;
     parser->thread_memory -= THREAD_MEMORY + row->info.size;
     free(row);
-}
-
-static void clear_variants(nt_parser *parser) {
-    for (nt_metadata **variant = NULL; (variant = nt_dict_next(&parser->variants, variant));)
-        nt_metadata_unref(*variant);
-    nt_dict_deinit(&parser->variants);
 }
 
 static void flush_tables(nt_parser *parser, uint32_t flags) {
     nt_idmap_clear(&parser->stacks, release_stack, NULL);
     nt_idmap_clear(&parser->labels, release_labels, NULL);
+    parser->activity_ids.count = 0;
     parser->window_memory = 0;
     if (flags & NT_SEQUENCE_POINT_FLUSH_THREADS)
         nt_idmap_clear(&parser->threads, release_thread, parser);
     if (flags & NT_SEQUENCE_POINT_FLUSH_METADATA) {
+        nt_idmap_clear(&parser->unpicked, release_nothing, NULL);
         nt_idmap_clear(&parser->metadata, release_metadata, NULL);
-        clear_variants(parser);
+        for (nt_metadata **variant = NULL; (variant = nt_dict_next(&parser->variants, variant));)
+            nt_metadata_unref(*variant);
+        nt_dict_deinit(&parser->variants);
         parser->metadata_memory = 0;
     }
 }
 
 void nt_parser_clear_tables(nt_parser *parser) {
     flush_tables(parser, NT_SEQUENCE_POINT_FLUSH_THREADS | NT_SEQUENCE_POINT_FLUSH_METADATA);
+    free(parser->activity_ids.items);
+    free(parser->free_numbers.items);
+}
+
+static int check_memory(nt_parser *parser, const uint8_t *at) {
+    size_t tables = parser->metadata_memory + parser->window_memory + parser->thread_memory;
+
+    if (tables <= parser->options.memory_limit)
+        return 0;
+    return nt_parser_fail(parser, -E2BIG, at,
+                          "the stream's metadata, stacks and threads are past the limit of %zu KiB",
+                          parser->options.memory_limit / NT_KIB);
 }
 
 static int fail_defined_twice(nt_parser *parser, const uint8_t *at, const char *what, uint64_t id) {
@@ -70,10 +86,23 @@ int nt_parser_read_trace(nt_parser *parser, nt_cursor *block) {
     return parser->handler->header(parser->context, &parser->header, parser->error);
 }
 
+/*
+ * `dotnet-trace collect-linux` gives each sample the Value 1, and the nanoseconds between two in
+ * its Trace block. Our own rows state their unit, so that it outlasts a merge.
+ */
+static uint32_t sampling_interval(const nt_header *header) {
+    const char *text = nt_header_get(header, NT_KEY_SAMPLING_RATE);
+    uint64_t interval;
+
+    if (text && nt_text_to_number(nt_span_of(text), &interval) && interval && interval <= NT_SECOND)
+        return (uint32_t)interval;
+    return NT_MILLISECOND;
+}
+
 int nt_parser_add_metadata(nt_parser *parser, nt_cursor row) {
     nt_metadata *metadata;
     uint32_t id;
-    int r = (parser->v6 ? nt_metadata_read_v6 : nt_metadata_read_v5)(row, &id, &metadata);
+    int r = nt_metadata_read(row, parser->v6, &id, &metadata);
 
     if (r < 0)
         return nt_parser_fail_row(parser, r, row.at, "a metadata row");
@@ -85,10 +114,13 @@ int nt_parser_add_metadata(nt_parser *parser, nt_cursor row) {
         nt_metadata_unref(metadata);
         return r;
     }
-    if (parser->options.awaited && parser->options.awaited(metadata))
-        parser->options.awaited = NULL;
+    if (metadata->known_provider == NT_PROVIDER_UNIVERSAL_CPU && !metadata->value_unit)
+        metadata->value_unit = sampling_interval(&parser->header);
+    if (parser->options.picks && !parser->options.picks(metadata) &&
+        !nt_idmap_add(&parser->unpicked, id, metadata))
+        return nt_fail_memory(parser->error);
     parser->metadata_memory += nt_metadata_memory(metadata);
-    return nt_parser_check_memory(parser, row.at);
+    return check_memory(parser, row.at);
 }
 
 int nt_parser_read_metadata_v6(nt_parser *parser, nt_cursor *block) {
@@ -125,7 +157,7 @@ int nt_parser_apply_overrides(nt_parser *parser, nt_metadata **metadata,
     if (!variant || !*variant)
         return nt_fail_memory(parser->error);
     *metadata = *variant;
-    return nt_parser_check_memory(parser, at);
+    return check_memory(parser, at);
 }
 
 static int read_stack(nt_parser *parser, nt_cursor *block, uint32_t id) {
@@ -147,11 +179,15 @@ static int read_stack(nt_parser *parser, nt_cursor *block, uint32_t id) {
         nt_stack_unref(stack);
         return nt_fail_memory(parser->error);
     }
-    for (size_t i = 0; i < count; i++)
-        stack->frames[i] =
-            width == sizeof(uint64_t) ? nt_cursor_u64(&frames) : nt_cursor_u32(&frames);
-    parser->window_memory += ENTRY_OVERHEAD + sizeof(*stack) + count * sizeof(uint64_t);
-    return nt_parser_check_memory(parser, at);
+    if (width == sizeof(uint64_t))
+        nt_cursor_copy(&frames, stack->frames, count * width);
+    else
+        for (size_t i = 0; i < count; i++)
+            stack->frames[i] = nt_cursor_u32(&frames);
+    parser->window_memory += ENTRY_OVERHEAD + nt_stack_memory(stack);
+    if (parser->handler->stack)
+        parser->handler->stack(parser->context, stack);
+    return check_memory(parser, at);
 }
 
 static int read_label_list(nt_parser *parser, nt_cursor *block, uint32_t id) {
@@ -159,20 +195,30 @@ static int read_label_list(nt_parser *parser, nt_cursor *block, uint32_t id) {
 
     if (id == 0)
         return nt_parser_fail(parser, -EBADMSG, at, "label list ids start at 1");
-    if (nt_idmap_get(&parser->labels, id))
+    if (id <= parser->activity_ids.count || nt_idmap_get(&parser->labels, id))
         return fail_defined_twice(parser, at, "label list", id);
+    if (id == parser->activity_ids.count + 1) {
+        nt_activity_ids ids;
+        bool has_only_ids = nt_event_labels_read_ids(block, &ids);
 
-    nt_labels *labels = nt_labels_new();
+        if (!NT_ARRAY_PUSH(&parser->activity_ids, has_only_ids ? ids : (nt_activity_ids){0}))
+            return nt_fail_memory(parser->error);
+        parser->window_memory += 2 * sizeof(ids); /* The array grows by doubling. */
+        if (has_only_ids)
+            return check_memory(parser, at);
+    }
+
+    nt_event_labels *labels = nt_event_labels_new();
     if (!labels || !nt_idmap_add(&parser->labels, id, labels)) {
-        nt_labels_unref(labels);
+        nt_event_labels_unref(labels);
         return nt_fail_memory(parser->error);
     }
 
-    int r = nt_labels_read(block, parser->header.frequency, labels);
+    int r = nt_event_labels_read(block, parser->header.frequency, labels);
     if (r < 0)
         return nt_parser_fail_row(parser, r, at, "a label list");
-    parser->window_memory += ENTRY_OVERHEAD + sizeof(*labels) + labels->others.capacity;
-    r = nt_parser_check_memory(parser, at);
+    parser->window_memory += ENTRY_OVERHEAD + nt_event_labels_memory(labels);
+    r = check_memory(parser, at);
     if (r == 0 && parser->handler->labels)
         r = parser->handler->labels(parser->context, labels, parser->error);
     return r;
@@ -193,7 +239,9 @@ static int read_numbered(nt_parser *parser, nt_cursor *block,
 }
 
 int nt_parser_read_stacks(nt_parser *parser, nt_cursor *block) {
-    return parser->handler->event ? read_numbered(parser, block, read_stack) : 0;
+    if (!parser->handler->event || parser->options.picks)
+        return 0;
+    return read_numbered(parser, block, read_stack);
 }
 
 int nt_parser_read_labels(nt_parser *parser, nt_cursor *block) {
@@ -236,12 +284,17 @@ nt_span nt_thread_row_get(const nt_thread_row *row, const char *key) {
 static int add_thread(nt_parser *parser, uint64_t key, nt_span info, nt_thread_row **result) {
     nt_thread_row *row = malloc(sizeof(*row) + info.size);
 
-    if (!row || !nt_idmap_add(&parser->threads, key, row)) {
+    /* With room for every number to be free at once, releasing a row cannot fail. */
+    if (!row || !NT_ARRAY_RESERVE(&parser->free_numbers, parser->thread_numbers + 1) ||
+        !nt_idmap_add(&parser->threads, key, row)) {
         free(row);
         nt_fail_memory(parser->error);
         return -ENOMEM;
     }
     *row = (nt_thread_row){.pid = parser->header.pid, .info = {(uint8_t *)(row + 1), info.size}};
+    row->number = parser->free_numbers.count
+                      ? parser->free_numbers.items[--parser->free_numbers.count]
+                      : parser->thread_numbers++;
     if (info.size)
         memcpy(row + 1, info.data, info.size);
     parser->thread_memory += THREAD_MEMORY + info.size;
@@ -262,7 +315,7 @@ int nt_parser_find_thread(nt_parser *parser, uint64_t key, const uint8_t *at, nt
     if (r < 0)
         return r;
     (*row)->tid = key;
-    return nt_parser_check_memory(parser, at);
+    return check_memory(parser, at);
 }
 
 static int read_thread(nt_parser *parser, nt_cursor *block) {
@@ -285,7 +338,7 @@ static int read_thread(nt_parser *parser, nt_cursor *block) {
     }
     if (r < 0 || cursor.failed)
         return nt_parser_fail_row(parser, r < 0 ? r : -EBADMSG, at, "a thread row");
-    return nt_parser_check_memory(parser, at);
+    return check_memory(parser, at);
 }
 
 int nt_parser_read_threads(nt_parser *parser, nt_cursor *block) {
@@ -304,7 +357,7 @@ int nt_parser_checkpoint(nt_parser *parser, nt_thread_row *thread, uint32_t sequ
     if (gap == 0 || gap > INT32_MAX)
         return 0;
     thread->sequence = sequence;
-    if (!parser->handler->event || !parser->handler->loss)
+    if (!parser->handler->event || !parser->handler->loss || parser->options.picks)
         return 0;
     return parser->handler->loss(parser->context, thread, time, gap, parser->error);
 }
@@ -351,18 +404,6 @@ static void keep_if_active(void *value, void *context) {
     }
 }
 
-/*
- * v4 never says that a thread has ended, but its sequence points list all that are alive. One that
- * is not listed, and has not written since the last, is gone.
- */
-static int forget_exited_threads(nt_parser *parser) {
-    nt_idmap threads = parser->threads;
-
-    parser->threads = (nt_idmap){0};
-    nt_idmap_clear(&threads, keep_if_active, parser);
-    return parser->status < 0 ? nt_fail_memory(parser->error) : 0;
-}
-
 int nt_parser_read_sequence_point(nt_parser *parser, nt_cursor *block) {
     int64_t time = nt_time_from_ticks((int64_t)nt_cursor_u64(block), parser->header.frequency);
     uint32_t flags = parser->v6 ? nt_cursor_u32(block) : 0;
@@ -374,10 +415,21 @@ int nt_parser_read_sequence_point(nt_parser *parser, nt_cursor *block) {
         return nt_parser_fail_row(parser, -EBADMSG, parser->unit, "a sequence point");
     for (uint64_t key; r == 0 && count; count--)
         r = read_checkpoint(parser, block, time, &key);
-    if (r == 0 && !parser->v6 && lists_threads)
-        r = forget_exited_threads(parser);
     if (r < 0)
         return r;
+
+    /*
+     * v4 never says that a thread has ended, but its sequence points list all that are alive. One
+     * that is not listed, and has not written since the last, is gone.
+     */
+    if (!parser->v6 && lists_threads) {
+        nt_idmap threads = parser->threads;
+
+        parser->threads = (nt_idmap){0};
+        nt_idmap_clear(&threads, keep_if_active, parser);
+        if (parser->status < 0)
+            return nt_fail_memory(parser->error);
+    }
     flush_tables(parser, flags);
     if (!parser->handler->sequence_point)
         return 0;

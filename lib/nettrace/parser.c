@@ -1,23 +1,28 @@
+#include <assert.h>
 #include <inttypes.h>
-#include <stdarg.h>
-#include <stdio.h>
 
 #include "lib/nettrace/parser-private.h"
 
 #define MAGIC_SIZE (sizeof(NT_MAGIC) - 1)
+
+/* A .gcdump file begins with the length of its serializer's signature. */
+#define GCDUMP_START "\x14\0\0\0"
+#define GCDUMP_START_SIZE (sizeof(GCDUMP_START) - 1)
+
 #define V5_SIGNATURE_SIZE (sizeof(NT_V5_SIGNATURE) - 1)
 #define V5_TYPE_NAME_MAX 64
-#define MAJOR_CREDIBLE_MAX 255 /* a higher one is garbage */
+#define MAJOR_CREDIBLE_MAX 255 /* A higher version is taken for garbage. */
 
 /* An idle stream gives back the room that a large block took. */
 #define PENDING_KEPT (16 * NT_KIB)
 
-/* One step of the stream: its preamble, a block with its framing, or the end marker. */
+/* A unit is one step of the stream: its preamble, a block with its framing, or the end marker. */
 struct unit {
     nt_block_kind kind;
-    size_t body;      /* where the block's contents begin; zero until that is known */
-    size_t body_size; /* and their size */
-    size_t size;      /* of the whole unit; while `body` is zero, how much is needed to go on */
+    size_t body; /* The block's contents begin here. It is zero until that is known. */
+    size_t body_size;
+    /* This is the whole unit's, or while `body` is zero, how much is needed to go on. */
+    size_t size;
 };
 
 typedef int (*block_reader)(nt_parser *parser, nt_cursor *block);
@@ -38,37 +43,13 @@ static const struct {
     [NT_BLOCK_LABEL_LIST] = {.v6 = nt_parser_read_labels},
 };
 
-int nt_parser_fail(nt_parser *parser, int code, const uint8_t *at, const char *format, ...) {
-    char text[256];
-    va_list arguments;
-
-    va_start(arguments, format);
-    vsnprintf(text, sizeof(text), format, arguments);
-    va_end(arguments);
-    return nt_fail(parser->error, code, "offset %" PRIu64 ": %s",
-                   parser->offset + (uint64_t)(at - parser->unit), text);
-}
-
-int nt_parser_fail_row(nt_parser *parser, int code, const uint8_t *at, const char *what) {
-    if (code == -ENOMEM)
-        return nt_fail_memory(parser->error);
-    return nt_parser_fail(parser, code, at, "%s is %s", what,
-                          code == -E2BIG ? "past a limit on size or nesting" : "damaged");
-}
-
-int nt_parser_check_memory(nt_parser *parser, const uint8_t *at) {
-    size_t tables = parser->metadata_memory + parser->window_memory + parser->thread_memory;
-
-    if (tables <= parser->options.memory_limit)
-        return 0;
-    return nt_parser_fail(parser, -E2BIG, at,
-                          "the stream's metadata, stacks and threads are past the limit of %zu KiB",
-                          parser->options.memory_limit / NT_KIB);
-}
-
 static int frame_preamble(nt_parser *parser, nt_cursor *input, struct unit *unit) {
     size_t available = nt_cursor_left(input);
 
+    if (available >= GCDUMP_START_SIZE && memcmp(input->at, GCDUMP_START, GCDUMP_START_SIZE) == 0)
+        return nt_parser_fail(parser, -EBADMSG, input->at,
+                              "this is not a nettrace stream, but looks like a .gcdump file, which "
+                              "dotnet-gcdump reads. 'nettrace heap' takes a snapshot as a trace");
     if (memcmp(input->at, NT_MAGIC, NT_MIN(available, MAGIC_SIZE)) != 0)
         return nt_parser_fail(parser, -EBADMSG, input->at, "this is not a nettrace stream");
     nt_cursor_take(input, MAGIC_SIZE);
@@ -116,66 +97,58 @@ static int frame_v6(nt_parser *parser, nt_cursor *input, struct unit *unit) {
     return check_size(parser, unit, unit->body_size);
 }
 
-static nt_block_kind kind_named(nt_span name) {
-    for (size_t kind = 0; kind < NT_COUNT(blocks); kind++)
-        if (blocks[kind].v5_name && nt_span_is(name, blocks[kind].v5_name))
-            return (nt_block_kind)kind;
-    return NT_BLOCK_UNKNOWN;
-}
-
-/* Reads an object's type. If the cursor fails, more input is needed and nothing is decided. */
-static int read_type_v5(nt_parser *parser, nt_cursor *input, struct unit *unit) {
+/* Before v6, a block is an object with a named type. Nothing is decided until the name has come. */
+static int frame_v5(nt_parser *parser, nt_cursor *input, struct unit *unit) {
     static const uint8_t opening[] = {NT_V5_TAG_BEGIN_OBJECT, NT_V5_TAG_BEGIN_OBJECT,
                                       NT_V5_TAG_NULL};
 
+    if (*input->at == NT_V5_TAG_NULL) {
+        *unit = (struct unit){.kind = NT_BLOCK_END, .body = 1, .size = 1};
+        return 0;
+    }
+    unit->size = nt_cursor_left(input) + 1;
     if (memcmp(input->at, opening, NT_MIN(nt_cursor_left(input), sizeof(opening))) != 0)
         return nt_parser_fail_row(parser, -EBADMSG, parser->unit, "the start of a block");
     nt_cursor_take(input, sizeof(opening) + sizeof(uint32_t));
 
     uint32_t reader_needed = nt_cursor_u32(input);
     uint32_t length = nt_cursor_u32(input);
-    if (length > V5_TYPE_NAME_MAX)
-        return nt_parser_fail_row(parser, -EBADMSG, parser->unit, "the type of a block");
-    unit->kind = kind_named(nt_cursor_take(input, length));
-
+    nt_span name = nt_cursor_take(input, length);
     uint8_t closing = nt_cursor_u8(input);
+    if (length > V5_TYPE_NAME_MAX || (!input->failed && closing != NT_V5_TAG_END_OBJECT))
+        return nt_parser_fail_row(parser, -EBADMSG, parser->unit, "the type of a block");
     if (input->failed)
         return 0;
-    if (closing != NT_V5_TAG_END_OBJECT)
-        return nt_parser_fail_row(parser, -EBADMSG, parser->unit, "the type of a block");
+
+    unit->kind = NT_BLOCK_UNKNOWN;
+    for (size_t kind = 0; kind < NT_COUNT(blocks); kind++)
+        if (blocks[kind].v5_name && nt_span_is(name, blocks[kind].v5_name))
+            unit->kind = (nt_block_kind)kind;
+
+    bool is_trace = unit->kind == NT_BLOCK_TRACE;
     if (unit->kind != NT_BLOCK_UNKNOWN &&
-        reader_needed >
-            (unit->kind == NT_BLOCK_TRACE ? NT_V5_TRACE_VERSION + 1 : NT_V5_BLOCK_VERSION))
+        reader_needed > (is_trace ? NT_V5_TRACE_VERSION + 1 : NT_V5_BLOCK_VERSION))
         return nt_parser_fail(parser, -ENOTSUP, parser->unit,
                               "a block needs a reader of version %" PRIu32, reader_needed);
-    return 0;
-}
 
-static int frame_v5(nt_parser *parser, nt_cursor *input, struct unit *unit) {
-    unit->size = nt_cursor_left(input) + 1;
-    if (*input->at == NT_V5_TAG_NULL) {
-        *unit = (struct unit){.kind = NT_BLOCK_END, .body = 1, .size = 1};
+    size_t size = is_trace ? NT_V5_TRACE_SIZE : nt_cursor_u32(input);
+    if (input->failed)
         return 0;
-    }
-
-    int r = read_type_v5(parser, input, unit);
-    size_t size = unit->kind == NT_BLOCK_TRACE ? NT_V5_TRACE_SIZE : nt_cursor_u32(input);
-    if (r < 0 || input->failed)
-        return r;
     if (check_size(parser, unit, size) < 0)
         return -E2BIG;
     unit->body = (size_t)(input->at - parser->unit);
-    if (unit->kind != NT_BLOCK_TRACE)
+    if (!is_trace)
         unit->body += (size_t)((0 - (parser->offset + unit->body)) % NT_V5_ALIGNMENT);
     unit->body_size = size;
     unit->size = unit->body + size + 1;
     return 0;
 }
 
-/* `input` is not empty. */
+/* Finds the kind and the size of the unit at the start of `input`, which must not be empty. */
 static int frame(nt_parser *parser, nt_span input, struct unit *unit) {
     nt_cursor cursor = nt_cursor_over(input.data, input.size);
 
+    assert(input.data);
     *unit = (struct unit){0};
     parser->unit = input.data;
     if (parser->ended)
@@ -228,17 +201,17 @@ static int read_units(nt_parser *parser, nt_span *input) {
     return 0;
 }
 
-/* Copies only what completes the pending unit: the units after it are read where they lie. */
-static int complete_pending(nt_parser *parser, nt_span *input) {
+static int feed(nt_parser *parser, nt_span input) {
     nt_buf *pending = &parser->pending;
 
-    while (pending->size && input->size) {
-        size_t size = NT_MIN(parser->needed - pending->size, input->size);
+    /* Only what completes a pending unit is copied. The units after it are read where they lie. */
+    while (pending->size && input.size) {
+        size_t size = NT_MIN(parser->needed - pending->size, input.size);
 
-        nt_buf_put(pending, input->data, size);
+        nt_buf_put(pending, input.data, size);
         if (pending->failed)
             return nt_fail_memory(parser->error);
-        *input = (nt_span){input->data + size, input->size - size};
+        input = (nt_span){input.data + size, input.size - size};
         if (pending->size < parser->needed)
             return 0;
 
@@ -248,21 +221,15 @@ static int complete_pending(nt_parser *parser, nt_span *input) {
             return r;
         nt_buf_consume(pending, pending->size - held.size);
     }
-    return 0;
-}
 
-static int feed(nt_parser *parser, nt_span input) {
-    int r = complete_pending(parser, &input);
-
-    if (r == 0)
-        r = read_units(parser, &input);
+    int r = read_units(parser, &input);
     if (r < 0)
         return r;
-    nt_buf_put_span(&parser->pending, input);
-    if (parser->pending.failed)
+    nt_buf_put_span(pending, input);
+    if (pending->failed)
         return nt_fail_memory(parser->error);
-    if (!parser->pending.size && parser->pending.capacity > PENDING_KEPT)
-        nt_buf_deinit(&parser->pending);
+    if (!pending->size && pending->capacity > PENDING_KEPT)
+        nt_buf_deinit(pending);
     return 0;
 }
 
@@ -325,7 +292,7 @@ void nt_parser_free(nt_parser *parser) {
     if (!parser)
         return;
     nt_parser_clear_tables(parser);
-    nt_labels_unref(parser->activities);
+    nt_event_labels_unref(parser->activities);
     nt_header_deinit(&parser->header);
     nt_buf_deinit(&parser->pending);
     free(parser);

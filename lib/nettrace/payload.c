@@ -13,10 +13,10 @@ struct walk {
     nt_value_visitor visit;
     void *context;
     size_t budget;
-    const uint8_t *furthest; /* the end of the data that RelLoc and DataLoc fields point to */
+    const uint8_t *furthest; /* The data that RelLoc and DataLoc fields point to ends here. */
 };
 
-/* Types of a fixed size that have no children. */
+/* These types have a fixed size and no children. */
 static const struct {
     uint8_t size;
     nt_value_kind kind;

@@ -9,30 +9,30 @@
 #include "lib/nettrace/metadata.h"
 
 typedef enum nt_value_kind {
-    NT_VALUE_BOOL,     /* number, as stored */
-    NT_VALUE_SIGNED,   /* integer */
-    NT_VALUE_UNSIGNED, /* number; pointers too */
-    NT_VALUE_REAL,     /* real */
-    NT_VALUE_FILETIME, /* integer: 100 ns units since 1601 */
-    NT_VALUE_UTF16,    /* bytes: a string, a character, or an array of characters */
-    NT_VALUE_UTF8,     /* bytes: the same */
-    NT_VALUE_GUID,     /* bytes */
-    NT_VALUE_DECIMAL,  /* bytes: System.Decimal as it lies in memory */
+    NT_VALUE_BOOL,     /* It is in `number`, as stored. */
+    NT_VALUE_SIGNED,   /* It is in `integer`. */
+    NT_VALUE_UNSIGNED, /* It is in `number`. Pointers count as such. */
+    NT_VALUE_REAL,     /* It is in `real`. */
+    NT_VALUE_FILETIME, /* It is in `integer`, in units of 100 ns since 1601. */
+    NT_VALUE_UTF16,    /* A string, a character or an array of characters is in `bytes`. */
+    NT_VALUE_UTF8,
+    NT_VALUE_GUID,    /* It is in `bytes`. */
+    NT_VALUE_DECIMAL, /* It is in `bytes`, as System.Decimal lies in memory. */
     NT_VALUE_BEGIN_OBJECT,
     NT_VALUE_END_OBJECT,
-    NT_VALUE_BEGIN_ARRAY, /* number: how many elements follow */
+    NT_VALUE_BEGIN_ARRAY, /* `number` says how many elements follow. */
     NT_VALUE_END_ARRAY,
 } nt_value_kind;
 
 typedef struct nt_value {
-    const nt_field *field; /* for an element of an array, the element type */
+    const nt_field *field; /* For an element of an array, this is the element type. */
     nt_value_kind kind;
     union {
         uint64_t number;
         int64_t integer;
         double real;
     };
-    nt_span bytes; /* where a value that is not an object or an array lies in the payload */
+    nt_span bytes; /* A value that is no object or array lies here in the payload. */
 } nt_value;
 
 /* A negative result ends the walk and becomes its result. */

@@ -21,7 +21,7 @@ static int on_event_block(void *context, int64_t first, int64_t last, nt_error *
 
 static int on_event(void *context, const nt_event *event, nt_error *error) {
     nt_verifier *verifier = context;
-    int64_t *thread_time = event->capture->user;
+    size_t thread = event->capture->number;
 
     verifier->events++;
     verifier->last_time = NT_MAX(verifier->last_time, event->time);
@@ -32,18 +32,18 @@ static int on_event(void *context, const nt_event *event, nt_error *error) {
     if (event->time < verifier->floor)
         return broken(verifier, error, event->time,
                       "of an event is before an earlier sequence point or IsSorted event");
-    if (thread_time && event->time < *thread_time)
-        return broken(verifier, error, event->time, "of an event is before its thread's last");
-    if (!thread_time && !(thread_time = event->capture->user = malloc(sizeof(*thread_time))))
+    if (!NT_ARRAY_RESERVE(&verifier->thread_times, thread + 1))
         return nt_fail_memory(error);
-    *thread_time = event->time;
+    if (event->time < verifier->thread_times.items[thread])
+        return broken(verifier, error, event->time, "of an event is before its thread's last");
+    verifier->thread_times.items[thread] = event->time;
     verifier->newest = NT_MAX(verifier->newest, event->time);
     if (event->sorted)
         verifier->floor = event->time;
     return 0;
 }
 
-static int on_loss(void *context, nt_thread_row *thread NT_UNUSED, int64_t time NT_UNUSED,
+static int on_loss(void *context, const nt_thread_row *thread NT_UNUSED, int64_t time NT_UNUSED,
                    uint32_t count, nt_error *error NT_UNUSED) {
     ((nt_verifier *)context)->lost += count;
     return 0;
@@ -65,8 +65,11 @@ static void on_block(void *context, nt_block_kind kind) {
         verifier->block(verifier->context, kind);
 }
 
-static void on_thread_ended(void *context NT_UNUSED, nt_thread_row *thread) {
-    free(thread->user);
+static void on_thread_ended(void *context, const nt_thread_row *thread) {
+    nt_verifier *verifier = context;
+
+    if (thread->number < verifier->thread_times.capacity)
+        verifier->thread_times.items[thread->number] = 0;
 }
 
 int nt_verifier_init(nt_verifier *verifier) {
@@ -86,7 +89,8 @@ int nt_verifier_init(nt_verifier *verifier) {
 
 void nt_verifier_deinit(nt_verifier *verifier) {
     nt_parser_free(verifier->parser);
-    verifier->parser = NULL;
+    free(verifier->thread_times.items);
+    *verifier = (nt_verifier){0};
 }
 
 int nt_verifier_conclude(const nt_verifier *verifier, nt_error *error) {

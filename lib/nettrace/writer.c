@@ -3,8 +3,8 @@
 #include <assert.h>
 
 /*
- * Far enough below a block's limit for any one more row. Events are checked against it only when
- * their buffer must grow, so they can reach twice this.
+ * This is far enough below a block's limit for any one more row. Events are checked against it only
+ * when their buffer must grow, so they can reach twice this.
  */
 #define ROWS_SIZE_MAX (4 * NT_MIB)
 
@@ -65,7 +65,7 @@ static void flush_table(nt_writer *writer, nt_writer_table *table, nt_block_kind
 
     size_t start = begin_block(writer);
     if (kind == NT_BLOCK_METADATA) {
-        nt_buf_put_u16(&writer->out, 0); /* the size of a header that has no use yet */
+        nt_buf_put_u16(&writer->out, 0); /* This is the size of a header that has no use yet. */
     } else if (kind != NT_BLOCK_THREAD) {
         nt_buf_put_u32(&writer->out, table->flushed_id + 1);
         nt_buf_put_u32(&writer->out, table->last_id - table->flushed_id);

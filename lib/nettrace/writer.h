@@ -11,9 +11,9 @@
 #include "lib/nettrace/event.h"
 #include "lib/nettrace/header.h"
 
-/* The ids of one event. Zero means no stack and no labels. */
+/* An event refers to the rest by ids. Zero means no stack, or no labels. */
 typedef struct nt_writer_event {
-    int64_t time; /* not negative, and not before the previous event's */
+    int64_t time; /* It is not negative, and not before the previous event's. */
     uint32_t metadata;
     uint32_t thread;
     uint32_t capture;
@@ -29,7 +29,7 @@ typedef struct nt_writer_checkpoint {
     uint32_t sequence;
 } nt_writer_checkpoint;
 
-/* Definitions that wait to go out ahead of the next event block. */
+/* These definitions wait to go out ahead of the next event block. */
 typedef struct nt_writer_table {
     nt_buf rows;
     uint32_t last_id;
@@ -38,14 +38,14 @@ typedef struct nt_writer_table {
 
 typedef struct nt_writer {
     nt_buf out;
-    uint64_t flushed; /* bytes ever put in `out` for this stream */
+    uint64_t flushed; /* This many bytes of the stream have been put in `out`. */
     unsigned pointer_size;
     nt_writer_table metadata, threads, stacks, labels;
-    size_t defined; /* bytes in those four */
+    size_t defined; /* Those four hold this many bytes. */
     nt_buf events;
-    nt_writer_event previous; /* in the open event block */
+    nt_writer_event previous; /* This is the last event in the open block. */
     int64_t first_time;
-    bool unsealed; /* the last block in `out` holds events or losses */
+    bool unsealed; /* The last block in `out` holds events or losses. */
 } nt_writer;
 
 /* Leaves it zeroed, and so ready to begin again. */
@@ -59,7 +59,7 @@ uint32_t nt_writer_add_metadata(nt_writer *writer, nt_span row);
 /* `info` holds NT_THREAD_INFO_ entries. These three ids last until a sequence point. */
 uint32_t nt_writer_add_thread(nt_writer *writer, nt_span info);
 uint32_t nt_writer_add_stack(nt_writer *writer, const nt_stack *stack);
-/* `list` is from nt_labels_write(), and not empty. */
+/* `list` is from nt_event_labels_write(), and not empty. */
 uint32_t nt_writer_add_labels(nt_writer *writer, nt_span list);
 
 /*
@@ -78,17 +78,20 @@ void nt_writer_seal(nt_writer *writer);
 
 void nt_writer_end(nt_writer *writer);
 
-/* Bytes not yet in `out`. */
+/* Returns how many bytes are not yet in `out`. */
 static inline size_t nt_writer_pending(const nt_writer *writer) {
     return writer->events.size + writer->defined;
 }
 
 int nt_writer_status(const nt_writer *writer);
 
-/* A flags byte, eight 32-bit varuints and a 64-bit one, rounded up. */
+/* An event's header has at most a flags byte, eight 32-bit varuints and a 64-bit one. */
 #define NT_WRITER_HEAD_SIZE_MAX ((size_t)64)
 
-/* The slow path of nt_writer_add_event(), which begins blocks. NULL when out of memory. */
+/*
+ * This is the slow path of nt_writer_add_event(), which begins blocks. Returns NULL when out of
+ * memory.
+ */
 uint8_t *nt_writer_make_room(nt_writer *writer, int64_t time, size_t size);
 
 static inline uint8_t *nt_store_if_changed(uint8_t *at, uint32_t value, uint32_t *previous,

@@ -1,220 +1,282 @@
 #include "lib/report/page.h"
 
 #include <assert.h>
+#include <zlib.h>
 
-#include "lib/report/json.h"
+#include "lib/report/page-writer.h"
 #include "lib/report/wording.h"
 
 #define DATA_MARK "@DATA@"
 
-/* The lighter stacks of a larger profile are drawn as one. */
-#define FLAME_STACKS_MAX 3000
+/* The figures of so many incidents are exact, however wide the steps around them are. */
+#define MARKED_MAX 50
+
+/* The services of so many incidents keep the detail of a page that is so many levels finer. */
+#define FAVOURED_MAX 10
+#define FAVOUR 3
+
+/* A shorter incident, such as a crash, is shown with what led up to it. */
+#define INCIDENT_MIN (5 * NT_SECOND)
 
 static const uint8_t template[] = {
 #include "lib/report/page.inc"
 };
 
-static const struct {
-    const char *name;
-    nt_topic topic; /* NT_TOPICS if it has none */
-} tracks[NT_TRACKS] = {
-    [NT_TRACK_PAUSES] = {"pauses", NT_TOPIC_GC},
-    [NT_TRACK_HEAP] = {"heap", NT_TOPIC_GC},
-    [NT_TRACK_EXCEPTIONS] = {"exceptions", NT_TOPIC_EXCEPTIONS},
-    [NT_TRACK_LOCKS] = {"locks", NT_TOPIC_LOCKS},
-    [NT_TRACK_STARVATION] = {"starvation", NT_TOPIC_THREAD_POOL},
-    [NT_TRACK_CPU] = {"cpu", NT_TOPICS},
-    [NT_TRACK_RSS] = {"rss", NT_TOPICS},
-    [NT_TRACK_THROTTLING] = {"throttling", NT_TOPICS},
-    [NT_TRACK_LOSS] = {"loss", NT_TOPICS},
+/* The first that fits is used. Time gets coarser before stacks are dropped, and rows go last. */
+static const nt_page_detail details[] = {
+    {NT_SERIES_POINTS_MAX, 2000, 10000, SIZE_MAX},
+    {1000, 400, 10000, SIZE_MAX},
+    {400, 150, 3000, SIZE_MAX},
+    {300, 50, 1500, SIZE_MAX},
+    {150, 30, 600, 25},
+    {100, 15, 250, 25},
+    {50, 10, 100, 10},
+    {30, 5, 20, 5},
 };
 
-static const char *const flames[NT_FLAMES] = {
-    [NT_FLAME_THREAD_TIME] = "time",      [NT_FLAME_ALLOCATIONS] = "allocations",
-    [NT_FLAME_LOCKS] = "locks",           [NT_FLAME_HANDLE_WAITS] = "waits",
-    [NT_FLAME_EXCEPTIONS] = "exceptions",
+struct work {
+    nt_page_writer writer;
+    const nt_page *page;
+    const nt_report *report;
+    size_t level; /* This is its place in `details`. */
+    const nt_namesakes *services;
 };
 
-/* Times on the page are milliseconds since the report's start. */
-static void put_time(nt_buf *out, const char *key, const nt_report *report, int64_t utc) {
-    nt_json_key(out, key);
-    nt_buf_printf(out, "%.3f", (double)(utc - report->span.from) / (double)NT_MILLISECOND);
+/* The script has whole milliseconds, and an incident holds the one in which it ends. */
+static nt_interval marks_of(const nt_page_incident *incident) {
+    nt_interval span = incident->span;
+
+    span.from = NT_MIN(span.from, span.until - INCIDENT_MIN);
+    return (nt_interval){span.from - nt_time_past(span.from, NT_MILLISECOND),
+                         span.until - nt_time_past(span.until, NT_MILLISECOND) + NT_MILLISECOND};
 }
 
-static void put_breaks(nt_buf *out, const nt_report *report, const nt_subject *subject,
-                       nt_topic topic) {
-    nt_interval span = subject->span;
-    nt_recorded recorded = nt_subject_recorded(subject, topic);
+int nt_page_prepare(const nt_page *page, nt_report *report) {
+    nt_report_run_costly(report);
+    report->shared.sliced = true;
+    for (size_t i = 0; i < NT_MIN(page->incident_count, MARKED_MAX); i++) {
+        nt_interval marks = marks_of(&page->incidents[i]);
 
-    nt_json_text(out, "recorded", nt_recorded_name(recorded));
-    nt_json_open(out, "breaks", '[');
-    for (nt_interval off; recorded != NT_RECORDED_YES &&
-                          nt_schedule_find_break(&subject->schedule, topic, span, &off);
-         span.from = off.until) {
-        nt_json_open(out, NULL, '[');
-        put_time(out, NULL, report, off.from);
-        put_time(out, NULL, report, off.until);
-        nt_buf_put_u8(out, ']');
+        if (nt_slices_mark(&report->shared.slices, marks.from) < 0 ||
+            nt_slices_mark(&report->shared.slices, marks.until) < 0)
+            return -ENOMEM;
     }
-    nt_buf_put_u8(out, ']');
+    return 0;
 }
 
-static void put_track(nt_buf *out, const nt_report *report, const nt_subject *subject,
-                      nt_track track) {
-    const nt_series *series = &subject->tracks[track];
+static bool concerns(const nt_page_incident *incident, const nt_process *process) {
+    return incident->pid == process->identity.pid &&
+           strcmp(incident->service, nt_process_name(process)) == 0;
+}
 
-    nt_json_open(out, tracks[track].name, '{');
-    if (tracks[track].topic != NT_TOPICS)
-        put_breaks(out, report, subject, tracks[track].topic);
-    nt_json_number(out, "width", (uint64_t)(nt_series_width(series) / NT_MILLISECOND));
-    nt_json_open(out, "points", '[');
-    for (size_t i = 0; i < series->points.count; i++) {
-        nt_json_open(out, NULL, '[');
-        put_time(out, NULL, report, series->points.items[i].time);
-        nt_json_number(out, NULL, series->points.items[i].count);
-        nt_json_number(out, NULL, series->points.items[i].sum);
-        nt_json_number(out, NULL, series->points.items[i].max);
-        nt_buf_put_u8(out, ']');
+/* The page gives each service a lane, and knows it by this name. */
+static void put_service(struct work *work, const char *key, const nt_process *process) {
+    NT_CLEANUP(nt_buf_deinit) nt_buf name = {0};
+
+    nt_buf_put_text(&name, nt_process_name(process));
+    nt_namesakes_put_place(work->services, &name, NT_PLACE_JOINT, &process->labels);
+    nt_json_drain(&work->writer.json, key, &name);
+}
+
+static void put_service_of_incident(struct work *work, const nt_page_incident *incident) {
+    for (size_t i = 0; i < work->report->processes.count; i++) {
+        if (concerns(incident, work->report->processes.items[i]->process)) {
+            put_service(work, "service", work->report->processes.items[i]->process);
+            return;
+        }
     }
-    nt_buf_put_text(out, "]}");
+    nt_json_text(&work->writer.json, "service", incident->service);
 }
 
-static int by_weight(const void *a, const void *b) {
-    const nt_profile_entry *first = *(const nt_profile_entry *const *)a;
-    const nt_profile_entry *second = *(const nt_profile_entry *const *)b;
+static void put_incidents(struct work *work) {
+    const nt_slices *slices = &work->report->shared.slices;
+    nt_json *json = &work->writer.json;
 
-    if (first->weight != second->weight)
-        return first->weight > second->weight ? -1 : 1;
-    if (first->stack != second->stack)
-        return first->stack->id < second->stack->id ? -1 : 1;
-    return strcmp(first->label, second->label);
-}
+    nt_json_text(json, "verdict", work->page->verdict);
+    nt_json_open(json, "incidents", '[');
+    for (size_t i = 0; i < work->page->incident_count; i++) {
+        const nt_page_incident *incident = &work->page->incidents[i];
 
-/* Each stack is its weight, its label, and its frames from the innermost. */
-static void put_flame(nt_buf *out, const char *name, const nt_profile *profile) {
-    const nt_profile_entry **entries = calloc(profile->entries.count + 1, sizeof(*entries));
-    size_t count = 0;
-
-    if (!entries) {
-        out->failed = true;
-        return;
+        nt_json_open(json, NULL, '{');
+        nt_page_put_time(&work->writer, "from", marks_of(incident).from);
+        nt_page_put_time(&work->writer, "began", incident->span.from);
+        nt_page_put_time(&work->writer, "until", marks_of(incident).until);
+        nt_json_number(json, "pid", incident->pid);
+        put_service_of_incident(work, incident);
+        nt_json_text(json, "view", incident->view);
+        nt_json_text(json, "kind", incident->kind);
+        nt_json_bool(json, "ongoing", incident->ongoing);
+        nt_json_text(json, "text", incident->text);
+        nt_json_close(json, '}');
     }
-    for (const nt_profile_entry *entry = NULL; (entry = nt_profile_next(profile, entry));)
-        entries[count++] = entry;
-    qsort(entries, count, sizeof(*entries), by_weight);
-    nt_json_open(out, name, '{');
-    nt_json_number(out, "total", profile->weight);
-    nt_json_open(out, "stacks", '[');
-    for (size_t i = 0; i < NT_MIN(count, FLAME_STACKS_MAX); i++) {
-        nt_json_open(out, NULL, '[');
-        nt_json_number(out, NULL, entries[i]->weight);
-        nt_json_text(out, NULL, entries[i]->label);
-        for (size_t depth = 0; depth < entries[i]->stack->count; depth++)
-            nt_json_number(out, NULL, entries[i]->stack->frames[depth]);
-        nt_buf_put_u8(out, ']');
+    nt_json_close(json, ']');
+    nt_json_open(json, "marks", '[');
+    for (size_t i = 0; i < slices->marks.count; i++)
+        nt_page_put_time(&work->writer, NULL, slices->marks.items[i]);
+    nt_json_close(json, ']');
+}
+
+/* Takes NULL for none. Past `max`, only an exit is added. */
+static void put_findings(nt_page_writer *writer, const nt_reported *reported, size_t max) {
+    nt_json *json = &writer->json;
+    size_t omitted = 0;
+
+    nt_json_open(json, "findings", '[');
+    for (size_t i = 0; reported && i < reported->findings.list.count; i++) {
+        const nt_finding *finding = &reported->findings.list.items[i];
+
+        if (i >= max && strcmp(finding->kind, "exit") != 0) {
+            omitted++;
+            continue;
+        }
+        nt_json_open(json, NULL, '{');
+        nt_page_put_time(writer, "time", finding->span.from);
+        nt_page_put_time(writer, "until", finding->span.until);
+        nt_json_text(json, "kind", finding->routine ? "routine" : finding->kind);
+        nt_json_number(json, "text", nt_page_text(writer, nt_span_of(finding->text)));
+        nt_json_close(json, '}');
     }
-    nt_buf_put_text(out, "]}");
-    free(entries);
+    nt_json_close(json, ']');
+    nt_json_number(json, "omitted", omitted);
 }
 
-static void put_findings(nt_buf *out, const nt_report *report, const nt_subject *subject) {
-    nt_json_open(out, "findings", '[');
-    for (size_t i = 0; subject && i < subject->findings.count; i++) {
-        nt_json_open(out, NULL, '{');
-        put_time(out, "time", report, subject->findings.items[i].time);
-        nt_json_text(out, "kind", subject->findings.items[i].kind);
-        nt_json_text(out, "text", subject->findings.items[i].text);
-        nt_buf_put_u8(out, '}');
+static const nt_page_detail *detail_of(const struct work *work, const nt_reported *reported) {
+    for (size_t i = 0; i < NT_MIN(work->page->incident_count, FAVOURED_MAX); i++)
+        if (concerns(&work->page->incidents[i], reported->process))
+            return &details[work->level - NT_MIN(work->level, FAVOUR)];
+    return &details[work->level];
+}
+
+static void put_process(struct work *work, const nt_reported *reported, size_t limit) {
+    const nt_page_detail *detail = detail_of(work, reported);
+    bool folded = work->report->uneventful > limit && nt_reported_is_uneventful(reported);
+    nt_page_writer *writer = &work->writer;
+
+    nt_json_open(&writer->json, NULL, '{');
+    nt_json_number(&writer->json, "pid", reported->process->identity.pid);
+    put_service(work, "name", reported->process);
+    if (reported->process->place) {
+        NT_CLEANUP(nt_buf_deinit) nt_buf title = {0};
+
+        nt_process_put_title(&title, reported->process);
+        nt_json_drain(&writer->json, "title", &title);
     }
-    nt_buf_put_u8(out, ']');
+    nt_page_put_time(writer, "from", reported->span.from);
+    nt_page_put_time(writer, "until", reported->span.until);
+    nt_json_bool(&writer->json, "incomplete",
+                 nt_reported_is_incomplete(reported) || reported->lost_samples);
+    put_findings(writer, folded ? NULL : reported, detail->points);
+    nt_page_put_tracks(writer, reported, detail);
+    nt_page_put_slices(writer, reported, work->report->span, detail);
+    nt_json_close(&writer->json, '}');
 }
 
-static void put_process(nt_buf *out, const nt_report *report, const nt_subject *subject) {
-    nt_json_open(out, NULL, '{');
-    nt_json_number(out, "pid", subject->process->identity.pid);
-    nt_json_text(out, "name", nt_process_name(subject->process));
-    put_time(out, "from", report, subject->span.from);
-    put_time(out, "until", report, subject->span.until);
-    put_findings(out, report, subject);
-    nt_json_open(out, "tracks", '{');
-    for (nt_track track = 0; track < NT_TRACKS; track++)
-        put_track(out, report, subject, track);
-    nt_buf_put_u8(out, '}');
-    nt_json_open(out, "flames", '{');
-    for (size_t i = 0; i < NT_FLAMES; i++)
-        if (subject->flames[i].weight)
-            put_flame(out, flames[i], &subject->flames[i]);
-    nt_buf_put_text(out, "}}");
-}
-
-static void put_frames(nt_buf *out, const nt_stacks *stacks) {
+static void put_heading(struct work *work) {
     NT_CLEANUP(nt_buf_deinit) nt_buf text = {0};
+    const nt_page_detail *detail = &details[work->level];
+    const nt_look *look = work->page->look;
+    nt_interval span = work->report->span;
+    nt_json *json = &work->writer.json;
 
-    nt_json_open(out, "frames", '[');
-    for (size_t i = 0; i < stacks->frames.count; i++) {
-        nt_wording_frame(&text, stacks->frames.items[i]);
-        nt_json_drain(out, NULL, &text);
-    }
-    nt_buf_put_u8(out, ']');
+    nt_json_text(json, "host", work->page->host ?: "");
+    if (work->report->processes.count)
+        nt_wording_span(&text, span, look);
+    if (text.size && look->zone && look->zone(span.from) != look->zone(span.until))
+        nt_buf_put_text(&text, "; the charts keep the first offset");
+    nt_json_drain(json, "span", &text);
+    nt_buf_printf(nt_json_value(json, "utc"), "%lld",
+                  (long long)(work->writer.origin / NT_MILLISECOND));
+    nt_buf_printf(nt_json_value(json, "zone"), "%lld",
+                  (long long)(look->zone ? look->zone(span.from) / NT_MILLISECOND : 0));
+    nt_page_put_time(&work->writer, "length", span.until);
+    if (work->level)
+        nt_buf_printf(&text,
+                      "To stay small, this page keeps at most %zu points on a row of the timeline "
+                      "and %zu stacks in a flame graph for each process, and zooms its figures in "
+                      "at most %zu steps.%s A page of fewer services or a shorter range has more.",
+                      detail->points, detail->stacks, detail->steps,
+                      work->page->incident_count ? " The first incidents' processes keep more."
+                                                 : "");
+    nt_json_drain(json, "reduced", &text);
 }
 
-static void put_views(nt_buf *out, const nt_report *report, size_t limit, const nt_look *look) {
-    nt_json_open(out, "views", '[');
+static int put_data(nt_buf *data, const nt_page *page, const nt_report *report, size_t level) {
+    int64_t origin = report->span.from - nt_time_past(report->span.from, NT_MILLISECOND);
+    NT_CLEANUP(nt_namesakes_deinit) nt_namesakes services = {.scope = NT_PLACE_OF_SERVICE};
+    struct work work = {{.json.out = data, .origin = origin}, page, report, level, &services};
+    size_t limit = NT_MIN(page->limit, details[level].rows);
+    nt_json *json = &work.writer.json;
+
+    for (size_t i = 0; i < report->processes.count; i++)
+        nt_namesakes_add(&services, &report->processes.items[i]->process->labels);
+    nt_json_open(json, NULL, '{');
+    put_heading(&work);
+    put_incidents(&work);
+    put_findings(&work.writer, report->host, NT_SERIES_POINTS_MAX);
+    nt_json_open(json, "processes", '[');
+    for (size_t i = 0; i < report->processes.count; i++)
+        put_process(&work, report->processes.items[i], limit);
+    nt_json_close(json, ']');
+    nt_json_number(json, "limit", NT_MIN(page->limit, UINT32_MAX));
+    nt_json_open(json, "views", '[');
     for (size_t i = 0; i < NT_VIEW_COUNT; i++) {
-        NT_CLEANUP(nt_sheet_deinit) nt_sheet sheet = {0};
+        NT_CLEANUP(nt_result_deinit) nt_result result = {0};
 
-        if (nt_report_sheet(report, nt_views[i], limit, &sheet) < 0)
-            out->failed = true;
+        if (nt_report_result(report, nt_views[i], limit, true, &result) < 0)
+            data->failed = true;
         else
-            nt_render_sheet_page(out, &sheet, look);
+            nt_page_put_result(&work.writer, &result, page->look,
+                               level ? details[level].points : UINT32_MAX);
     }
-    nt_buf_put_u8(out, ']');
+    nt_json_close(json, ']');
+    nt_page_put_tables(&work.writer);
+    nt_json_close(json, '}');
+    nt_page_writer_deinit(&work.writer);
+    return nt_buf_status(data);
 }
 
-static void put_heading(nt_buf *out, const nt_report *report, const char *host,
-                        const nt_look *look) {
-    NT_CLEANUP(nt_buf_deinit) nt_buf text = {0};
-    int64_t local = report->span.from + (look->zone ? look->zone(report->span.from) : 0);
+static void put_base64(nt_buf *out, nt_span bytes) {
+    static const char digits[] = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/";
 
-    nt_json_text(out, "host", host ? host : "");
-    if (report->subjects.count)
-        nt_wording_span(&text, report->span, look);
-    nt_json_drain(out, "span", &text);
-    nt_json_key(out, "origin"); /* what local clocks showed at the start, as if that were UTC */
-    nt_buf_printf(out, "%.3f", (double)local / (double)NT_MILLISECOND);
-    put_time(out, "length", report, report->span.until);
-}
+    for (size_t at = 0; at < bytes.size; at += 3) {
+        size_t count = NT_MIN(bytes.size - at, 3);
+        uint32_t bits = 0;
 
-/* No string can end the script element that holds the data, or open a comment in it. */
-static void put_inert(nt_buf *out, nt_span json) {
-    for (size_t i = 0; i < json.size; i++) {
-        if (json.data[i] == '<')
-            nt_buf_put_text(out, "\\u003c");
-        else
-            nt_buf_put_u8(out, json.data[i]);
+        for (size_t i = 0; i < 3; i++)
+            bits = bits << 8 | (i < count ? bytes.data[at + i] : 0U);
+        for (size_t i = 0; i < 4; i++)
+            nt_buf_put_u8(out, (uint8_t)(i <= count ? digits[bits >> (18 - 6 * i) & 63] : '='));
     }
 }
 
-int nt_page_render(nt_buf *out, const nt_report *report, const char *host, size_t limit,
-                   const nt_look *look) {
+/* Base64 has no character that means anything in HTML, so no text can end the data's element. */
+int nt_page_wrap(nt_buf *out, nt_span json) {
     const uint8_t *mark = memmem(template, sizeof(template), DATA_MARK, strlen(DATA_MARK));
-    NT_CLEANUP(nt_buf_deinit) nt_buf data = {0};
+    NT_CLEANUP(nt_buf_deinit) nt_buf packed = {0};
+    uLongf size = compressBound(json.size);
 
     assert(mark);
-    nt_buf_put_u8(&data, '{');
-    put_heading(&data, report, host, look);
-    put_findings(&data, report, report->host);
-    nt_json_open(&data, "processes", '[');
-    for (size_t i = 0; i < report->subjects.count; i++)
-        put_process(&data, report, report->subjects.items[i]);
-    nt_buf_put_u8(&data, ']');
-    put_frames(&data, &report->setting.stacks);
-    put_views(&data, report, limit, look);
-    nt_buf_put_u8(&data, '}');
-
+    if (!nt_buf_reserve(&packed, size) ||
+        compress(packed.data, &size, json.data, json.size) != Z_OK)
+        return -ENOMEM;
     nt_buf_put(out, template, (size_t)(mark - template));
-    put_inert(out, nt_buf_span(&data));
+    put_base64(out, (nt_span){packed.data, size});
     mark += strlen(DATA_MARK);
     nt_buf_put(out, mark, (size_t)(template + sizeof(template) - mark));
-    return data.failed ? -ENOMEM : nt_buf_status(out);
+    return nt_buf_status(out);
+}
+
+int nt_page_render(nt_buf *out, const nt_page *page, const nt_report *report) {
+    size_t start = out->size;
+
+    for (size_t level = 0;; level++) {
+        NT_CLEANUP(nt_buf_deinit) nt_buf data = {0};
+
+        if (put_data(&data, page, report, level) < 0 || nt_page_wrap(out, nt_buf_span(&data)) < 0)
+            return -ENOMEM;
+        if (out->size - start <= (page->size_max ?: NT_PAGE_SIZE_MAX) ||
+            level + 1 == NT_COUNT(details))
+            return 0;
+        out->size = start;
+    }
 }

@@ -1,4 +1,4 @@
-/* A sheet as tables for a terminal. */
+/* A result as tables for a terminal. */
 #include <ctype.h>
 
 #include "lib/base/text.h"
@@ -50,17 +50,38 @@ static void put_line(nt_buf *out, nt_buf *text, const nt_worded_table *table, co
 }
 
 static void put_stack(nt_buf *out, const nt_worded_table *table, const nt_named_stack *stack) {
-    size_t shown = NT_MIN(stack->count, table->look->frames);
+    bool cut = nt_stacks_is_cut(table->result->stacks, stack);
+    size_t count = stack->count - cut;
+    size_t shown = NT_MIN(count, table->look->frames);
 
     for (size_t i = 0; i < shown; i++) {
-        nt_buf_put_text(out, STACK_INDENT "at ");
-        nt_wording_frame(out, nt_stacks_frame(table->sheet->stacks, stack, i));
+        const nt_frame *frame = nt_stacks_frame(table->result->stacks, stack, i);
+        bool is_note = nt_span_starts_with(nt_span_of(frame->name), NT_CRASH_REPEATS);
+
+        nt_buf_put_text(out, is_note ? STACK_INDENT : STACK_INDENT "at ");
+        nt_wording_frame(out, frame);
         nt_buf_put_u8(out, '\n');
     }
-    if (shown < stack->count)
-        nt_buf_printf(out, STACK_INDENT "and %zu more (--frames)\n", stack->count - shown);
+    if (shown < count)
+        nt_buf_printf(out, STACK_INDENT "and %zu more (--frames)\n", count - shown);
     else if (!stack->count)
         nt_buf_put_text(out, STACK_INDENT "no stack was recorded\n");
+    if (cut)
+        nt_buf_put_text(out, STACK_INDENT "at " NT_FRAME_CUT "\n");
+}
+
+/* The root and the steps near the end say the most, so a long path loses its middle. */
+static void put_path(nt_buf *out, const nt_worded_table *table, const nt_heap_path *path) {
+    size_t shown = NT_MIN(path->steps, table->look->frames);
+    size_t head = (shown + 2) / 3;
+
+    for (size_t i = 0; i < shown; i++) {
+        nt_buf_put_text(out, i ? STACK_INDENT "  -> " : STACK_INDENT);
+        nt_wording_step(out, path, i < head ? i : path->steps - shown + i);
+        nt_buf_put_u8(out, '\n');
+        if (i + 1 == head && shown < path->steps)
+            nt_buf_printf(out, STACK_INDENT "  -> %zu more (--frames)\n", path->steps - shown);
+    }
 }
 
 static void put_heading(nt_buf *out, const nt_worded_table *table) {
@@ -72,7 +93,8 @@ static void put_heading(nt_buf *out, const nt_worded_table *table) {
     nt_buf_printf(out, "%s\n", table->title);
 }
 
-static void put_table(nt_buf *out, const nt_worded_table *table) {
+static void put_table(void *context, const nt_worded_table *table) {
+    nt_buf *out = context;
     NT_CLEANUP(nt_buf_deinit) nt_buf text = {0};
     size_t widths[NT_WORDED_COLUMNS_MAX] = {0};
 
@@ -90,21 +112,25 @@ static void put_table(nt_buf *out, const nt_worded_table *table) {
         put_line(out, &text, table, table->rows->items[i], widths);
         if (table->stack >= 0)
             put_stack(out, table, table->rows->items[i]->cells[table->stack].stack);
+        if (table->path >= 0)
+            put_path(out, table, table->rows->items[i]->cells[table->path].path);
     }
     if (table->omitted)
         nt_buf_printf(out, "  and %zu more (--limit)\n", table->omitted);
     out->failed |= text.failed;
 }
 
-void nt_render_sheet_text(nt_buf *out, const nt_sheet *sheet, const nt_look *look) {
-    if (sheet->section_count) {
-        nt_wording_span(out, sheet->span, look);
-        nt_buf_put_u8(out, '\n');
-        nt_wording_visit(out, sheet, look, put_table);
+void nt_result_render_text(nt_buf *out, const nt_result *result, const nt_look *look) {
+    if (result->section_count && !result->by_service) {
+        nt_wording_span(out, result->span, look);
         nt_buf_put_u8(out, '\n');
     }
-    for (size_t i = 0; i < sheet->notes.count; i++) {
-        nt_text_printable(out, nt_span_of(sheet->notes.items[i]));
+    if (result->section_count) {
+        out->failed |= nt_wording_visit(result, look, put_table, out) < 0;
+        nt_buf_put_u8(out, '\n');
+    }
+    for (size_t i = 0; i < result->notes.count; i++) {
+        nt_text_printable(out, nt_span_of(result->notes.items[i]));
         nt_buf_put_u8(out, '\n');
     }
 }

@@ -8,7 +8,7 @@
 #define STEPS_MAX 20
 
 /* Each divides the next. The last holds all time in fewer than NT_SERIES_POINTS_MAX intervals. */
-static const int64_t widths[] = {
+static const int64_t widths[NT_SERIES_LEVELS] = {
     NT_MILLISECOND,
     5 * NT_MILLISECOND,
     10 * NT_MILLISECOND,
@@ -54,6 +54,10 @@ int64_t nt_series_width(const nt_series *series) {
     return widths[series->level];
 }
 
+int64_t nt_series_width_at(unsigned level) {
+    return widths[level];
+}
+
 static void widen(nt_series *series) {
     int64_t width = widths[++series->level];
     nt_point *points = series->points.items;
@@ -65,13 +69,17 @@ static void widen(nt_series *series) {
         else
             points[++last] = points[i];
     }
-    series->points.count = last + 1;
+    series->points.count = NT_MIN(series->points.count, last + 1);
 }
 
-int nt_series_add(nt_series *series, int64_t utc, uint64_t value) {
-    const nt_point point = {.count = 1, .sum = value, .max = value, .time = utc};
+void nt_series_coarsen(nt_series *series, int64_t width) {
+    while (nt_series_width(series) < width && series->level + 1 < NT_COUNT(widths))
+        widen(series);
+}
+
+static int add_point(nt_series *series, nt_point point) {
     int64_t width = nt_series_width(series);
-    int64_t from = round_down(utc, width);
+    int64_t from = round_down(point.time, width);
     size_t at = series->points.count;
 
     if (!NT_ARRAY_RESERVE(&series->points, at + 1))
@@ -87,9 +95,26 @@ int nt_series_add(nt_series *series, int64_t utc, uint64_t value) {
     }
     memmove(&points[at + 1], &points[at], (series->points.count++ - at) * sizeof(point));
     points[at] = point;
-    while (series->points.count > NT_SERIES_POINTS_MAX && series->level + 1 < NT_COUNT(widths))
+    while (series->points.count > (series->points_max ?: NT_SERIES_POINTS_MAX) &&
+           series->level + 1 < NT_COUNT(widths))
         widen(series);
     return 0;
+}
+
+int nt_series_add(nt_series *series, int64_t utc, uint64_t value) {
+    return add_point(series, (nt_point){.count = 1, .sum = value, .max = value, .time = utc});
+}
+
+int nt_series_merge(nt_series *series, const nt_series *more) {
+    int r = 0;
+
+    if (!series->points.count)
+        series->level = more->level;
+    while (series->level < more->level)
+        widen(series);
+    for (size_t i = 0; r >= 0 && i < more->points.count; i++)
+        r = add_point(series, more->points.items[i]);
+    return r;
 }
 
 nt_point nt_series_over(const nt_series *series, nt_interval range) {
@@ -101,11 +126,11 @@ nt_point nt_series_over(const nt_series *series, nt_interval range) {
     return sum;
 }
 
-nt_interval nt_series_first_step(nt_interval span) {
+nt_interval nt_series_first_step(nt_interval span, int64_t shortest) {
     size_t level = 0;
 
     while (level + 1 < NT_COUNT(widths) &&
-           (widths[level] < NT_SECOND || (span.until - span.from) / widths[level] >= STEPS_MAX))
+           (widths[level] < shortest || (span.until - span.from) / widths[level] >= STEPS_MAX))
         level++;
 
     int64_t from = round_down(span.from, widths[level]);

@@ -10,6 +10,7 @@
 #include "lib/base/clock.h"
 
 #define NT_SERIES_POINTS_MAX 2000
+#define NT_SERIES_LEVELS 21
 
 typedef struct nt_point {
     uint64_t count;
@@ -21,19 +22,25 @@ typedef struct nt_point {
 typedef struct nt_series {
     NT_ARRAY(nt_point) points; /* in order, and only for intervals that have values */
     unsigned level;
+    unsigned points_max; /* The owner may set this lower than NT_SERIES_POINTS_MAX. */
     nt_point total;
 } nt_series;
 
 void nt_series_deinit(nt_series *series);
 int nt_series_add(nt_series *series, int64_t utc, uint64_t value);
+int nt_series_merge(nt_series *series, const nt_series *more);
 
 int64_t nt_series_width(const nt_series *series);
+int64_t nt_series_width_at(unsigned level);
+
+/* Merges neighbours until its intervals are at least that wide. */
+void nt_series_coarsen(nt_series *series, int64_t width);
 
 /* The points in `range` as one. Exact if the range is one from nt_series_first_step(). */
 nt_point nt_series_over(const nt_series *series, nt_interval range);
 
-/* The first of the equal, round intervals that cover `span` in a short table. */
-nt_interval nt_series_first_step(nt_interval span);
+/* Returns the first of the equal, round intervals that cover `span` in a short table. */
+nt_interval nt_series_first_step(nt_interval span, int64_t shortest);
 
 static inline nt_interval nt_series_next_step(nt_interval step) {
     return (nt_interval){step.until, step.until + (step.until - step.from)};

@@ -5,12 +5,12 @@
  */
 #pragma once
 
-#include "lib/analysis/happening.h"
-#include "lib/report/sheet.h"
+#include "lib/analysis/derived.h"
+#include "lib/report/result.h"
 
-#define NT_VIEW_COUNT 11
+#define NT_VIEW_COUNT 16
 
-typedef struct nt_subject nt_subject;
+typedef struct nt_reported nt_reported;
 
 typedef struct nt_view {
     const char *name;
@@ -22,24 +22,35 @@ typedef struct nt_view {
     const char *things; /* "exceptions" */
     const char *cure;   /* how to record them */
     const char *caveat; /* what a reader must know about its figures, or NULL */
+    const char *none;   /* what to say in place of "None happened in", or NULL */
+
+    bool by_name; /* Its providers are chosen by name, so their silence may be a misspelling. */
+
+    /* A view without `things` may say this if no section is `busy`, in place of its caveat. */
+    const char *empty;
+
+    bool costly; /* The overview runs it only for the page. */
+
+    /* Run alone, it takes processes of other tools' traces for one if pid and name agree. */
+    bool joins_traces;
 
     size_t state_size;
     void (*release)(void *state);
 
     unsigned wanted;
-    int (*notice)(nt_subject *subject, void *state, const nt_happening *happening);
+    int (*notice)(nt_reported *reported, void *state, const nt_derived *derived);
 
     /* Gets the events of EventSources. */
-    int (*take)(nt_subject *subject, void *state, const nt_record *record);
+    int (*take)(nt_reported *reported, void *state, const nt_record *record);
 
-    /* Gets each story event once. `time` is UTC. */
-    int (*tell)(nt_subject *subject, void *state, const nt_story *story, int64_t time);
+    /* Adds what is left to the process's findings, once, at the end. */
+    int (*review)(nt_reported *reported, void *state);
 
-    /* At the end: adds what stands out to the subject's findings. */
-    int (*review)(nt_subject *subject, const void *state);
-
-    /* Adds one row of the summary, whose first figure is zero if nothing happened, and the rest. */
-    void (*tabulate)(const nt_subject *subject, const void *state, nt_section *section);
+    /*
+     * Adds one row of the summary, and the other tables. If something happened, that row's first
+     * figure is not zero, or else this sets the section's `busy`.
+     */
+    void (*tabulate)(const nt_reported *reported, const void *state, nt_section *section);
 } nt_view;
 
 extern const nt_view *const nt_views[NT_VIEW_COUNT]; /* the overview first */
@@ -48,12 +59,17 @@ extern const nt_view nt_view_activities;
 extern const nt_view nt_view_allocations;
 extern const nt_view nt_view_contention;
 extern const nt_view nt_view_counters;
+extern const nt_view nt_view_cpu;
 extern const nt_view nt_view_exceptions;
 extern const nt_view nt_view_gc;
+extern const nt_view nt_view_heap;
 extern const nt_view nt_view_jit;
+extern const nt_view nt_view_memory;
 extern const nt_view nt_view_overview; /* runs all the others */
 extern const nt_view nt_view_processes;
+extern const nt_view nt_view_requests;
 extern const nt_view nt_view_threadpool;
+extern const nt_view nt_view_threads; /* adds to the findings of those before it */
 extern const nt_view nt_view_top;
 
 /* NULL if there is none. */

@@ -74,7 +74,7 @@ const nt_method *nt_method_table_next(const nt_method_table *table, const nt_met
 }
 
 const nt_method *nt_method_table_overlap(const nt_method_table *table, const nt_method *method) {
-    uint64_t last = method->start + (method->size ? method->size - 1 : 0);
+    uint64_t last = method->start + method->size - 1;
     const nt_method *found = nt_method_table_floor(table, last);
 
     if (found && (found->start >= method->start || nt_method_covers(found, method->start)))

@@ -1,6 +1,6 @@
 /*
  * Methods by address: a sorted array cut into pages, so that inserting stays cheap in any order.
- * No two entries overlap; an entry point counts as one byte. The table holds a reference on each
+ * No two entries overlap, and none is empty. The table holds a reference on each
  * name. Pointers into it last until it changes. A zeroed table is empty and ready.
  */
 #pragma once

@@ -7,11 +7,13 @@
 
 void nt_name_pool_deinit(nt_name_pool *pool) {
     nt_dict_deinit(&pool->names);
+    nt_dict_deinit(&pool->locations);
     nt_buf_deinit(&pool->scratch);
 }
 
 /* The key is the token, then the three parts as C strings. */
-nt_method_name *nt_method_name_intern(nt_name_pool *pool, uint32_t token, const nt_span parts[3]) {
+static nt_method_name *intern(nt_name_pool *pool, uint32_t token, const nt_span parts[3],
+                              void (*put_part)(nt_buf *out, nt_span text)) {
     nt_buf *key = &pool->scratch;
 
     nt_buf_clear(key);
@@ -19,7 +21,7 @@ nt_method_name *nt_method_name_intern(nt_name_pool *pool, uint32_t token, const 
     for (size_t i = 0; i < 3; i++) {
         size_t start = key->size;
 
-        nt_text_from_utf16(key, parts[i]);
+        put_part(key, parts[i]);
         key->size = nt_text_prefix(nt_buf_span(key), start + PART_SIZE_MAX).size;
         nt_buf_put_u8(key, 0);
     }
@@ -30,6 +32,14 @@ nt_method_name *nt_method_name_intern(nt_name_pool *pool, uint32_t token, const 
         return NULL;
     name->pool = pool;
     return nt_method_name_ref(name);
+}
+
+nt_method_name *nt_method_name_intern(nt_name_pool *pool, uint32_t token, const nt_span parts[3]) {
+    return intern(pool, token, parts, nt_text_from_utf16);
+}
+
+nt_method_name *nt_method_name_intern_utf8(nt_name_pool *pool, const nt_span parts[3]) {
+    return intern(pool, 0, parts, nt_text_clean);
 }
 
 nt_method_name *nt_method_name_ref(nt_method_name *name) {
@@ -57,9 +67,9 @@ size_t nt_method_name_size(const nt_method_name *name) {
     return nt_dict_key(name).size;
 }
 
-void nt_method_name_format(nt_buf *out, const nt_method_name *name, bool parameters) {
+void nt_method_name_format(nt_buf *out, const nt_method_name *name) {
     nt_method_parts parts = nt_method_name_parts(name);
-    const char *list = parameters ? strchr(parts.signature, '(') : NULL;
+    const char *list = strchr(parts.signature, '(');
 
     nt_buf_put_text(out, parts.type);
     if (*parts.type)

@@ -16,51 +16,42 @@ typedef struct compressor {
     uint8_t output[CHUNK_SIZE];
 } compressor;
 
-/* Takes `size` bytes of input; none ends the frame. */
-static int compress_chunk(compressor *state, size_t size, nt_sink sink, nt_error *error) {
-    ZSTD_inBuffer in = {state->input, size, 0};
-    size_t unflushed;
-
-    do {
-        ZSTD_outBuffer out = {state->output, sizeof(state->output), 0};
-
-        unflushed =
-            ZSTD_compressStream2(state->context, &out, &in, size ? ZSTD_e_continue : ZSTD_e_end);
-        if (ZSTD_isError(unflushed))
-            return nt_fail(error, -EIO, "cannot compress: %s", ZSTD_getErrorName(unflushed));
-
-        int r = out.pos ? sink.write(sink.context, out.dst, out.pos) : 0;
-        if (r < 0)
-            return nt_fail_errno(error, r, "cannot write the compressed copy");
-    } while (size ? in.pos < in.size : unflushed > 0);
-    return 0;
-}
-
-static int compress_all(compressor *state, int fd, nt_sink sink, nt_error *error) {
-    ZSTD_CCtx_setParameter(state->context, ZSTD_c_compressionLevel, COMPRESSION_LEVEL);
-    ZSTD_CCtx_setParameter(state->context, ZSTD_c_checksumFlag, 1);
-    for (;;) {
-        ssize_t got = nt_file_read(fd, state->input, sizeof(state->input));
-
-        if (got < 0)
-            return nt_fail_errno(error, (int)got, "cannot read");
-        int r = compress_chunk(state, (size_t)got, sink, error);
-        if (r < 0 || got == 0)
-            return r;
-    }
+static void compressor_free(compressor **state) {
+    if (*state)
+        ZSTD_freeCCtx((*state)->context);
+    free(*state);
 }
 
 int nt_compress(int fd, nt_sink sink, nt_error *error) {
-    compressor *state = malloc(sizeof(*state));
+    NT_CLEANUP(compressor_free) compressor *state = malloc(sizeof(*state));
 
-    if (!state)
+    if (!state || !(state->context = ZSTD_createCCtx()))
         return nt_fail_memory(error);
-    state->context = ZSTD_createCCtx();
+    ZSTD_CCtx_setParameter(state->context, ZSTD_c_compressionLevel, COMPRESSION_LEVEL);
+    ZSTD_CCtx_setParameter(state->context, ZSTD_c_checksumFlag, 1);
 
-    int r = state->context ? compress_all(state, fd, sink, error) : nt_fail_memory(error);
-    ZSTD_freeCCtx(state->context);
-    free(state);
-    return r;
+    /* The last round reads nothing, and ends the frame. */
+    for (ssize_t got = 1; got;) {
+        got = nt_file_read(fd, state->input, sizeof(state->input));
+        if (got < 0)
+            return nt_fail_errno(error, (int)got, "cannot read");
+
+        ZSTD_inBuffer in = {state->input, (size_t)got, 0};
+        size_t unflushed;
+        do {
+            ZSTD_outBuffer out = {state->output, sizeof(state->output), 0};
+
+            unflushed =
+                ZSTD_compressStream2(state->context, &out, &in, got ? ZSTD_e_continue : ZSTD_e_end);
+            if (ZSTD_isError(unflushed))
+                return nt_fail(error, -EIO, "cannot compress: %s", ZSTD_getErrorName(unflushed));
+
+            int r = out.pos ? sink.write(sink.context, out.dst, out.pos) : 0;
+            if (r < 0)
+                return nt_fail_errno(error, r, "cannot write the compressed copy");
+        } while (got ? in.pos < in.size : unflushed > 0);
+    }
+    return 0;
 }
 
 static int compress_into(int fd, int directory_fd, const char *name, nt_error *error) {

@@ -11,34 +11,36 @@
 #define NT_FILE_MODE 0640
 #define NT_DRAFT_SUFFIX ".tmp"
 
-/* Closes `*fd` unless it is negative, and marks it closed. For NT_CLEANUP. */
+/* Closes `*fd` unless it is negative, and marks it closed. It suits NT_CLEANUP. */
 void nt_file_close(int *fd);
 
-/* Opens a regular file, read-only but for `flags`. Anything else, a FIFO too, is -EINVAL. */
+/*
+ * Opens a regular file, read-only unless `flags` say otherwise. A FIFO or the like gives -EINVAL.
+ */
 int nt_file_open(int directory_fd, const char *name, int flags);
 
 /* Opens the folder that `path` lies in, and points `*name` at the rest of the path. */
 int nt_file_open_folder_of(const char *path, const char **name);
 
-/* One read(2), repeated if a signal interrupts it. */
+/* Makes one read(2), and repeats it if a signal interrupts it. */
 ssize_t nt_file_read(int fd, void *data, size_t size);
 
-/* Appends the rest of the file to `out`. -E2BIG if that is more than `limit` bytes. */
+/* Appends the rest of the file to `out`. Fails with -E2BIG if that is more than `limit` bytes. */
 int nt_file_read_all(int fd, size_t limit, nt_buf *out);
 
 int nt_file_write(int fd, const void *data, size_t size);
 
-/* A sink that writes to `*fd`. */
+/* Returns a sink that writes to `*fd`. */
 nt_sink nt_file_sink(int *fd);
 
 /*
- * A file that appears under its name whole and synced, or not at all. Until then it is NAME.tmp,
- * which a crash leaves behind and the next attempt overwrites.
+ * A draft is a file that appears under its name whole and synced, or not at all. Until then it is
+ * NAME.tmp, which a crash leaves behind and the next attempt overwrites.
  */
 typedef struct nt_draft {
     int fd;
-    int directory_fd; /* borrowed */
-    const char *name; /* borrowed */
+    int directory_fd; /* This and `name` are borrowed. */
+    const char *name;
     char *temporary;
 } nt_draft;
 

@@ -11,7 +11,7 @@
 #include "lib/store/relevance.h"
 #include "lib/store/tail.h"
 
-/* Listing a large folder is too dear to do whenever the open file has not grown. */
+/* Listing a large folder costs too much to do it whenever the open file has not grown. */
 #define WAITS_PER_LISTING 10
 
 struct nt_follower {
@@ -20,19 +20,19 @@ struct nt_follower {
     nt_filter filter;
     nt_position position;
     nt_spool_listing listing;
-    char *folder; /* NULL outside a spool */
+    char *folder; /* It is NULL outside a spool. */
     int folder_fd;
     bool damaged;
 
-    /* The file that is being read. */
+    /* The rest is about the file that is being read. */
     nt_tail tail;
     nt_buf path;
     uint64_t origin;
     uint64_t waits;
-    bool muted;  /* the consumer has had these records before */
-    bool closed; /* nothing more will be written to it */
+    bool muted;  /* The consumer has had these records before. */
+    bool closed; /* Nothing more will be written to the file. */
     bool may_be_repaired;
-    bool left_open; /* the daemon has gone on to a later file without finishing it */
+    bool left_open; /* The daemon has gone on to a later file without finishing it. */
 };
 
 static int pass_on(void *context, const nt_record *record, nt_error *error) {
@@ -47,42 +47,17 @@ static void warn(const nt_follower *follower, const char *path, const nt_error *
         follower->options.warn(follower->options.context, path, error);
 }
 
-/* Returns the folder's length in `path`, or -1 if the path has nothing to do with a spool. */
-static ssize_t find_spool(nt_follower *follower, const char *path, bool is_folder) {
-    const char *slash = strrchr(path, '/');
-    const char *name = slash ? slash + 1 : path;
-    nt_spool_kind kind;
-    nt_stem stem;
-
-    if (is_folder)
-        return (ssize_t)strlen(path);
-    if (!nt_spool_parse(name, &stem, &kind) || kind > NT_SPOOL_COMPRESSED)
-        return -1;
-    if (!follower->position.known)
-        follower->position = (nt_position){.known = true, .stem = stem};
-    return name - path;
-}
-
-/* Without this, following a folder of dotnet-trace's files would wait for ever in silence. */
-static int refuse_other_traces(const char *folder, nt_error *error) {
-    NT_CLEANUP(nt_strings_deinit) nt_paths paths = {0};
-    nt_spool_kind kind;
-    nt_stem stem;
-
-    /* A spool's files come first in the list. */
-    if (nt_paths_add(&paths, folder, NULL) < 0 ||
-        nt_spool_parse(basename(paths.items[0]), &stem, &kind))
-        return 0;
-    return nt_fail(error, -EINVAL, "the traces in %s are not nettraced's; name one of them",
-                   folder);
-}
-
 static int open_path(nt_follower *follower, const char *path, nt_error *error) {
+    NT_CLEANUP(nt_strings_deinit) nt_paths traces = {0};
+    const char *name = basename(path);
+    nt_spool_kind kind;
+    nt_stem stem;
     struct stat status;
     bool is_folder = strcmp(path, "-") != 0 && stat(path, &status) == 0 && S_ISDIR(status.st_mode);
-    ssize_t size = find_spool(follower, path, is_folder);
 
-    if (size < 0) {
+    /* A heap snapshot, or a trace that is not named like a spool's, is followed on its own. */
+    if (!is_folder &&
+        (!nt_spool_parse(name, &stem, &kind) || kind > NT_SPOOL_COMPRESSED || stem.heap)) {
         nt_buf_put_text(&follower->path, path);
         if (follower->path.failed)
             return nt_fail_memory(error);
@@ -92,13 +67,26 @@ static int open_path(nt_follower *follower, const char *path, nt_error *error) {
         follower->closed = follower->tail.pipe;
         return r < 0 ? nt_error_prefix(error, r, "%s", path) : 0;
     }
-    follower->folder = size ? strndup(path, (size_t)size) : strdup(".");
+    if (!is_folder && !follower->position.known)
+        follower->position = (nt_position){.known = true, .stem = stem};
+
+    size_t size = is_folder ? strlen(path) : (size_t)(name - path);
+    follower->folder = size ? strndup(path, size) : strdup(".");
     if (!follower->folder)
         return nt_fail_memory(error);
     follower->folder_fd = open(follower->folder, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     if (follower->folder_fd < 0)
         return nt_fail_errno(error, -errno, "cannot open %s", path);
-    return is_folder ? refuse_other_traces(path, error) : 0;
+
+    /*
+     * Following a folder of dotnet-trace's files would wait for ever in silence. If the folder has
+     * any files of a spool, they come first in the list.
+     */
+    if (is_folder && nt_paths_add(&traces, path, NULL) == 0 &&
+        !nt_spool_parse(basename(traces.items[0]), &stem, &kind))
+        return nt_fail(error, -EINVAL, "the traces in %s are not nettraced's; name one of them",
+                       path);
+    return 0;
 }
 
 int nt_follower_open(nt_follower **out, const char *path, const nt_follower_options *options,
@@ -137,10 +125,6 @@ void nt_follower_free(nt_follower *follower) {
     free(follower);
 }
 
-static bool has_trace(const nt_spool_entry *entry) {
-    return entry->files[NT_SPOOL_PART].exists || nt_spool_finished(entry);
-}
-
 /* If the position's file is gone, the spool may have been emptied, and be counting from 1 again. */
 static const nt_spool_entry *find_next(const nt_follower *follower) {
     const nt_position *position = &follower->position;
@@ -150,14 +134,15 @@ static const nt_spool_entry *find_next(const nt_follower *follower) {
         const nt_spool_entry *entry = &follower->listing.items[i];
         int order = position->known ? nt_stem_compare(&entry->stem, &position->stem) : 1;
 
-        if (has_trace(entry) && (order > 0 || (order == 0 && position->offset != NT_POSITION_END) ||
-                                 (gone && entry->stem.opened > position->stem.opened)))
+        if (nt_spool_has_trace(entry) &&
+            (order > 0 || (order == 0 && position->offset != NT_POSITION_END) ||
+             (gone && entry->stem.opened > position->stem.opened)))
             return entry;
     }
     return NULL;
 }
 
-/* The first sequence number that has not been read to its end. */
+/* Returns the first sequence number that has not been read to its end. */
 static uint64_t sequence_due(const nt_position *position) {
     return position->stem.sequence + (position->offset == NT_POSITION_END);
 }
@@ -178,7 +163,7 @@ static int list_next(nt_follower *follower, const nt_spool_entry **next, nt_erro
     if (*next && nt_spool_finished(*next) && !leaves_gap(follower, *next))
         return 0;
     for (int attempt = 0; attempt < 2; attempt++) {
-        int r = nt_spool_list(follower->folder, &follower->listing, error);
+        int r = nt_spool_list_only(follower->folder, false, &follower->listing, error);
 
         if (r < 0)
             return r;
@@ -194,23 +179,15 @@ static int list_next(nt_follower *follower, const nt_spool_entry **next, nt_erro
     return 0;
 }
 
-static const nt_spool_entry *skip_irrelevant(const nt_follower *follower,
-                                             const nt_spool_entry *entry) {
-    const nt_spool_entry *last = &follower->listing.items[follower->listing.count - 1];
-    nt_selection since = *follower->options.selection;
-
-    since.has_until = false;
-    while (entry < last && has_trace(entry + 1) &&
-           nt_relevance_of_stem(&since, &entry->stem, &entry[1].stem) == NT_RELEVANCE_NONE)
-        entry++;
-    return entry;
-}
-
 static int end_file(nt_follower *follower, int status, const nt_error *cause, nt_error *error) {
     if (status == -ENOMEM)
         return nt_fail_memory(error);
     nt_tail_close(&follower->tail);
     follower->position.offset = NT_POSITION_END;
+
+    /* Each file has its own names, so those of a process that a consumer holds need not pile up. */
+    for (nt_process *at = NULL; (at = nt_merger_next_process(&follower->merger, at));)
+        nt_symbols_clear(&at->symbols);
     if (status < 0) {
         follower->damaged = true;
         warn(follower, nt_buf_text(&follower->path), cause);
@@ -239,7 +216,15 @@ static int open_next(nt_follower *follower, nt_error *error) {
 
     if (r < 0 || !entry)
         return r < 0 ? r : NT_FOLLOWER_WAITING;
-    entry = skip_irrelevant(follower, entry);
+
+    /* Pass over the files that ended before the selection begins. */
+    const nt_spool_entry *last = &follower->listing.items[follower->listing.count - 1];
+    nt_selection since = *follower->options.selection;
+    since.has_until = false;
+    while (entry < last && nt_spool_has_trace(entry + 1) &&
+           nt_relevance_of_stem(&since, &entry->stem, &entry[1].stem) == NT_RELEVANCE_NONE)
+        entry++;
+
     if (nt_stem_compare(&entry->stem, &follower->position.stem) != 0)
         follower->position = (nt_position){.known = true, .stem = entry->stem};
     follower->closed = nt_spool_finished(entry);
@@ -264,10 +249,10 @@ static bool is_closed(nt_follower *follower) {
     if (!entry.files[NT_SPOOL_PART].exists)
         return true;
     if (follower->waits++ % WAITS_PER_LISTING ||
-        nt_spool_list(follower->folder, &follower->listing, NULL) < 0)
+        nt_spool_list_only(follower->folder, false, &follower->listing, NULL) < 0)
         return false;
     for (size_t i = 0; i < follower->listing.count; i++)
-        follower->left_open |= has_trace(&follower->listing.items[i]) &&
+        follower->left_open |= nt_spool_has_trace(&follower->listing.items[i]) &&
                                follower->listing.items[i].stem.sequence > entry.stem.sequence;
     return follower->left_open;
 }
@@ -293,17 +278,23 @@ static int stop_short(nt_follower *follower, int status, nt_error *cause, nt_err
 
 static int read_on(nt_follower *follower, nt_error *error) {
     nt_position *position = &follower->position;
+    const nt_position *pause = &follower->options.pause;
     nt_tail *tail = &follower->tail;
     nt_error cause;
 
     follower->muted = nt_tail_size(tail) < position->offset;
 
-    int status = nt_tail_read(tail, follower->muted ? position->offset : UINT64_MAX, &cause);
+    uint64_t limit = follower->muted ? position->offset : UINT64_MAX;
+    if (pause->known && nt_stem_compare(&pause->stem, &position->stem) == 0 &&
+        nt_tail_size(tail) < pause->offset)
+        limit = NT_MIN(limit, pause->offset);
+
+    int status = nt_tail_read(tail, limit, &cause);
     int r = nt_merger_release(&follower->merger, INT64_MAX, error);
     if (r < 0)
         return r;
     position->offset = NT_MAX(position->offset, nt_tail_offset(tail));
-    if (nt_source_watermark(tail->events.source) >= follower->filter.range.until)
+    if (nt_stream_source_base(tail->events.source)->watermark >= follower->filter.range.until)
         return NT_FOLLOWER_DONE;
     if (status >= 0 && nt_tail_ended(tail))
         return end_file(follower, 0, NULL, error);

@@ -15,17 +15,18 @@
 typedef struct nt_follower nt_follower;
 
 typedef struct nt_follower_options {
-    const nt_selection *selection; /* borrowed */
-    nt_position position;          /* to resume from */
+    const nt_selection *selection; /* It is borrowed. */
+    nt_position position;          /* Reading resumes here. */
+    nt_position pause;             /* If this is known, one step ends exactly there. */
     nt_consumer consumer;
     void (*warn)(void *context, const char *path, const nt_error *error);
     void *context;
 } nt_follower_options;
 
 typedef enum nt_follower_state {
-    NT_FOLLOWER_WAITING, /* it has handed out all that there is for now */
+    NT_FOLLOWER_WAITING, /* It has handed out all that there is for now. */
     NT_FOLLOWER_READING,
-    NT_FOLLOWER_DONE, /* the selection's range has ended, or a trace that is not in a spool has */
+    NT_FOLLOWER_DONE, /* The selection's range has ended, or a trace outside a spool has. */
 } nt_follower_state;
 
 /* `path` is a spool folder, the file in one to start with, any other trace, or "-". */

@@ -12,7 +12,7 @@
 #define PAGE_ALIGNMENT 4096
 #define COMPRESSED_READ_SIZE (64 * NT_KIB)
 
-/* Bytes read from the file and not yet handed on: its first few, or all if it is compressed. */
+/* These bytes have been read but not handed on: a file's first few, or any if it is compressed. */
 struct nt_input_buffer {
     ZSTD_DCtx *zstd;
     bool in_frame;
@@ -38,30 +38,24 @@ void nt_input_deinit(nt_input *input) {
     nt_input_close(input);
 }
 
-/* The daemon finishes and compresses files under their readers. */
-static int open_renamed(nt_input *input) {
-    const char *slash = strrchr(input->path, '/');
+static int open_path(const char *path) {
+    const char *slash = strrchr(path, '/');
     nt_spool_kind kind;
     nt_stem stem;
+    int fd = strcmp(path, "-") == 0 ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)
+                                    : open(path, O_RDONLY | O_CLOEXEC);
 
-    if (!nt_spool_parse(slash ? slash + 1 : input->path, &stem, &kind))
+    if (fd >= 0 || errno != ENOENT)
+        return fd >= 0 ? fd : -errno;
+
+    /* The daemon finishes and compresses files under their readers, so try the later names. */
+    if (!nt_spool_parse(slash ? slash + 1 : path, &stem, &kind))
         return -ENOENT;
 
-    char *folder = slash ? strndup(input->path, (size_t)(slash - input->path) + 1) : strdup(".");
+    char *folder = slash ? strndup(path, (size_t)(slash - path) + 1) : strdup(".");
     NT_CLEANUP(nt_file_close) int folder_fd = folder ? open(folder, O_PATH | O_CLOEXEC) : -1;
     free(folder);
     return folder_fd < 0 ? -ENOENT : nt_spool_open_trace(folder_fd, &stem, &kind);
-}
-
-static int open_path(nt_input *input) {
-    const char *suffix = strrchr(input->path, '.');
-    int fd = strcmp(input->path, "-") == 0 ? fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)
-                                           : open(input->path, O_RDONLY | O_CLOEXEC);
-
-    input->growing = suffix && strcmp(suffix, ".part") == 0;
-    if (fd >= 0)
-        return fd;
-    return errno == ENOENT ? open_renamed(input) : -errno;
 }
 
 static int keep_copy(nt_input *input, nt_error *error) {
@@ -119,7 +113,8 @@ int nt_input_open(nt_input *input, bool again, nt_error *error) {
     int r = 0;
 
     nt_input_close(input);
-    if (!input->kept && (input->fd = open_path(input)) < 0) {
+    input->growing = nt_span_ends_with(nt_span_of(input->path), ".part");
+    if (!input->kept && (input->fd = open_path(input->path)) < 0) {
         r = input->fd;
         input->fd = -1;
         return nt_fail_errno(error, r, "cannot open it");
@@ -188,7 +183,7 @@ uint8_t *nt_input_room(void) {
 
 int nt_input_parse(nt_input *input, nt_parser *parser, nt_progress progress, nt_error *error) {
     uint8_t *data = nt_input_room();
-    uint64_t told = 0;
+    uint64_t reported = 0;
     ssize_t size = 1;
     int r = 0;
 
@@ -197,8 +192,8 @@ int nt_input_parse(nt_input *input, nt_parser *parser, nt_progress progress, nt_
     while (r == 0 && (size = nt_input_read(input, data, NT_INPUT_READ_SIZE, error)) > 0) {
         r = nt_parser_feed(parser, data, (size_t)size, error);
         if (progress.advance)
-            progress.advance(progress.context, input->offset - told);
-        told = input->offset;
+            progress.advance(progress.context, input->offset - reported);
+        reported = input->offset;
     }
     free(data);
     if (r < 0)

@@ -9,16 +9,16 @@
 #include "lib/base/error.h"
 #include "lib/nettrace/parser.h"
 
-/* How much to read at a time. */
+/* Files are read in pieces of this size. */
 #define NT_INPUT_READ_SIZE (256 * NT_KIB)
 
 typedef struct nt_input {
-    const char *path; /* borrowed */
-    int fd;           /* -1 while closed */
-    bool kept;        /* `fd` is a copy of a pipe, and stays open between passes */
-    bool growing;     /* a .part file, for which being cut short is no damage */
-    uint64_t size;    /* on disk; zero for a pipe */
-    uint64_t offset;  /* on disk */
+    const char *path; /* It is borrowed. */
+    int fd;           /* It is -1 while the input is closed. */
+    bool kept;        /* `fd` is a copy of a pipe, and stays open between passes. */
+    bool growing;     /* It is a .part file, for which being cut short is no damage. */
+    uint64_t size;    /* This is the size on disk, or zero for a pipe. */
+    uint64_t offset;  /* This much has been read from the disk. */
     struct nt_input_buffer *buffer;
 } nt_input;
 
@@ -32,13 +32,13 @@ void nt_input_deinit(nt_input *input);
 int nt_input_open(nt_input *input, bool again, nt_error *error);
 void nt_input_close(nt_input *input);
 
-/* NT_INPUT_READ_SIZE bytes to read into, and to free(). NULL when out of memory. */
+/* Returns NT_INPUT_READ_SIZE bytes to read into and to free(), or NULL when out of memory. */
 uint8_t *nt_input_room(void);
 
-/* Returns the number of bytes, or zero at the end. -EBADMSG if compressed data is damaged. */
+/* Returns the number of bytes, zero at the end, or -EBADMSG if compressed data is damaged. */
 ssize_t nt_input_read(nt_input *input, void *data, size_t size, nt_error *error);
 
-/* Told after each read how many more bytes of the files on disk have been read. */
+/* `advance` is called after each read, with how many more bytes have been read from the disk. */
 typedef struct nt_progress {
     void (*advance)(void *context, uint64_t bytes);
     void *context;

@@ -86,18 +86,6 @@ static int read_names(DIR *folder, nt_dict *seen) {
     }
 }
 
-/*
- * Nearly all traces were finished long ago, so the forms that were not seen are looked for only if
- * the trace is open or has moved on. Its summary may have come while the names were being read.
- */
-static int probe_seen(int directory_fd, const char *stem, unsigned kinds, nt_spool_entry *entry) {
-    int found = probe_kinds(directory_fd, stem, kinds | KIND(NT_SPOOL_SUMMARY), entry);
-
-    if (found < 0 || nt_spool_finished(entry))
-        return found;
-    return probe_kinds(directory_fd, stem, ALL_KINDS, entry);
-}
-
 /* Adds an entry for each stem that still has a file. */
 static int add_entries(int directory_fd, const nt_dict *seen, nt_spool_listing *listing) {
     if (!NT_ARRAY_RESERVE(listing, seen->count))
@@ -105,9 +93,17 @@ static int add_entries(int directory_fd, const nt_dict *seen, nt_spool_listing *
     for (const unsigned *kinds = NULL; (kinds = nt_dict_next(seen, kinds));) {
         const char *stem = (const char *)nt_dict_key(kinds).data;
         nt_spool_entry *entry = &listing->items[listing->count];
-        int found =
-            nt_stem_parse(stem, &entry->stem) ? probe_seen(directory_fd, stem, *kinds, entry) : 0;
 
+        if (!nt_stem_parse(stem, &entry->stem))
+            continue;
+
+        /*
+         * Nearly all traces were finished long ago, so the forms that were not seen are looked for
+         * only if the trace is open or has moved on. A summary may have come in the meantime.
+         */
+        int found = probe_kinds(directory_fd, stem, *kinds | KIND(NT_SPOOL_SUMMARY), entry);
+        if (found >= 0 && !nt_spool_finished(entry))
+            found = probe_kinds(directory_fd, stem, ALL_KINDS, entry);
         if (found < 0)
             return found;
         listing->count += found > 0;
@@ -134,6 +130,18 @@ int nt_spool_list(const char *directory, nt_spool_listing *listing, nt_error *er
         return nt_fail_errno(error, r, "cannot list %s", directory);
     }
     return 0;
+}
+
+int nt_spool_list_only(const char *directory, bool heaps, nt_spool_listing *listing,
+                       nt_error *error) {
+    int r = nt_spool_list(directory, listing, error);
+    size_t kept = 0;
+
+    for (size_t i = 0; i < listing->count; i++)
+        if (listing->items[i].stem.heap == heaps)
+            listing->items[kept++] = listing->items[i];
+    listing->count = kept;
+    return r;
 }
 
 void nt_spool_listing_deinit(nt_spool_listing *listing) {

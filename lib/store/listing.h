@@ -15,7 +15,7 @@
 typedef struct nt_spool_file {
     bool exists;
     uint64_t size;
-    int64_t modified; /* UTC */
+    int64_t modified; /* This is UTC. */
 } nt_spool_file;
 
 typedef struct nt_spool_entry {
@@ -23,14 +23,19 @@ typedef struct nt_spool_entry {
     nt_spool_file files[NT_SPOOL_KINDS];
 } nt_spool_entry;
 
-/* Ordered by nt_stem_compare(). A zeroed listing is empty and ready. */
+/* A listing is ordered by nt_stem_compare(). A zeroed one is empty and ready. */
 typedef NT_ARRAY(nt_spool_entry) nt_spool_listing;
 
 /* Replaces the contents of `listing`. Only regular files with a spool name count. */
 int nt_spool_list(const char *directory, nt_spool_listing *listing, nt_error *error);
+
+/* Does the same for only the heap snapshots, or for all but those. */
+int nt_spool_list_only(const char *directory, bool heaps, nt_spool_listing *listing,
+                       nt_error *error);
+
 void nt_spool_listing_deinit(nt_spool_listing *listing);
 
-/* The entry of `stem`, or NULL. */
+/* Returns the entry of `stem`, or NULL. */
 nt_spool_entry *nt_spool_find(const nt_spool_listing *listing, const nt_stem *stem);
 
 /* Looks again at the files of `entry->stem`. Returns how many exist. */
@@ -46,5 +51,10 @@ static inline bool nt_spool_finished(const nt_spool_entry *entry) {
     return entry->files[NT_SPOOL_TRACE].exists || entry->files[NT_SPOOL_COMPRESSED].exists;
 }
 
-/* The size of all of the entry's files together. */
+/* The trace may be open or finished. */
+static inline bool nt_spool_has_trace(const nt_spool_entry *entry) {
+    return entry->files[NT_SPOOL_PART].exists || nt_spool_finished(entry);
+}
+
+/* Returns the size of all of the entry's files together. */
 uint64_t nt_spool_bytes(const nt_spool_entry *entry);

@@ -17,6 +17,8 @@ libnettrace_a_SOURCES += \
 	lib/store/paths.h \
 	lib/store/position.c \
 	lib/store/position.h \
+	lib/store/prescan.c \
+	lib/store/prescan.h \
 	lib/store/reader.c \
 	lib/store/reader.h \
 	lib/store/receipts.c \
@@ -27,7 +29,5 @@ libnettrace_a_SOURCES += \
 	lib/store/repair.h \
 	lib/store/summary.c \
 	lib/store/summary.h \
-	lib/store/survey.c \
-	lib/store/survey.h \
 	lib/store/tail.c \
 	lib/store/tail.h

@@ -9,6 +9,7 @@
 #include "lib/base/clock.h"
 #include "lib/base/macros.h"
 
+#define HEAP_MARK ".heap"
 #define STAMP_LENGTH (sizeof("-20261225T031200Z") - 1)
 
 /* A name made under a clock that is wildly wrong must still parse. */
@@ -45,14 +46,15 @@ int nt_stem_compare(const nt_stem *a, const nt_stem *b) {
         return a->sequence < b->sequence ? -1 : 1;
     if (a->opened != b->opened)
         return a->opened < b->opened ? -1 : 1;
-    return strcmp(a->host, b->host);
+    return a->heap != b->heap ? a->heap - b->heap : strcmp(a->host, b->host);
 }
 
 static char *compose(const nt_stem *stem, const char *suffix, char out[NT_SPOOL_NAME_SIZE]) {
     nt_date date = nt_date_from_utc(stem->opened);
-    int length = snprintf(out, NT_SPOOL_NAME_SIZE, "%s-%04d%02d%02dT%02d%02d%02dZ-%06" PRIu64 "%s",
-                          stem->host, date.year, date.month, date.day, date.hour, date.minute,
-                          date.second, stem->sequence, suffix);
+    int length =
+        snprintf(out, NT_SPOOL_NAME_SIZE, "%s-%04d%02d%02dT%02d%02d%02dZ-%06" PRIu64 "%s%s",
+                 stem->host, date.year, date.month, date.day, date.hour, date.minute, date.second,
+                 stem->sequence, stem->heap ? HEAP_MARK : "", suffix);
 
     assert(length < NT_SPOOL_NAME_SIZE);
     (void)length;
@@ -96,6 +98,7 @@ bool nt_stem_parse(const char *text, nt_stem *stem) {
         return false;
     snprintf(host, sizeof(host), "%.*s", (int)(stamp - text), text);
     *stem = nt_stem_make(host, opened, strtoull(dash + 1, NULL, 10));
+    stem->heap = strstr(dash, HEAP_MARK) != NULL;
     return strcmp(nt_stem_text(stem, again), text) == 0;
 }
 
@@ -124,17 +127,18 @@ bool nt_spool_parse(const char *name, nt_stem *stem, nt_spool_kind *kind) {
     return nt_stem_parse(text, stem);
 }
 
-/* Summaries have a prefix of their own, so that a bucket's lifecycle rule can keep them longer. */
+/* Each kind has a prefix of its own, so that a bucket's lifecycle rules can tell them apart. */
 char *nt_spool_key(const nt_stem *stem, nt_spool_kind kind, const char *machine_id,
                    char out[NT_SPOOL_KEY_SIZE]) {
     bool summary = kind == NT_SPOOL_SUMMARY;
+    const char *traces = stem->heap ? "heaps" : "traces";
     nt_date date = nt_date_from_utc(stem->opened);
     char name[NT_SPOOL_NAME_SIZE];
 
     assert(kind != NT_SPOOL_PIN);
     nt_spool_name(stem, summary ? NT_SPOOL_SUMMARY : NT_SPOOL_TRACE, name);
     snprintf(out, NT_SPOOL_KEY_SIZE, "%s/date=%04d-%02d-%02d/host=%s/machine=%.32s/%s.zst",
-             summary ? "summaries" : "traces", date.year, date.month, date.day, stem->host,
+             summary ? "summaries" : traces, date.year, date.month, date.day, stem->host,
              machine_id, name);
     return out;
 }

@@ -13,12 +13,12 @@
 typedef struct nt_position {
     bool known;
     nt_stem stem;
-    uint64_t offset; /* the end of a block, in the trace's bytes before compression */
+    uint64_t offset; /* This is the end of a block, in the trace's bytes before compression. */
 } nt_position;
 
 bool nt_position_equal(const nt_position *a, const nt_position *b);
 
-/* A missing or empty file gives the zeroed position. -EBADMSG if it holds something else. */
+/* A missing or empty file gives the zeroed position, and one with other contents gives -EBADMSG. */
 int nt_position_load(nt_position *position, const char *path, nt_error *error);
 
 /* Replaces the file whole, and syncs it. */

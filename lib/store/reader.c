@@ -3,9 +3,9 @@
 #include "lib/base/text.h"
 #include "lib/decode/layout.h"
 #include "lib/merge/filter.h"
-#include "lib/merge/source.h"
+#include "lib/merge/stream-source.h"
+#include "lib/store/prescan.h"
 #include "lib/store/relevance.h"
-#include "lib/store/survey.h"
 
 /* Beyond this, records go out before their turn. Only a file without ordering hints gets near. */
 #define QUEUE_LIMIT (256 * NT_MIB)
@@ -20,19 +20,24 @@
 
 struct file {
     nt_input input;
-    nt_survey survey;
+    nt_prescan prescan;
     size_t number;
-    int64_t shift;      /* from its timeline to ours */
-    int64_t watermark;  /* nothing that is left in it is older */
-    nt_source *preview; /* holds its processes, and so their names, until the real pass is done */
-    nt_source *source;
+    int64_t shift;     /* from its timeline to ours */
+    int64_t watermark; /* nothing that is left in it is older */
+    nt_stream_source
+        *preview; /* holds its processes, and so their names, until the real pass is done */
+    nt_stream_source *source;
 };
 
 struct nt_reader {
     nt_reader_options options;
+    nt_selection wide; /* This borrows the selection, with its margins, for choosing the files. */
+    int64_t end;
     nt_header header;
     nt_merger merger;
     nt_filter filter;
+    nt_unmatched unmatched;
+    nt_consumer filtered;
     NT_ARRAY(struct file) files; /* by their first time */
     uint64_t bytes;
     size_t skipped; /* files outside the selection */
@@ -49,23 +54,23 @@ static void warn(nt_reader *reader, const struct file *file, const nt_error *err
 }
 
 static void close_file(struct file *file) {
-    nt_source_free(file->source);
-    nt_source_free(file->preview);
+    nt_stream_source_free(file->source);
+    nt_stream_source_free(file->preview);
     file->source = file->preview = NULL;
-    nt_survey_deinit(&file->survey);
+    nt_prescan_deinit(&file->prescan);
     nt_input_deinit(&file->input);
 }
 
 /* The margin allows for a file that joins the timeline by its ticks and not by UTC. */
-static bool is_outside(const nt_selection *selection, const nt_survey *survey) {
-    nt_interval range = nt_selection_range(selection, survey->header.clock);
+static bool is_outside(const nt_selection *selection, const nt_prescan *prescan) {
+    nt_interval range = nt_selection_range(selection, prescan->header.clock);
 
-    return survey->first - SAME_BOOT_TOLERANCE >= range.until ||
-           (survey->certain && survey->last + SAME_BOOT_TOLERANCE < range.from);
+    return prescan->first - SAME_BOOT_TOLERANCE >= range.until ||
+           (prescan->certain && prescan->last + SAME_BOOT_TOLERANCE < range.from);
 }
 
 static int add_file(nt_reader *reader, const nt_paths *paths, size_t index, nt_error *error) {
-    nt_relevance relevance = nt_relevance_of_path(reader->options.selection, paths, index);
+    nt_relevance relevance = nt_relevance_of_path(&reader->wide, paths, index);
     struct file file = {.number = reader->files.count};
     const char *path = paths->items[index];
 
@@ -75,8 +80,8 @@ static int add_file(nt_reader *reader, const nt_paths *paths, size_t index, nt_e
     }
     nt_input_init(&file.input, path);
 
-    int r = nt_survey_take(&file.survey, &file.input, (nt_progress){0}, error);
-    bool outside = r == 0 ? is_outside(reader->options.selection, &file.survey)
+    int r = nt_prescan_run(&file.prescan, &file.input, (nt_progress){0}, error);
+    bool outside = r == 0 ? is_outside(&reader->wide, &file.prescan)
                           : r != -ENOMEM && relevance == NT_RELEVANCE_LATE;
     if (r == 0 && !outside && NT_ARRAY_PUSH(&reader->files, file)) {
         reader->bytes += file.input.size;
@@ -111,6 +116,10 @@ static int64_t shift_between(const nt_header *reference, const nt_header *header
     return llabs(shift) <= tolerance ? 0 : shift;
 }
 
+static int64_t end_of(const struct file *file) {
+    return nt_time_clamp(file->prescan.last + file->shift);
+}
+
 static int compare_files(const void *a, const void *b) {
     const struct file *first = a;
     const struct file *second = b;
@@ -122,7 +131,7 @@ static int compare_files(const void *a, const void *b) {
 
 static bool is_shared(const nt_reader *reader, const nt_header *reference, const char *key) {
     for (size_t i = 0; i < reader->files.count; i++)
-        if (!same_value(reference, &reader->files.items[i].survey.header, key))
+        if (!same_value(reference, &reader->files.items[i].prescan.header, key))
             return false;
     return strcmp(key, NT_KEY_PROCESS_ID) != 0;
 }
@@ -133,7 +142,7 @@ static int count_processors(nt_reader *reader) {
     uint64_t highest = 0;
 
     for (size_t i = 0; i < reader->files.count; i++) {
-        const char *text = nt_header_get(&reader->files.items[i].survey.header, NT_KEY_PROCESSORS);
+        const char *text = nt_header_get(&reader->files.items[i].prescan.header, NT_KEY_PROCESSORS);
         uint64_t count;
 
         if (text && nt_text_to_number(nt_span_of(text), &count) && count > highest) {
@@ -146,20 +155,21 @@ static int count_processors(nt_reader *reader) {
 }
 
 static int align_files(nt_reader *reader) {
-    const nt_header *reference = &reader->files.items[0].survey.header;
+    const nt_header *reference = &reader->files.items[0].prescan.header;
     nt_header *header = &reader->header;
     int64_t first = NT_TIME_MAX;
     int r = 0;
 
     for (size_t i = 1; i < reader->files.count; i++)
-        if (reader->files.items[i].survey.header.clock.utc < reference->clock.utc)
-            reference = &reader->files.items[i].survey.header;
+        if (reader->files.items[i].prescan.header.clock.utc < reference->clock.utc)
+            reference = &reader->files.items[i].prescan.header;
     for (size_t i = 0; i < reader->files.count; i++) {
         struct file *file = &reader->files.items[i];
 
-        file->shift = shift_between(reference, &file->survey.header);
-        file->watermark = nt_time_clamp(file->survey.first + file->shift);
+        file->shift = shift_between(reference, &file->prescan.header);
+        file->watermark = nt_time_clamp(file->prescan.first + file->shift);
         first = NT_MIN(first, file->watermark);
+        reader->end = NT_MAX(reader->end, end_of(file));
     }
     first = NT_MAX(first, nt_selection_range(reader->options.selection, reference->clock).from);
     header->clock = (nt_clock){first, nt_clock_to_utc(reference->clock, first)};
@@ -185,6 +195,13 @@ int nt_reader_open(nt_reader **out, const nt_paths *paths, const nt_reader_optio
     reader->options = *options;
     if (!options->selection)
         reader->options.selection = &everything;
+    reader->wide = *reader->options.selection;
+    if (reader->wide.with_margins) {
+        reader->wide.since -= NT_SELECTION_MARGIN;
+        reader->wide.until += NT_SELECTION_MARGIN;
+    }
+    reader->end = -NT_TIME_MAX;
+    reader->filter.range.until = INT64_MAX;
     reader->header = (nt_header){
         .version = NT_V6_MAJOR,
         .frequency = NT_SECOND,
@@ -216,6 +233,7 @@ void nt_reader_free(nt_reader *reader) {
     free(reader->active.items);
     free(reader->data);
     nt_filter_deinit(&reader->filter);
+    nt_unmatched_deinit(&reader->unmatched);
     nt_merger_deinit(&reader->merger);
     nt_header_deinit(&reader->header);
     free(reader);
@@ -225,29 +243,31 @@ static int64_t align(void *context, const nt_header *header NT_UNUSED) {
     return ((const struct file *)context)->shift;
 }
 
-static int begin_pass(nt_reader *reader, struct file *file, nt_source_purpose purpose,
-                      nt_source **source, nt_error *error) {
-    *source = nt_source_new(&reader->merger, &(nt_source_options){.purpose = purpose,
-                                                                  .origin = file->number,
-                                                                  .context = file,
-                                                                  .align = align});
+static int begin_pass(nt_reader *reader, struct file *file, nt_stream_source_purpose purpose,
+                      nt_stream_source **source, nt_error *error) {
+    *source =
+        nt_stream_source_new(&reader->merger, &(nt_stream_source_options){.purpose = purpose,
+                                                                          .origin = file->number,
+                                                                          .file_end = end_of(file),
+                                                                          .context = file,
+                                                                          .align = align});
     if (!*source)
         return nt_fail_memory(error);
-    return nt_input_open(&file->input, purpose == NT_SOURCE_PREVIEW, error);
+    return nt_input_open(&file->input, purpose == NT_STREAM_PREVIEW, error);
 }
 
 /* Returns 1 while there is more. */
-static int feed(nt_reader *reader, struct file *file, nt_source *source, nt_error *error) {
+static int feed(nt_reader *reader, struct file *file, nt_stream_source *source, nt_error *error) {
     size_t share = source == file->source ? READ_AHEAD / reader->active.count : SIZE_MAX;
     size_t wanted = NT_MIN(NT_MAX(share, READ_SIZE_MIN), NT_INPUT_READ_SIZE);
     ssize_t size = nt_input_read(&file->input, reader->data, wanted, error);
 
     if (size > 0) {
-        int r = nt_source_feed(source, reader->data, (size_t)size, error);
+        int r = nt_stream_source_feed(source, reader->data, (size_t)size, error);
         return r < 0 ? r : 1;
     }
 
-    int r = nt_source_finish(source, size < 0 ? NULL : error);
+    int r = nt_stream_source_finish(source, size < 0 ? NULL : error);
     if (size < 0)
         return (int)size;
     return r == -ENODATA && file->input.growing ? 0 : r;
@@ -265,12 +285,14 @@ static int end_file(nt_reader *reader, struct file *file, int status, const nt_e
 static int open_next(nt_reader *reader, nt_error *error) {
     struct file *file = &reader->files.items[reader->opened++];
     nt_error cause;
-    int r = begin_pass(reader, file, NT_SOURCE_PREVIEW, &file->preview, &cause);
+    int r = begin_pass(reader, file, NT_STREAM_PREVIEW, &file->preview, &cause);
 
     for (bool more = r == 0; more; more = r > 0)
         r = feed(reader, file, file->preview, &cause);
     if (r != -ENOMEM)
-        r = begin_pass(reader, file, NT_SOURCE_EVENTS, &file->source, &cause);
+        r = begin_pass(reader, file, NT_STREAM_EVENTS, &file->source, &cause);
+    if (r == 0)
+        nt_stream_source_skip(file->source, reader->filter.range.from);
     if (r == 0 && !NT_ARRAY_PUSH(&reader->active, file))
         r = -ENOMEM;
     return r < 0 ? end_file(reader, file, r, &cause, error) : 0;
@@ -290,10 +312,10 @@ static int advance(nt_reader *reader, size_t index, nt_error *error) {
         return end_file(reader, file, r, &cause, error);
     }
 
-    int64_t late =
-        nt_survey_late_floor(&file->survey, nt_parser_offset(nt_source_parser(file->source)));
+    int64_t late = nt_prescan_late_floor(&file->prescan,
+                                         nt_parser_offset(nt_stream_source_parser(file->source)));
     int64_t watermark =
-        NT_MIN(nt_source_watermark(file->source), nt_time_clamp(late + file->shift));
+        NT_MIN(nt_stream_source_base(file->source)->watermark, nt_time_clamp(late + file->shift));
     file->watermark = NT_MAX(file->watermark, watermark);
     return 0;
 }
@@ -317,23 +339,48 @@ static int step(nt_reader *reader, nt_error *error) {
     int r = nt_merger_release(&reader->merger, least - 1, error);
     if (r < 0)
         return r;
-    if (least > reader->filter.range.until && !reader->filter.attached.count)
+    if (least > reader->filter.range.until)
         return 1;
     return behind == SIZE_MAX ? open_next(reader, error) : advance(reader, behind, error);
+}
+
+static int see_and_filter(void *context, const nt_record *record, nt_error *error) {
+    nt_reader *reader = context;
+
+    if (nt_unmatched_any(&reader->unmatched) && nt_unmatched_see(&reader->unmatched, record) < 0)
+        return nt_fail_memory(error);
+    return reader->filtered.take(reader->filtered.context, record, error);
 }
 
 int nt_reader_run(nt_reader *reader, nt_consumer consumer, nt_error *error) {
     int r = 0;
 
     nt_filter_init(&reader->filter, reader->options.selection, reader->header.clock, consumer);
-    reader->merger.options.consumer = nt_filter_consumer(&reader->filter);
+    reader->merger.options.consumer = reader->filtered = nt_filter_consumer(&reader->filter);
+    if (reader->options.unmatched &&
+        nt_unmatched_init(&reader->unmatched, reader->options.selection) < 0)
+        return nt_fail_memory(error);
+    if (nt_unmatched_any(&reader->unmatched))
+        reader->merger.options.consumer = (nt_consumer){see_and_filter, reader};
     while (r == 0 && (reader->active.count || reader->opened < reader->files.count))
         r = step(reader, error);
-    return r < 0 ? r : nt_merger_release(&reader->merger, INT64_MAX, error);
+    if (r >= 0)
+        r = nt_merger_release(&reader->merger, INT64_MAX, error);
+    if (r >= 0 && nt_unmatched_any(&reader->unmatched))
+        reader->options.unmatched(reader->options.context, &reader->unmatched);
+    return r;
 }
 
 const nt_header *nt_reader_header(const nt_reader *reader) {
     return &reader->header;
+}
+
+const nt_selection *nt_reader_selection(const nt_reader *reader) {
+    return reader->options.selection;
+}
+
+int64_t nt_reader_end(const nt_reader *reader) {
+    return NT_MIN(reader->end, reader->filter.range.until);
 }
 
 size_t nt_reader_files(const nt_reader *reader, uint64_t *bytes) {

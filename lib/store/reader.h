@@ -2,13 +2,13 @@
  * Reads any number of trace files as one stream of records, ordered by true time, in bounded
  * memory. It is the daemon's pipeline, fed from files.
  *
- * Each file is surveyed first, and is opened only when the merge reaches its time. It is then read
- * twice: for the names that come after their use, as in dotnet-trace's files, and for its events.
- * The timeline is that of the earliest file. Others join it by their ticks if they share its clock,
- * and otherwise by UTC.
+ * Each file is prescanned first, and is opened only when the merge reaches its time. It is then
+ * read twice: for the names that come after their use, as in dotnet-trace's files, and for its
+ * events. The timeline is that of the earliest file. Others join it by their ticks if they share
+ * its clock, and otherwise by UTC.
  *
  * Files outside the selection's times are left unread where their names show that (relevance.h),
- * and otherwise are only surveyed.
+ * and otherwise are only prescanned.
  *
  * A damaged file gives the events before the damage and a warning, and the others are read on.
  */
@@ -16,6 +16,7 @@
 
 #include "lib/merge/merger.h"
 #include "lib/merge/selection.h"
+#include "lib/merge/unmatched.h"
 #include "lib/store/input.h"
 #include "lib/store/paths.h"
 
@@ -24,6 +25,8 @@ typedef struct nt_reader nt_reader;
 typedef struct nt_reader_options {
     const nt_selection *selection; /* borrowed; NULL for everything */
     void (*warn)(void *context, const char *path, const nt_error *error);
+    /* Optional. It is called at the end of the run if a name in the selection matched nothing. */
+    void (*unmatched)(void *context, const nt_unmatched *unmatched);
     void *context;
     nt_progress progress; /* adds up to about the size of the files */
 } nt_reader_options;
@@ -41,6 +44,11 @@ const nt_header *nt_reader_header(const nt_reader *reader);
 
 /* Once only. Fails with the consumer's error, or for lack of memory. */
 int nt_reader_run(nt_reader *reader, nt_consumer consumer, nt_error *error);
+
+const nt_selection *nt_reader_selection(const nt_reader *reader);
+
+/* Returns the time up to which the files reach, or at which the run stopped if that is earlier. */
+int64_t nt_reader_end(const nt_reader *reader);
 
 /* How many files it reads events from, and their size on disk. */
 size_t nt_reader_files(const nt_reader *reader, uint64_t *bytes);

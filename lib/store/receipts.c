@@ -75,7 +75,7 @@ unsigned nt_receipts_owed(const nt_receipts *receipts, unsigned takes,
         return 0;
     if ((takes & NT_TAKES_SUMMARIES) && entry->files[NT_SPOOL_SUMMARY].exists)
         wanted |= NT_PART_SUMMARY;
-    if ((takes & NT_TAKES_TRACES) ||
+    if ((takes & (entry->stem.heap ? NT_TAKES_HEAPS : NT_TAKES_TRACES)) ||
         ((takes & NT_TAKES_SNAPSHOTS) && entry->files[NT_SPOOL_PIN].exists))
         wanted |= NT_PART_TRACE;
     return wanted & ~nt_receipts_held(receipts, &entry->stem);
@@ -180,34 +180,30 @@ int nt_receipts_save(const nt_receipts *receipts, int directory_fd, const char *
     return r < 0 ? nt_fail_errno(error, r, "cannot write %s", file_name) : 0;
 }
 
-static int parse_figure(nt_receipts *receipts, const struct figure *figure, const char *text) {
-    char *end;
-    int64_t value = strtoll(text, &end, 10);
-
-    if (end == text || *end || value < 0 || value > FIGURE_MAX)
-        return -EBADMSG;
-    memcpy((char *)receipts + figure->offset, &value, sizeof(value));
-    return 0;
-}
-
-/* The order is required, because inserting in another one would take quadratic time. */
-static int parse_receipt(nt_receipts *receipts, unsigned parts, const char *text) {
-    size_t count = receipts->stems.count;
-    nt_stem stem;
-
-    if (!nt_stem_parse(text, &stem) ||
-        (count && nt_stem_compare(&receipts->stems.items[count - 1].stem, &stem) >= 0))
-        return -EBADMSG;
-    return nt_receipts_add(receipts, &stem, parts);
-}
-
 static int parse_line(nt_receipts *receipts, const char *word, const char *value) {
-    for (unsigned parts = 1; parts < NT_COUNT(part_names); parts++)
-        if (strcmp(word, part_names[parts]) == 0)
-            return parse_receipt(receipts, parts, value);
-    for (size_t i = 0; i < NT_COUNT(figures); i++)
-        if (strcmp(word, figures[i].name) == 0)
-            return parse_figure(receipts, &figures[i], value);
+    for (unsigned parts = 1; parts < NT_COUNT(part_names); parts++) {
+        size_t count = receipts->stems.count;
+        nt_stem stem;
+
+        if (strcmp(word, part_names[parts]) != 0)
+            continue;
+        /* The order is required, because inserting in another one would take quadratic time. */
+        if (!nt_stem_parse(value, &stem) ||
+            (count && nt_stem_compare(&receipts->stems.items[count - 1].stem, &stem) >= 0))
+            return -EBADMSG;
+        return nt_receipts_add(receipts, &stem, parts);
+    }
+    for (size_t i = 0; i < NT_COUNT(figures); i++) {
+        char *end;
+
+        if (strcmp(word, figures[i].name) != 0)
+            continue;
+
+        int64_t number = strtoll(value, &end, 10);
+        if (end == value || *end || number < 0 || number > FIGURE_MAX)
+            return -EBADMSG;
+        memcpy((char *)receipts + figures[i].offset, &number, sizeof(number));
+    }
     if (strcmp(word, "last_error") == 0)
         nt_receipts_set_error(receipts, value);
 

@@ -25,7 +25,7 @@ static size_t folder_size(const char *path) {
 
 static bool stem_of(const char *path, nt_stem *stem) {
     nt_spool_kind kind;
-    return nt_spool_parse(path + folder_size(path), stem, &kind);
+    return nt_spool_parse(path + folder_size(path), stem, &kind) && !stem->heap;
 }
 
 /* Only the very next number counts: across a gap, the two may be of different spools. */

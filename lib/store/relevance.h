@@ -16,7 +16,7 @@
 
 typedef enum nt_relevance {
     NT_RELEVANCE_NONE,
-    NT_RELEVANCE_LATE, /* only a late event could be in the range */
+    NT_RELEVANCE_LATE, /* Only a late event could be in the range. */
     NT_RELEVANCE_FULL,
 } nt_relevance;
 

@@ -6,10 +6,10 @@
 #include "lib/nettrace/verifier.h"
 #include "lib/store/file.h"
 
-/* The start of a torn block tells itself from garbage by a known kind and a size below this. */
+/* The start of a torn block differs from garbage by a known kind and a size below this. */
 #define USUAL_BLOCK_MAX NT_MIB
 
-/* A place where the file could be cut. */
+/* The file could be cut at this place. */
 struct cut {
     uint64_t offset;
     uint64_t events;
@@ -19,11 +19,11 @@ struct cut {
 struct scan {
     nt_verifier verifier;
     nt_repair *result;
-    int status;      /* the parser's */
-    uint64_t offset; /* bytes read */
+    int status;      /* This is the parser's. */
+    uint64_t offset; /* This many bytes have been read. */
     struct cut sound;
-    struct cut unproven;                       /* after the last block that was worth keeping */
-    uint8_t follower[NT_V6_BLOCK_HEADER_SIZE]; /* the bytes after that */
+    struct cut unproven; /* This follows the last block that was worth keeping. */
+    uint8_t next_header[NT_V6_BLOCK_HEADER_SIZE]; /* These bytes follow that cut. */
     uint8_t *data;
 };
 
@@ -67,26 +67,14 @@ static bool scan_feed(struct scan *scan, size_t size) {
     if (scan->status == 0)
         scan->status =
             nt_parser_feed(scan->verifier.parser, scan->data, size, &scan->result->damage);
-    for (size_t i = 0; i < sizeof(scan->follower); i++) {
+    for (size_t i = 0; i < sizeof(scan->next_header); i++) {
         uint64_t at = scan->unproven.offset + i - scan->offset;
 
         if (at < size)
-            scan->follower[i] = scan->data[at];
+            scan->next_header[i] = scan->data[at];
     }
     scan->offset += size;
-    return scan->status == 0 || scan->offset < scan->unproven.offset + sizeof(scan->follower);
-}
-
-/* Whether the file just stops after the unproven block, or goes on as a writer would. */
-static bool is_cleanly_followed(const struct scan *scan) {
-    nt_cursor follower = nt_cursor_over(scan->follower, sizeof(scan->follower));
-    uint32_t word = nt_cursor_u32(&follower);
-    uint32_t kind = word >> NT_V6_BLOCK_SIZE_BITS;
-
-    if (scan->offset < scan->unproven.offset + sizeof(scan->follower))
-        return true;
-    return kind > NT_BLOCK_TRACE && kind < NT_BLOCK_UNKNOWN &&
-           (word & NT_V6_BLOCK_SIZE_MASK) < USUAL_BLOCK_MAX;
+    return scan->status == 0 || scan->offset < scan->unproven.offset + sizeof(scan->next_header);
 }
 
 static int scan_conclude(struct scan *scan, nt_error *error) {
@@ -100,7 +88,15 @@ static int scan_conclude(struct scan *scan, nt_error *error) {
         nt_fail(&result->damage, 0, "offset %llu: the stream is cut short",
                 (unsigned long long)scan->offset);
 
-    struct cut cut = result->intact || is_cleanly_followed(scan) ? scan->unproven : scan->sound;
+    /* The last block counts if the file simply stops after it, or goes on as a writer would. */
+    nt_cursor next_header = nt_cursor_over(scan->next_header, sizeof(scan->next_header));
+    uint32_t word = nt_cursor_u32(&next_header);
+    uint32_t kind = word >> NT_V6_BLOCK_SIZE_BITS;
+    bool stops = scan->offset < scan->unproven.offset + sizeof(scan->next_header);
+    bool goes_on = kind > NT_BLOCK_TRACE && kind < NT_BLOCK_UNKNOWN &&
+                   (word & NT_V6_BLOCK_SIZE_MASK) < USUAL_BLOCK_MAX;
+
+    struct cut cut = result->intact || stops || goes_on ? scan->unproven : scan->sound;
     result->events = cut.events;
     result->kept = cut.offset;
     if (cut.events)
@@ -113,18 +109,6 @@ static nt_span end_marker(const struct scan *scan) {
     static const uint8_t v5[] = {NT_V5_TAG_NULL};
 
     return is_v6(scan) ? (nt_span){v6, sizeof(v6)} : (nt_span){v5, sizeof(v5)};
-}
-
-static int finish_file(int fd, const struct scan *scan) {
-    off_t size = (off_t)scan->result->kept;
-    nt_span marker = end_marker(scan);
-    int r = 0;
-
-    if (!scan->result->intact && (ftruncate(fd, size) < 0 || lseek(fd, size, SEEK_SET) < 0))
-        return -errno;
-    if (!scan->result->intact)
-        r = nt_file_write(fd, marker.data, marker.size);
-    return r == 0 && fsync(fd) < 0 ? -errno : r;
 }
 
 int nt_repair_in_place(int directory_fd, const char *name, nt_repair *result, nt_error *error) {
@@ -145,25 +129,17 @@ int nt_repair_in_place(int directory_fd, const char *name, nt_repair *result, nt
     r = scan_conclude(&scan, error);
     if (r < 0 || !result->events)
         return r;
-    r = finish_file(fd, &scan);
+
+    nt_span marker = end_marker(&scan);
+    if (!result->intact) {
+        if (ftruncate(fd, (off_t)result->kept) < 0 || lseek(fd, (off_t)result->kept, SEEK_SET) < 0)
+            r = -errno;
+        else
+            r = nt_file_write(fd, marker.data, marker.size);
+    }
+    if (r == 0 && fsync(fd) < 0)
+        r = -errno;
     return r < 0 ? nt_fail_errno(error, r, "cannot finish it") : 0;
-}
-
-static int scan_input(struct scan *scan, nt_input *input, nt_error *error) {
-    nt_error cause;
-    ssize_t size;
-    int r = nt_input_open(input, true, error);
-
-    if (r < 0)
-        return r;
-    do
-        size = nt_input_read(input, scan->data, NT_INPUT_READ_SIZE, &cause);
-    while (size > 0 && scan_feed(scan, (size_t)size));
-    if (size < 0 && size != -EBADMSG)
-        return nt_fail(error, (int)size, "%s", cause.message);
-    if (size < 0 && scan->status == 0)
-        scan->status = nt_fail(&scan->result->damage, -EBADMSG, "%s", cause.message);
-    return scan_conclude(scan, error);
 }
 
 static int put(nt_sink sink, nt_span bytes, nt_error *error) {
@@ -171,26 +147,34 @@ static int put(nt_sink sink, nt_span bytes, nt_error *error) {
     return r < 0 ? nt_fail_errno(error, r, "cannot write the copy") : 0;
 }
 
-static int copy_input(const struct scan *scan, nt_input *input, nt_sink sink, nt_error *error) {
-    uint64_t left = scan->result->intact ? scan->offset : scan->result->kept;
-    int r = nt_input_open(input, false, error);
-
-    while (r == 0 && left) {
-        ssize_t size = nt_input_read(input, scan->data, NT_MIN(left, NT_INPUT_READ_SIZE), error);
-
-        if (size <= 0)
-            return size < 0 ? (int)size : nt_fail(error, -ESTALE, "it shrank while it was read");
-        r = put(sink, (nt_span){scan->data, (size_t)size}, error);
-        left -= (uint64_t)size;
-    }
-    return r < 0 || scan->result->intact ? r : put(sink, end_marker(scan), error);
-}
-
 int nt_repair_copy(nt_input *input, nt_sink sink, nt_repair *result, nt_error *error) {
     NT_CLEANUP(scan_deinit) struct scan scan;
+    nt_error cause;
+    ssize_t size;
     int r = scan_init(&scan, result, error);
 
-    if (r == 0)
-        r = scan_input(&scan, input, error);
-    return r < 0 || !result->events ? r : copy_input(&scan, input, sink, error);
+    /* The first pass finds where to cut. Damaged compression counts as damage to the trace. */
+    if (r < 0 || (r = nt_input_open(input, true, error)) < 0)
+        return r;
+    do
+        size = nt_input_read(input, scan.data, NT_INPUT_READ_SIZE, &cause);
+    while (size > 0 && scan_feed(&scan, (size_t)size));
+    if (size < 0 && size != -EBADMSG)
+        return nt_fail(error, (int)size, "%s", cause.message);
+    if (size < 0 && scan.status == 0)
+        scan.status = nt_fail(&result->damage, -EBADMSG, "%s", cause.message);
+    r = scan_conclude(&scan, error);
+    if (r < 0 || !result->events)
+        return r;
+
+    /* The second pass copies what lies ahead of the cut. */
+    r = nt_input_open(input, false, error);
+    for (uint64_t left = result->intact ? scan.offset : result->kept; r == 0 && left;
+         left -= (uint64_t)size) {
+        size = nt_input_read(input, scan.data, NT_MIN(left, NT_INPUT_READ_SIZE), error);
+        if (size <= 0)
+            return size < 0 ? (int)size : nt_fail(error, -ESTALE, "it shrank while it was read");
+        r = put(sink, (nt_span){scan.data, (size_t)size}, error);
+    }
+    return r < 0 || result->intact ? r : put(sink, end_marker(&scan), error);
 }

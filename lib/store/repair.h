@@ -11,11 +11,12 @@
 #include "lib/store/input.h"
 
 typedef struct nt_repair {
-    uint64_t events;  /* that are kept. With none, nothing is written: readers refuse such a file */
-    int64_t last_utc; /* of the newest of them */
-    uint64_t kept;    /* bytes of the trace, uncompressed, ahead of the end marker */
-    bool intact;      /* it needed no repair */
-    nt_error damage;  /* if it did: what was wrong, and where */
+    /* This many are kept. With none, nothing is written: readers refuse such a file. */
+    uint64_t events;
+    int64_t last_utc; /* This is the time of the newest of them. */
+    uint64_t kept;    /* This many bytes of the trace, uncompressed, lie ahead of the end marker. */
+    bool intact;      /* It needed no repair. */
+    nt_error damage;  /* Otherwise this says what was wrong, and where. */
 } nt_repair;
 
 /*

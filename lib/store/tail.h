@@ -7,12 +7,12 @@
  */
 #pragma once
 
-#include "lib/merge/source.h"
+#include "lib/merge/stream-source.h"
 #include "lib/store/input.h"
 
 typedef struct nt_tail_pass {
     nt_input input;
-    nt_source *source; /* NULL while the pass is not running */
+    nt_stream_source *source; /* It is NULL while the pass is not running. */
 } nt_tail_pass;
 
 /* A zeroed tail is closed. */
@@ -23,7 +23,10 @@ typedef struct nt_tail {
     bool pipe;
 } nt_tail;
 
-/* Borrows `path`. `origin` is as for a source. Needs nt_tail_close() after a failure too. */
+/*
+ * Borrows `path`. `origin` is as for a stream source. nt_tail_close() is needed after a failure
+ * too.
+ */
 int nt_tail_open(nt_tail *tail, nt_merger *merger, const char *path, uint64_t origin,
                  nt_error *error);
 void nt_tail_close(nt_tail *tail);
@@ -34,16 +37,22 @@ void nt_tail_close(nt_tail *tail);
  */
 int nt_tail_read(nt_tail *tail, uint64_t limit, nt_error *error);
 
-/* Nothing more will come. Queues the whole events of a torn block. Fails if it was cut short. */
+/*
+ * Says that nothing more will come, and queues the whole events of a torn block. Fails if the trace
+ * was cut short.
+ */
 int nt_tail_finish(nt_tail *tail, nt_error *error);
 
 static inline bool nt_tail_is_open(const nt_tail *tail) {
     return tail->events.source;
 }
 
-/* Bytes read, and the end of the last whole block among them. Both count before compression. */
+/*
+ * These return how many bytes have been read, and the end of the last whole block among them. Both
+ * count before compression.
+ */
 uint64_t nt_tail_size(const nt_tail *tail);
 uint64_t nt_tail_offset(const nt_tail *tail);
 
-/* Whether the end marker has come. */
+/* Returns whether the end marker has come. */
 bool nt_tail_ended(const nt_tail *tail);

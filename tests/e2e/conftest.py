@@ -15,6 +15,7 @@ from support.environment import EVERYTHING  # noqa: E402
 from support.fake_runtime import start_fake_runtime  # noqa: E402
 from support.reader import VERSIONS, open_reader  # noqa: E402
 from support.sandbox import Sandbox  # noqa: E402
+from support.store import start_store  # noqa: E402
 from support.workload import start_service, start_workload  # noqa: E402
 
 
@@ -63,6 +64,12 @@ def workload(sandbox):
 def service(sandbox):
     """service(runtime=None, name=...) starts a Service and returns it once it listens."""
     return functools.partial(start_service, sandbox)
+
+
+@pytest.fixture
+def store(sandbox):
+    """store(runtime=None, postgres=..., stock=...) starts a Store, and waits until it listens."""
+    return functools.partial(start_store, sandbox)
 
 
 @pytest.fixture

@@ -1,7 +1,11 @@
 EXTRA_DIST += \
 	tests/README.md \
 	tests/dotnet \
-	tests/e2e
+	tests/e2e \
+	tests/musl-shim \
+	tests/native-library \
+	tests/released \
+	tests/vm
 
 # Whole folders are shipped, less what running the tests leaves in them.
 dist-hook:

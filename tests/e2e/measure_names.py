@@ -1,24 +1,32 @@
-"""Prints the table of docs/names.md. Usage: /usr/bin/python3 tests/e2e/measure_names.py [MAJOR...]
+"""Measures the names for docs/budget.md.
+
+Usage: /usr/bin/python3 tests/e2e/measure_names.py [MAJOR...]
+
+Each cell is the share of frames that TraceEvent names as a real rundown does, with that file opened
+alone. In brackets is the share whose module agrees too. The first file begins at the attach, the
+second has libraries that had not run before, and the last ends in SIGKILL.
 
 It needs a build, and the runtimes from `scripts/install-deps runtimes`.
 """
 
-import signal
 import sys
 import time
 
 from support.daemon import Daemon, start_daemon
 from support.dotnet import ALL_RUNTIMES
-from support.dotnet_trace import capture
-from support.names import RUNDOWN_ONLY, Rundown, Score
-from support.providers import RUNTIME
+from support.names import Rundown, Score, take_rundown
+from support.providers import RUNTIME, SAMPLER
 from support.reader import open_reader
 from support.sandbox import Sandbox
-from support.workload import EVENTS, PROVIDER, start_service, start_workload
+from support.workload import EVENTS, PROVIDER, DotnetProcess, start_service, start_workload
 
 SERVICE_MAJOR_MIN = 8
-LAST_EVENTS = 0.3  # seconds for the runtime to send them; too few for the daemon to take a rundown
+READABLE_MAJOR_MIN = 6
+HEAD_START = 15  # seconds that a program runs before the daemon, past any allowance for a rundown
+LAST_EVENTS = 0.3  # seconds for the runtime to send them
 LOAD = ["/mixed?every=2", "/allocate", "/lock"]
+
+Measured = tuple[str, list[Score]]
 
 
 def rotate_after(recorder: Daemon, seconds: float) -> None:
@@ -26,39 +34,45 @@ def rotate_after(recorder: Daemon, seconds: float) -> None:
     recorder.rotate()
 
 
-def measure_service(sandbox: Sandbox, runtime: int) -> list[Score]:
+def kill_and_score(
+    sandbox: Sandbox, recorder: Daemon, app: DotnetProcess, providers: str
+) -> Measured:
+    names = recorder.listed(app)["names"]
+    reference = take_rundown(app, sandbox / "rundown.nettrace")
+    time.sleep(LAST_EVENTS)
+    app.kill()
+    scores = Rundown(open_reader(), reference).scores(*recorder.stop(), provider=providers)
+    assert not any(score.wrong for score in scores), scores
+    return f"{names['way']}, {names['rundowns']}", scores
+
+
+def measure_service(sandbox: Sandbox, runtime: int, _: bool) -> Measured:
     app = start_service(sandbox, runtime, args=LOAD)
-    recorder = start_daemon(sandbox)
+    time.sleep(HEAD_START)
+    recorder = start_daemon(sandbox, "--profile", "default,sampling")
     recorder.wait_recording(app)
-    rotate_after(recorder, 2)
     rotate_after(recorder, 3)
     app.get("/new-code?libraries=xml,zip,numerics")
     rotate_after(recorder, 0)
-    with capture(sandbox, app, *RUNDOWN_ONLY) as reference:
-        app.get("/new-code?libraries=xpath,data,tar")
-    time.sleep(LAST_EVENTS)
-    app.kill()
-    return Rundown(open_reader(), reference).scores(*recorder.stop()[1:], provider=RUNTIME)
+    app.get("/new-code?libraries=xpath,data,tar")
+    return kill_and_score(sandbox, recorder, app, f"{RUNTIME},{SAMPLER}")
 
 
-def measure_workload(sandbox: Sandbox, runtime: int) -> list[Score]:
+def measure_workload(sandbox: Sandbox, runtime: int, young: bool) -> Measured:
     app = start_workload(sandbox, runtime)
-    recorder = start_daemon(
-        sandbox, "--old-runtimes", "--profile", "default", "--providers", EVENTS
-    )
+    app.run("series", count=100, pause_ms=10)
+    app.run("throw", count=20)
+    time.sleep(0 if young else HEAD_START)
+    flags = ["--old-runtimes", "--profile", "default", "--providers", EVENTS]
+    recorder = start_daemon(sandbox, *flags)
     recorder.wait_recording(app)
-    rotate_after(recorder, 2)
     app.run("series", count=100, pause_ms=10)
     app.run("throw", count=20)
     rotate_after(recorder, 1)
     app.run("new-code", libraries="regex,xml")
     rotate_after(recorder, 0)
-    with capture(sandbox, app, *RUNDOWN_ONLY) as reference:
-        app.run("new-code", libraries="json,immutable")
-    time.sleep(LAST_EVENTS)
-    app.kill()
-    files = recorder.stop()[1:]
-    return Rundown(open_reader(), reference).scores(*files, provider=f"{RUNTIME},{PROVIDER}")
+    app.run("new-code", libraries="json,immutable")
+    return kill_and_score(sandbox, recorder, app, f"{RUNTIME},{PROVIDER}")
 
 
 def cell(score: Score) -> str:
@@ -68,18 +82,20 @@ def cell(score: Score) -> str:
 
 
 def main() -> None:
-    # A shell's background job ignores SIGINT, and dotnet-trace would inherit that.
-    signal.signal(signal.SIGINT, signal.default_int_handler)
     runtimes = [int(major) for major in sys.argv[1:]] or ALL_RUNTIMES
-    print("| Program | .NET | Middle file | New library code | Killed |\n|---|---|---|---|---|")
-    for name, measure in ("Service", measure_service), ("Workload", measure_workload):
-        for runtime in runtimes:
-            if name == "Service" and runtime < SERVICE_MAJOR_MIN:
-                continue
-            with Sandbox() as sandbox:
-                scores = measure(sandbox, runtime)
-            cells = [name, "3.1" if runtime == 3 else str(runtime), *map(cell, scores)]
-            print(f"| {' | '.join(cells)} |", flush=True)
+    rows = [
+        *(("Service", measure_service, n, False) for n in runtimes if n >= SERVICE_MAJOR_MIN),
+        *(("Workload", measure_workload, n, False) for n in runtimes),
+        *(("Workload", measure_workload, n, True) for n in runtimes if n < READABLE_MAJOR_MIN),
+    ]
+    print("| Program | .NET | Way, rundowns | First file | New library code | Killed |")
+    print("|---|---|---|---|---|---|")
+    for name, measure, runtime, young in rows:
+        with Sandbox() as sandbox:
+            way, scores = measure(sandbox, runtime, young)
+        program = f"{name}, just started" if young else name
+        cells = [program, "3.1" if runtime == 3 else str(runtime), way, *map(cell, scores)]
+        print(f"| {' | '.join(cells)} |", flush=True)
 
 
 if __name__ == "__main__":

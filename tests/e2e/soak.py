@@ -16,6 +16,7 @@ from support.workload import EVENTS, Workload, start_workload
 REPLACE_EVERY = 3.0
 CHORES = ["gc", "throw", "contend", "dynamic", "new-code", "series"]
 COLUMNS = ["daemon KiB", "daemon fds", "connector KiB", "connector fds"]
+COLUMNS += ["inspector heap", "inspector fds"]
 PERIODS = 6
 
 # How much the last period may exceed the second. The first is for warming up.
@@ -39,7 +40,10 @@ def end_app(app: Workload) -> int:
 
 def measure(daemon: Daemon) -> list[int]:
     pids = (daemon.pid, proc.only_child(daemon.pid))
-    return [figure(pid) for pid in pids for figure in (proc.rss_kib, proc.descriptors)]
+    figures = [figure(pid) for pid in pids for figure in (proc.rss_kib, proc.descriptors)]
+    # The rest of the inspector's RSS is applications' files, whose pages come and go.
+    inspector = proc.only_child(pids[1])
+    return [*figures, proc.anonymous_kib(inspector), proc.descriptors(inspector)]
 
 
 def is_flat(samples: list[list[int]], minutes: float) -> bool:

@@ -4,9 +4,9 @@ import os
 
 import pytest
 from support.cli import nettrace, printed
-from support.control import Connection, session_states
+from support.control import DEFAULT_SESSIONS, Connection, session_states
 from support.dotnet import runtimes
-from support.story import marks, story
+from support.recorder_events import marks, recorder_events
 from support.wait import wait_for
 from support.workload import EVENTS
 
@@ -31,7 +31,7 @@ def test_attach_adds_providers_and_duplicates_nothing(workload, daemon, runtime)
     assert "the rest is still recorded" in recorder.tell("detach", app.pid).stdout
     app.run("mark", text="after")
     app.run("gc", count=2)
-    assert session_states(recorder.listed(app)) == {"baseline": "running", "exceptions": "running"}
+    assert session_states(recorder.listed(app)) == DEFAULT_SESSIONS
     files = recorder.stop()
 
     nettrace("verify", *files)
@@ -40,7 +40,7 @@ def test_attach_adds_providers_and_duplicates_nothing(workload, daemon, runtime)
     collections = [event["fields"]["Count"] for event in events if event["id"] == 1]
     assert len(collections) == len(set(collections)) == 7
     assert sum(event["id"] == 80 for event in events) == 4
-    starts = [each["Session"] for each in story(files, app.pid, "SessionOn")]
+    starts = [each["Session"] for each in recorder_events(files, app.pid, "SessionOn")]
     assert starts.count("baseline") == starts.count("exceptions") == 1
     assert f"uid {os.geteuid()} asks to attach Orders (pid {app.pid}) for 10 min" in recorder.log
 
@@ -55,7 +55,7 @@ def test_a_session_expires_though_its_client_is_gone(workload, daemon):
     app.run("wait-disabled")
     entry = recorder.listed(app)
     assert (entry["attached"], entry["reason"]) == (False, "auto_attach is off")
-    (stop,) = story(recorder.stop(), app.pid, "SessionOff")
+    (stop,) = recorder_events(recorder.stop(), app.pid, "SessionOff")
     assert stop["Reason"] == "its time was up"
 
 
@@ -74,7 +74,7 @@ def test_requests_add_up_and_a_repeat_renews(fake_runtime, daemon):
     after = recorder.listed(fake)["sessions"]
     assert [each["name"] for each in after] == [each["name"] for each in before]
     assert [each["ends_in_seconds"] > 3600 for each in after] == [
-        each["providers"].startswith("Microsoft") for each in after
+        not each["providers"].startswith("Other") for each in after
     ]
 
     with Connection(recorder.control) as connection:
@@ -120,7 +120,7 @@ def test_attach_says_why_it_cannot(fake_runtime, daemon):
     assert "'sampling'" in refusal(fake.pid, "--profile", "samplin", status=2)
     everything = "Microsoft-Windows-DotNETRuntime:0xFFFFFFFFFFFFFFFF:5"
     assert "force" in refusal(fake.pid, "--providers", everything, status=2)
-    assert set(session_states(recorder.listed(fake))) == {"baseline", "exceptions"}
+    assert set(session_states(recorder.listed(fake))) == set(DEFAULT_SESSIONS)
     recorder.ask("attach", fake.pid, "--providers", everything, "--force")
 
 

@@ -18,7 +18,7 @@ from support.fake_runtime import FAKE_PROVIDER
 from support.faults import FULL_SIZE, PROMPT, lost, numbers, sized, stop_and_verify, written
 from support.host import Host
 from support.namespaces import after, as_user, quoted
-from support.story import marks, story
+from support.recorder_events import marks, recorder_events
 from support.wait import DEADLINE, wait_for
 from support.workload import EVENTS
 
@@ -31,7 +31,7 @@ def assert_whole(files, neighbour):
     """What a fake runtime has sent is in its socket, so not even a short stop loses any of it."""
     kept = numbers(files, neighbour.pid, "Numbered")
     assert kept == list(range(len(kept))) and neighbour.pid not in lost(files)
-    assert len(story(files, neighbour.pid, "SessionOn")) == len(files)
+    assert len(recorder_events(files, neighbour.pid, "SessionOn")) == len(files)
 
 
 def wait_progress(recorder, process):
@@ -68,7 +68,7 @@ def test_past_a_limit_that_source_alone_ends(fake_runtime, daemon, fault, news):
     assert numbers(files, bad.pid, "Numbered")[:10] == list(range(10))
     assert not printed(*files, "--provider", "Nettraced", "--event", "Forged")
     if "recycled" not in news and fault != "endless-rundown":
-        assert story(files, bad.pid, "Truncated")
+        assert recorder_events(files, bad.pid, "Truncated")
 
 
 @pytest.mark.parametrize("fault", ["silent", "dripping-reply", "dripping", "endless"])
@@ -100,7 +100,7 @@ def test_a_source_cannot_move_the_watermark_of_others(fake_runtime, daemon):
     files = stop_and_verify(recorder)
 
     assert_whole(files, neighbour)
-    assert story(files, neighbour.pid, "Late") == []
+    assert recorder_events(files, neighbour.pid, "Late") == []
 
 
 @pytest.mark.parametrize("fault", ["stacks", "methods"])

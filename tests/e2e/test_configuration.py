@@ -7,7 +7,7 @@ from support.cli import nettrace_json, printed
 from support.control import session_states
 from support.environment import ROOT, built
 from support.process import run
-from support.story import marks, story
+from support.recorder_events import marks, recorder_events
 from support.wait import wait_for
 from support.workload import EVENTS, PROVIDER
 
@@ -29,12 +29,14 @@ def config(sandbox):
 
 
 def switches(files, process):
-    """When each session went on, and why off. Each file repeats what was on when it began."""
+    """When each of the runtime's sessions went on, and why off. Files repeat what is on."""
     found, seen = {}, set()
-    for event in story(files, process.pid, "SessionOn", "SessionOff"):
-        if "Reason" in event or event["SinceUnixNs"] not in seen:
+    for event in recorder_events(files, process.pid, "SessionOn", "SessionOff"):
+        if event["Session"] == "cpu":
+            continue
+        if "Reason" in event or (event["Session"], event["SinceUnixNs"]) not in seen:
             found.setdefault(event["Session"], []).append(event.get("Reason", "on"))
-        seen.add(event.get("SinceUnixNs"))
+        seen.add((event["Session"], event.get("SinceUnixNs")))
     return found
 
 
@@ -57,10 +59,11 @@ def test_a_reload_changes_only_the_sessions_that_it_must(workload, daemon, confi
     files = recorder.stop()
 
     whole = ["on", "the daemon stopped"]
-    assert switches(files, billing) == {"baseline": whole, "exceptions": whole}
+    assert switches(files, billing) == {"baseline": whole, "exceptions": whole, "requests": whole}
     assert switches(files, orders) == {
         "baseline": ["on", "its providers changed", *whole],
         "exceptions": whole,
+        "requests": whole,
     }
     assert (marks(files, orders.pid), marks(files, billing.pid)) == (["after"], [])
 
@@ -152,7 +155,7 @@ def test_a_duty_cycled_profile_comes_and_goes(workload, daemon, config):
 
     def turns():
         recorder.tell("rotate")
-        return story(recorder.files(), app.pid, "SessionOff")
+        return recorder_events(recorder.files(), app.pid, "SessionOff")
 
     wait_for(lambda: len(turns()) >= 2, "two turns")
     files = recorder.stop()
@@ -189,7 +192,8 @@ def test_dropping_exception_messages_reaches_running_sessions(workload, daemon, 
     app = workload()
     recorder = daemon("--config", config.write(""), "--no-auto-attach")
     recorder.tell("attach", app.pid)
-    assert set(session_states(recorder.listed(app))) == {"attach 1", "attach 1 exceptions"}
+    sessions = {"attach 1", "attach 1 exceptions", "attach 1 requests"}
+    assert set(session_states(recorder.listed(app))) == sessions
     app.run("throw", message="harmless")
     recorder.wait_written("harmless")
     config.write("[output]\nexception_messages = drop\n")
@@ -216,6 +220,19 @@ def test_check_config_reads_files_as_people_save_them(config):
     extra = config.path.parent / "conf.d/10-web.conf"
     extra.write_text("[target web]\nname = Web*\nprofile = long\n")
     assert check(config.path, status=0).stdout == f"{config.path}: ok\n{extra}: ok\n"
+
+
+def test_a_list_in_another_syntax_loads_with_a_warning(workload, daemon, config):
+    text = "[target quiet]\nrecord = no\nname = {}\n"
+    warning = f"{config.path}:3: name = [Orders, Billing] may match nothing, because brackets"
+    assert warning in check(config.write(text.format("[Orders, Billing]")), status=0).stderr
+    recorder = daemon("--config", config.path)
+    recorder.wait_log("brackets do not make a list")
+    config.write(text.format("Search;Billing, Orders.dll"))
+    recorder.tell("reload")
+    recorder.wait_log("';' does not separate patterns")
+    app = workload(name="Orders")
+    wait_for(lambda: "[target quiet]" in recorder.listed(app).get("reason", ""), "the opt-out")
 
 
 @pytest.mark.parametrize(

@@ -14,7 +14,7 @@ from support.daemon import Daemon
 from support.environment import built, missing, program
 from support.namespaces import NOBODY, as_user
 from support.process import run
-from support.story import marks
+from support.recorder_events import marks
 from support.wait import wait_for
 from support.workload import EVENTS
 

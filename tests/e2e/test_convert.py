@@ -19,7 +19,7 @@ from support.heph import read_heph
 from support.providers import RUNTIME, SAMPLER
 from support.reader import named, open_reader
 from support.sandbox import Sandbox
-from support.scripted import BOOT_ID, Script
+from support.scripted import BOOT_ID, CollectLinux, Script
 from support.trace_viewer import import_traces
 from support.wait import DEADLINE
 from support.workload import ACTIVITY_IDS, EVENTS, PROVIDER, SHAPES_PROVIDER
@@ -307,9 +307,22 @@ def test_heph_goes_to_a_socket_and_its_counters_show_the_loss(sandbox, lossy):
     assert packets[-1]["stream"] > 1 << 22 and packets[-1]["attributes"]["_tid"] == 21
 
 
+def with_cpu_samples(sandbox):
+    script = CollectLinux(UTC)
+    script.start(10, "Shop")
+    script.mapping(10, 1, range(0x1000, 0x4000), "/srv/shop")
+    for start, name in ((0x1000, "main"), (0x2000, "price"), (0x3000, "sign")):
+        script.symbol(10, 1, range(start, start + 0x100), name)
+    for inner in [0x2010] * 3 + [0x3010] * 2:
+        script.sample(10, [inner, 0x1010])
+    (sandbox / "cpu.nettrace").write_bytes(script.finished)
+    return sandbox / "cpu.nettrace"
+
+
 def test_devtools_shows_a_track_for_each_process(sandbox, traces, events, own, pids, lossy):
     path = convert(sandbox, "chromium", *traces)
-    model, reused = import_traces(sandbox, path, convert(sandbox, "chromium", lossy))
+    others = [convert(sandbox, "chromium", each) for each in (lossy, with_cpu_samples(sandbox))]
+    model, reused, sampled = import_traces(sandbox, path, *others)
     document = json.loads(path.read_text())
     origin = exporting.nanoseconds(document["otherData"]["start"])
     threads = [thread for thread in model["threads"] if thread["pid"] == pids["Orders"]]
@@ -344,6 +357,12 @@ def test_devtools_shows_a_track_for_each_process(sandbox, traces, events, own, p
     lost = [e for t in reused["threads"] for e in t["entries"] if e["name"] == "Lost events"]
     assert names == {"Orders", exporting.HOSTILE_SERVICE, "Billing"}
     assert sorted(entry["args"]["Count"] for entry in lost) == [5, 7, 11]
+
+    (chart,) = [t["entries"] for t in sampled["threads"] if t["name"] == "Thread 11 CPU"]
+    assert [(e["name"], e["parent"], e["dur"]) for e in chart[1:]] == [
+        ("shop!price", "shop!main", 3000),
+        ("shop!sign", "shop!main", 2000),
+    ]
 
 
 def test_folded_stacks_weigh_what_the_events_say(sandbox, traces, events, pids):
@@ -580,7 +599,8 @@ def test_a_full_disk_is_reported(odd):
         ("-f pprof", "name the output"),
         ("-f ctf -o -", "ctf is a folder"),
         ("-f ctf --weight exceptions -o x", "--weight does not apply to ctf"),
-        ("-f pprof --weight cpu -o x", "unknown weight 'cpu'; there are thread-time,"),
+        ("-f pprof --weight heat -o x", "unknown weight 'heat'; there are thread-time,"),
+        ("-f folded --merge-threads -o x", "--merge-threads does not apply to folded"),
     ],
 )
 def test_wrong_usage_is_explained(sandbox, odd, args, message):

@@ -59,12 +59,14 @@ REWORKED_BY_TRACEEVENT = {
 }
 METHOD_FLAGS_MASK = 0x7F  # it shows the optimisation tier, above these bits, apart
 
-# .NET 5 leaves out null strings, so these payloads are short. We know only the head of the last.
-PARTLY_BYTES = {
-    "AssemblyLoader/AssemblyLoadContextResolvingHandlerInvoked": (5,),
-    "AssemblyLoader/AppDomainAssemblyResolveHandlerInvoked": (5,),
-    "GC/FitBucketInfo": (6, 7, 8, 9, 10),
+# .NET 5 leaves null strings out of these. We put them back, and TraceEvent reads past the end.
+SHORT_ON_5 = {
+    "AssemblyLoader/AssemblyLoadContextResolvingHandlerInvoked",
+    "AssemblyLoader/AppDomainAssemblyResolveHandlerInvoked",
 }
+
+# We know only the head of this one.
+PARTLY_BYTES = {"GC/FitBucketInfo": (6, 7, 8, 9, 10)}
 
 
 def same(ours, theirs):
@@ -103,7 +105,7 @@ def check_runtime_events(events, expected, runtime):
         if runtime in PARTLY_BYTES.get(name, ()):
             continue
         assert not {"_payload", "_rest"} & set(event["fields"]), event
-        if name not in NOT_IN_TRACEEVENT:
+        if name not in NOT_IN_TRACEEVENT and not (runtime == 5 and name in SHORT_ON_5):
             theirs = waiting[event["provider"], event["id"], event["tid"]].popleft()
             found |= {(n, field): what for n, field, what in differences(event, theirs)}
             compared.add(name)
@@ -171,8 +173,10 @@ def test_stacks_and_times_are_those_that_traceevent_reads(sandbox, workload, rea
     for event, theirs in zip(events, expected):
         time = utc(event["time"][:19]) + int(event["time"][20:29])
         assert abs(time - theirs["time"]) < 1000  # it counts in 100 ns, through a double
-    text = nettrace("print", "--stacks", "--event", "Numbered", path).stdout
-    assert "".join(f"\n    at {frame}" for frame in events[0]["stack"]) in text
+    text = nettrace("print", "--plumbing", "--event", "Numbered", path).stdout
+    assert text.count("\n    at ") == sum(len(event["stack"]) for event in events)
+    ours = [frame for frame in events[0]["stack"] if frame.startswith("Workload.Series.")]
+    assert ours and all(f"\n    at {frame}" in text for frame in ours if "<" not in frame)
 
 
 @pytest.mark.parametrize("runtime", runtimes(8, 10))
@@ -184,6 +188,25 @@ def test_logger_messages_have_their_arguments(sandbox, service, runtime):
 
     assert not [fields for fields in messages if {"_payload", "_rest"} & set(fields)]
     assert any({"Key": "Path", "Value": "/work"} in fields["Arguments"] for fields in messages)
+
+
+@pytest.mark.parametrize("runtime", runtimes(3, 10))
+def test_a_logged_message_without_an_event_name_has_its_fields(workload, daemon, reader, runtime):
+    """.NET Core 3.1 writes nothing for that name, not even an empty string."""
+    app = workload(runtime)
+    app.run("log")
+    recorder = daemon("--old-runtimes", "--providers", f"{LOGGING}:0xC:4,{EVENTS}")
+    recorder.wait_recording(app)
+    app.run("wait-enabled")
+    app.run("log", text="order-8")
+    files = recorder.stop()
+
+    for events in (printed("--provider", LOGGING, *files), reader.events(*files, provider=LOGGING)):
+        fields = {event["event"]: event["fields"] for event in events}
+        text, json = fields["FormattedMessage"], fields["MessageJson"]
+        assert (text["LoggerName"], text["EventName"]) == ("Shop", "")
+        assert text["FormattedMessage"] == "No order-8"
+        assert "too slow" in json["ExceptionJson"] and "order-8" in json["ArgumentsJson"]
 
 
 def test_a_32_bit_process_decodes_like_any_other(sandbox):

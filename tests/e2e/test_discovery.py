@@ -239,13 +239,16 @@ def test_the_control_group_gives_unit_container_throttling_and_kills(
     host.run(quoted("mount", "--bind", root, "/sys/fs/cgroup"))
     recorder = host.daemon()
     app = host.workload(*after("mount --bind /sys/fs/cgroup/membership /proc/$$/cgroup"))
-    recorder.wait_story("Usage", host.wait_recording(recorder, app))
+    recorder.wait_recorder_events("Usage", host.wait_recording(recorder, app))
     (root / memory_file).write_text("oom_kill 4\n")
     app.kill()
     recorder.wait_log("out of memory")
 
-    story = {e["event"]: e["fields"] for e in reader.events(*recorder.stop(), provider="Nettraced")}
-    assert story["Attach"]["Unit"] == f"docker-{CONTAINER_ID}.scope"
-    assert story["Attach"]["Container"] == CONTAINER_ID[:12]
-    assert (story["Usage"]["ThrottledNs"], story["Usage"]["ThrottledPeriods"]) == (2_500_000, 7)
-    assert story["Exit"] == {"Reason": "killed", "Code": 9, "OomKills": 1}
+    fields = {
+        e["event"]: e["fields"] for e in reader.events(*recorder.stop(), provider="Nettraced")
+    }
+    assert fields["Attach"]["Unit"] == f"docker-{CONTAINER_ID}.scope"
+    assert fields["Attach"]["Container"] == CONTAINER_ID[:12]
+    assert (fields["Usage"]["ThrottledNs"], fields["Usage"]["ThrottledPeriods"]) == (2_500_000, 7)
+    expected = {"Reason": "killed", "Code": 9, "OomKills": 1, "LastEvents": "missing"}
+    assert fields["Exit"].items() >= {**expected, "OomKill": "likely"}.items()

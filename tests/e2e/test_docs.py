@@ -9,7 +9,7 @@ from support.environment import ROOT, built
 from support.process import run
 
 PAGES = [ROOT / "README.md", ROOT / "tests/README.md", *sorted(ROOT.glob("docs/*.md"))]
-READERS = "info|print|report|verify|convert|merge"
+READERS = "info|print|report|verify|convert|merge|explain|diff"
 
 
 def anchors(page):
@@ -73,6 +73,6 @@ def test_the_reference_has_every_key_with_its_default():
 
     shipped = defaults("conf/nettraced.conf", r"^#?\[(\w+).*", r"^#(\w+) = ?(.*)")
     listed = defaults("docs/configuration.md", r"^## \[(\w+).*", r"^\| `(\w+)` \| `?(.*?)`? ?\|")
-    as_for_a_trigger = ("on", "service", "threshold", "type", "provider", "event")
+    as_for_a_trigger = ("on", "service", "threshold", "for", "type", "route", "provider", "event")
     listed |= {("forward", key): listed["trigger", key] for key in as_for_a_trigger}
     assert listed == shipped

@@ -2,6 +2,7 @@
 
 import os
 import socket
+from pathlib import Path
 
 import pytest
 from support import dotnet
@@ -90,6 +91,42 @@ def test_doctor_knows_what_is_no_dotnet_process(sandbox, workload, daemon):
     assert answer["stale_sockets"] == [str(leftover)]
     assert recorder.ask("ps")["processes"] == []
     assert "Stale socket" in recorder.tell("doctor").stdout
+
+
+def test_thousands_of_stale_sockets_are_summed_up_and_hide_no_process(sandbox, daemon):
+    recorder = daemon()
+    first = sandbox.sockets / "dotnet-diagnostic-5000000-1-socket"
+    make_stale(first)
+
+    def add(pids):
+        for pid in pids:
+            os.link(first, sandbox.sockets / f"dotnet-diagnostic-{5_000_000 + pid}-1-socket")
+
+    add(range(1, 30))
+    assert len(recorder.ask("doctor")["stale_sockets"]) == 30
+    assert recorder.tell("doctor").stdout.startswith("30 stale sockets of processes that have")
+    add(range(30, 8000))
+    # The order of a folder is arbitrary, so it takes several to have one come late.
+    living = [sandbox.start("cat").pid for _ in range(16)]
+    for pid in living:
+        started = Path(f"/proc/{pid}/stat").read_text().split()[21]
+        os.link(first, sandbox.sockets / f"dotnet-diagnostic-{pid}-{started}-socket")
+    answer = recorder.ask("doctor")
+    assert [each["pid"] for each in answer["processes"]] == sorted(living)
+    assert answer["complete"] and answer["more_stale_sockets"]
+    summary = recorder.tell("doctor").stdout.splitlines()[-1]
+    assert summary.startswith("At least 4096 stale sockets") and str(sandbox.sockets) in summary
+
+
+def test_a_misspelt_provider_is_said_to_have_sent_nothing(workload, daemon):
+    app = workload()
+    recorder = daemon("--profile", "default,http", "--providers", "Test-Workload,Test-Worklod")
+    recorder.wait_recording(app)
+    app.run("mark", text="heard")
+    recorder.wait_written("heard")
+    sessions = diagnosis(recorder, app.pid)["sessions"]
+    assert [name for each in sessions for name in each["silent_providers"]] == ["Test-Worklod"]
+    assert "the provider 'Test-Worklod' has sent nothing" in recorder.tell("doctor").stdout
 
 
 def test_another_users_process_is_a_matter_of_permission(sandbox, workload, daemon):

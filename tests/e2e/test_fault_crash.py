@@ -22,7 +22,7 @@ from support.faults import (
     sized,
     stop_and_verify,
 )
-from support.story import marks, story
+from support.recorder_events import marks, recorder_events
 from support.wait import wait_for
 from support.workload import EVENTS
 
@@ -61,7 +61,7 @@ def test_kills_at_random_moments_leave_valid_files_and_recorded_gaps(workload, d
 
     assert len(marks(files, app.pid)) == len(kills)
     ticks = printed(*files, "--event", "Flood")
-    gaps = story(files, app.pid, "Gap")
+    gaps = recorder_events(files, app.pid, "Gap")
     gaps = [(gap["SinceUnixNs"] / 1e9, gap["UntilUnixNs"] / 1e9) for gap in gaps]
     assert len(gaps) >= len(kills)
     for before, after in itertools.pairwise(ticks):
@@ -102,23 +102,24 @@ def test_a_torn_file_keeps_its_events_and_names_and_the_gap_follows_it(workload,
     series = printed(recovered, "--event", "Numbered")
     assert [event["fields"]["number"] for event in series] == list(range(100))
     assert any("Series.Odd" in frame for frame in series[1]["stack"])
-    (gap,) = story([following], app.pid, "Gap")
+    (gap,) = recorder_events([following], app.pid, "Gap")
     assert gap["SinceUnixNs"] / 1e9 == pytest.approx(seconds(printed(recovered)[-1]), abs=1e-5)
     assert_unharmed(app)
 
 
 @pytest.mark.parametrize("runtime", runtimes(6, 8, 10))
 def test_restarts_leave_no_sessions_piling_up_in_an_idle_application(workload, daemon, runtime):
-    """A runtime has room for 64 sessions, and each daemon leaves it three or four."""
+    """A runtime has room for 64 sessions, and ends those of a killed daemon only at an event."""
     app = workload(runtime)
     idle = proc.sockets(app.pid)
-    for _ in range(sized(25, 100)):
-        recorder = daemon(config=LOSSLESS)
+    for _ in range(sized(10, 50)):
+        recorder = daemon(config=PROMPT)
         recorder.wait_recording(app)
+        wait_for(lambda: list(recorder.output.glob("*.part")), "a file to be begun")
         kill(recorder)
     recorder = daemon(config=LOSSLESS)
     recorder.wait_recording(app)
-    wait_for(lambda: proc.sockets(app.pid) <= idle + 3, "the old sessions to end")
+    wait_for(lambda: proc.sockets(app.pid) == idle + 1, "the old sessions to end")
     recorder.stop()
     wait_for(lambda: proc.sockets(app.pid) == idle, "all sessions to end")
     assert_unharmed(app)

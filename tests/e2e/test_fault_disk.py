@@ -22,7 +22,7 @@ from support.faults import (
     stop_and_verify,
     written,
 )
-from support.story import marks, story
+from support.recorder_events import marks, recorder_events
 from support.wait import wait_for
 from support.workload import EVENTS
 
@@ -64,8 +64,11 @@ def test_an_outage_is_counted_and_recording_resumes(sandbox, workload, reader, f
     recorder = record(disk, app, config=f"{PROMPT}write_queue = 512K")
     sent = mark_until_written(recorder, app, "before")
 
+    assert recorder.tell("status", "--check").stdout == ""
     disk.fail(fault)
     overwhelm(recorder, app)
+    if fault != "stalled":
+        wait_for(lambda: cause in recorder.tell("status", "--check", status=None).stderr, "a check")
     # This one's whole life falls into the outage. It could not exit if its sockets were not read.
     brief = workload(name="Billing")
     recorder.wait_recording(brief)
@@ -85,13 +88,13 @@ def test_an_outage_is_counted_and_recording_resumes(sandbox, workload, reader, f
     assert kept[app.pid] + missing[app.pid] == sent
     assert kept.get(brief.pid, 0) + missing.get(brief.pid, 0) == SERIES
     assert sum(reader.summary(path)["lost"] for path in files) == sum(missing.values())
-    told = story(files, app.pid, "Discarded")
+    told = recorder_events(files, app.pid, "Discarded")
     assert sum(each["Count"] for each in told) == missing[app.pid]
     assert any(cause in each["Reason"] for each in told)
     assert 0 < reported <= sum(missing.values())
     life = ["Attach", "SessionOn", "SessionOff", "Exit", "Detach"]
-    assert {each["event"] for each in story(files, brief.pid, *life)} == set(life)
-    assert len(story(files, brief.pid, "Exit")) == 1
+    assert {each["event"] for each in recorder_events(files, brief.pid, *life)} == set(life)
+    assert len(recorder_events(files, brief.pid, "Exit")) == 1
     assert all(path.with_suffix(".summary.jsonl").exists() for path in files)
 
 

@@ -21,7 +21,7 @@ from support.faults import (
     written,
 )
 from support.reports import report_on
-from support.story import marks, story
+from support.recorder_events import marks, recorder_events
 from support.wait import wait_for
 from support.workload import EVENTS
 
@@ -76,9 +76,9 @@ def test_a_stop_does_not_wait_for_a_stopped_application(workload, daemon, runtim
     let_the_fault_last()
     app.thaw()
 
-    (off,) = story(files, app.pid, "SessionOff")
+    (off,) = recorder_events(files, app.pid, "SessionOff")
     assert "did not come in time" in off["Reason"]
-    (truncated,) = story(files, app.pid, "Truncated")
+    (truncated,) = recorder_events(files, app.pid, "Truncated")
     assert truncated["Session"] == off["Session"]
     assert "More may be lost, uncounted: 1 session was" in nettrace("info", *files).stdout
     assert report_on(app, "processes", *files)["truncated"] == 1
@@ -231,11 +231,11 @@ def test_a_flood_over_its_budget_is_shed_alone(workload, daemon):
     recorder.wait_log(rf"\(pid {flooder.pid}\): session 'baseline' is over its budget")
     assert recorder.listed(neighbour)["attached"]
     flooder.run("stop")
-    recorder.wait_story("Shed", flooder.pid)
+    recorder.wait_recorder_events("Shed", flooder.pid)
     sent = neighbour.run("stop")["steps"]
     files = stop_and_verify(recorder)
 
     assert numbers(files, neighbour.pid) == list(range(sent))
-    assert neighbour.pid not in lost(files) and story(files, neighbour.pid, "Shed") == []
+    assert neighbour.pid not in lost(files) and recorder_events(files, neighbour.pid, "Shed") == []
     assert_unharmed(flooder)
     assert_unharmed(neighbour)

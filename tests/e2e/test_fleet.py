@@ -4,12 +4,17 @@ import re
 
 import pytest
 from support.environment import ROOT
-from support.gate import LOSE_ANSWER, Gate, at_first
+from support.gate import LOSE_ANSWER, PASS, Gate, at_first
 from support.sandbox import Sandbox
 from support.servers import ClickHouse, documented_query, duckdb
 from support.shipping import IMPATIENT, MEASURES, Shipper, Spool
 
 AWKWARD = "it's \"a\\b\"\n\t'); DROP TABLE x; -- größe \U0001f600"
+
+ADDED_MEASURES = (
+    "cpu_sampled_ms large_heap_bytes attached_ms requests requests_failed requests_ms "
+    "requests_recorded_ms calls_recorded_ms"
+).split()
 
 
 @pytest.fixture(scope="module")
@@ -70,7 +75,7 @@ def test_the_documented_queries_agree_on_a_fleet(sandbox, clickhouse):
 def test_the_tables_and_the_docs_have_every_measure(sandbox, clickhouse):
     source = (ROOT / "lib/store/summary.c").read_text()
     measures = set(re.findall(r'{"(\w+)", AT\(', source))
-    assert measures == {"processes", *MEASURES}
+    assert measures == {"processes", *MEASURES, *ADDED_MEASURES}
     assert measures <= set(re.findall(r"`(\w+)`", (ROOT / "docs/fleet.md").read_text()))
 
     spool = Spool(sandbox / "spool")
@@ -80,6 +85,113 @@ def test_the_tables_and_the_docs_have_every_measure(sandbox, clickhouse):
     for engine, table in (("ClickHouse", "nettrace.fleet"), ("DuckDB", "summaries")):
         (row,) = ask[engine](f"SELECT {', '.join(measures)} FROM {table};")
         assert {name: float(value) for name, value in row.items()} == values
+
+
+def sampled(methods, **more):
+    """A line with these milliseconds by method."""
+    lists = {"cpu_methods": list(methods), "cpu_methods_ms": list(methods.values())}
+    return lists | {"cpu_sampled_ms": sum(methods.values())} | more
+
+
+def test_one_query_finds_what_burns_the_fleet(sandbox, clickhouse):
+    spools = [Spool(sandbox / f"spool{i}", f"web-{i}", f"{i:032x}") for i in range(4)]
+    for spool in spools[:3]:
+        spool.add(rows=[sampled({"Cart.Price": 2000.0, AWKWARD: 500.0})])
+    spools[0].add(rows=[sampled({"Pdf.Draw": 4000.0}, service="Billing"), sampled({})])
+    spools[3].add()  # This host runs the first release, which has no such fields.
+    for engine, ask in ship_to_both(sandbox, clickhouse, spools).items():
+        rows = ask(documented_query("What burns the fleet's CPU", engine))
+        assert [(r["service"], r["method"], r["cpu_seconds"], r["hosts"]) for r in rows] == [
+            ("Orders", "Cart.Price", 6, 3),
+            ("Billing", "Pdf.Draw", 4, 1),
+            ("Orders", AWKWARD, 1.5, 3),
+        ]
+
+
+def served(routes, recorded_ms=10_000):
+    """A line with these buckets by route. One request of each route has failed."""
+    counts = [sum(buckets) for buckets in routes.values()]
+    return {
+        "attached_ms": 10_000,
+        "requests_recorded_ms": recorded_ms,
+        "requests": sum(counts),
+        "requests_failed": len(routes),
+        "routes": list(routes),
+        "routes_requests": counts,
+        "routes_buckets": list(routes.values()),
+    }
+
+
+def test_latencies_merge_across_hosts_and_bursts_are_scaled(sandbox, clickhouse):
+    spools = [Spool(sandbox / f"spool{i}", f"web-{i}", f"{i:032x}") for i in range(4)]
+    # Of 300, the 297th is in the third bucket. No host has that percentile by itself.
+    spools[0].add(rows=[served({"GET /cart": [199, 0, 1], "GET /untimed": []})])
+    spools[1].add(rows=[served({AWKWARD: [0] * 14 + [50], "GET /cart": [0, 95, 2]})])
+    spools[2].add(rows=[served({"GET /cart": [0] * 9 + [3]}, recorded_ms=2000)])
+    spools[2].add(rows=[{"attached_ms": 10_000, "requests": None, "requests_recorded_ms": None}])
+    spools[3].add()  # This host runs the first release, which has no such fields.
+    for engine, ask in ship_to_both(sandbox, clickhouse, spools).items():
+        rows = ask(documented_query("The p99 by route", engine))
+        assert [(row["route"], row["timed"], row["p99_ms"]) for row in rows] == [
+            (AWKWARD, 50, None),
+            ("GET /cart", 300, 5),
+        ]
+        (row,) = ask(documented_query("Requests by service", engine))
+        assert (int(row["counted"]), row["estimated"], row["least_recorded"]) == (350, 377, 0.1)
+        assert row["failed_share"] == pytest.approx(5 / 350)
+
+
+def placed(*pods):
+    """What a line has if its processes ran in these pods."""
+    others = ("units", "container_names", "images", "namespaces", "workloads")
+    return {"pods": list(pods)} | {
+        key: ["prod" * (key == "namespaces")] * len(pods) for key in others
+    }
+
+
+def test_a_pod_leads_to_its_traces(sandbox, clickhouse):
+    spool = Spool(sandbox / "spool")
+    spool.add(rows=[placed(AWKWARD, "shop-0"), {"service": "Old"}])
+    spool.add(rows=[placed("shop-1")])
+    for engine, ask in ship_to_both(sandbox, clickhouse, [spool]).items():
+        (row,) = ask(documented_query("The traces of a pod", engine))
+        assert "-000001." in row["trace_key"]
+
+
+def test_the_released_tables_take_new_summaries_and_can_be_upgraded(sandbox, clickhouse):
+    def layouts():
+        tables = ("summary_rows", "summaries", "fleet_rows", "fleet")
+        return [clickhouse.query(f"DESCRIBE nettrace.{t}", i) for t in tables for i in range(2)]
+
+    fresh = layouts()
+    for shard in range(2):
+        clickhouse.execute("DROP DATABASE nettrace", shard)
+    released = ROOT / "tests/released/sql"
+    clickhouse.load(released / "clickhouse.sql", released / "clickhouse-cluster.sql")
+
+    spools = [Spool(sandbox / f"spool{i}", f"web-{i}", f"{i:032x}") for i in range(4)]
+    for upgrade in (None, "clickhouse-upgrade.sql", "clickhouse-cluster-upgrade.sql"):
+        if upgrade:
+            clickhouse.load(ROOT / "sql" / upgrade)
+        for spool in spools:
+            new = sampled({AWKWARD: 250.0}, exceptions=1) | served({"GET /": [0, 2], "[x]": []})
+            spool.add(rows=[new | placed("shop-0", "shop-1"), {"service": "Old"}])
+            Shipper(sandbox, spool.path, sql=clickhouse.settings()).once()
+
+    for upgrade in "clickhouse-upgrade.sql", "clickhouse-cluster-upgrade.sql":
+        with pytest.raises(AssertionError, match="already exists"):
+            clickhouse.load(ROOT / "sql" / upgrade)
+
+    assert layouts() == fresh
+    (row,) = clickhouse.query(documented_query("The p99 by route", "ClickHouse"))
+    assert (row["route"], row["timed"], row["p99_ms"]) == ("GET /", 8, 2.5)
+    totals = "count() AS n, sum(exceptions) AS thrown, count(cpu_sampled_ms) AS with_cpu"
+    assert clickhouse.query(f"SELECT {totals} FROM nettrace.fleet") == [
+        {"n": 24, "thrown": 12, "with_cpu": 4}
+    ]
+    (row,) = clickhouse.query(documented_query("What burns the fleet's CPU", "ClickHouse"))
+    assert (row["method"], row["cpu_seconds"]) == (AWKWARD, 1)
+    assert len(clickhouse.query(documented_query("The traces of a pod", "ClickHouse"))) == 4
 
 
 def test_text_stays_text_and_later_fields_are_skipped(sandbox, clickhouse):
@@ -95,15 +207,31 @@ def test_text_stays_text_and_later_fields_are_skipped(sandbox, clickhouse):
 @pytest.mark.parametrize("table, view", [("summary_rows", "summaries"), ("fleet_rows", "fleet")])
 def test_a_retry_is_not_counted_twice(sandbox, clickhouse, table, view):
     spool = Spool(sandbox / "spool")
+    # The first request is refused for a setting that this server lacks.
     # A rotation splits an interval between two files, and both halves count.
     spool.add(rows=[{"exceptions": 1}, {"exceptions": 10, "service": "Billing"}])
     spool.add(rows=[{"exceptions": 100}])
-    gate = Gate(sandbox, at_first(LOSE_ANSWER, LOSE_ANSWER), behind=clickhouse.ports[0])
+    gate = Gate(sandbox, at_first(PASS, LOSE_ANSWER, LOSE_ANSWER), behind=clickhouse.ports[0])
     keys = clickhouse.settings(gate.port, f"nettrace.{table}") + IMPATIENT
     Shipper(sandbox, spool.path, sql=keys).once()
     total = "SELECT sum(exceptions) AS total FROM nettrace."
     assert clickhouse.query(total + table) == [{"total": 222}]
     assert clickhouse.query(total + view) == [{"total": 111}]
+
+
+def test_an_insert_waits_for_the_disk_on_every_server_that_could_answer_early(sandbox, clickhouse):
+    spool = Spool(sandbox / "spool")
+    spool.add()
+    spool.add()
+    # The real server is from before asynchronous inserts. A gate alone takes any setting.
+    old, new = Gate(sandbox, behind=clickhouse.ports[0]), Gate(sandbox)
+    settings = {"old": clickhouse.settings(old.port), "new": clickhouse.settings(new.port)}
+    shipper = Shipper(sandbox, spool.path, **settings)
+    shipper.once()
+    for gate, expected in ((new, [True, True]), (old, [True, False, False])):
+        assert ["&wait_for_async_insert=1" in seen.path for seen in gate.requests] == expected
+    assert shipper.figure("old", "failures") == 0
+    assert clickhouse.query("SELECT count() AS rows FROM nettrace.fleet") == [{"rows": 2}]
 
 
 def test_a_damaged_summary_and_a_missing_table_are_explained(sandbox, clickhouse):

@@ -88,6 +88,19 @@ def test_ilogger_messages_are_forwarded(service, forwarding, journal):
     assert json.loads(entry["NETTRACED_FIELDS"])["FormattedMessage"] in entry["MESSAGE"]
 
 
+@pytest.mark.parametrize(
+    "profile, exception",
+    [("app-logs", " (Service.OutOfStockException: none left)"), ("logs,app-logs", "")],
+)
+def test_a_message_is_forwarded_once(service, forwarding, journal, profile, exception):
+    app = service()
+    forwarding("[forward logs]\non = log\n", profile=profile).wait_recording(app)
+    app.get("/log?text=first&failed=true")
+    app.get("/log?text=second")
+    assert journal.entry()["MESSAGE"].endswith(f"Shop: Note: first{exception}")
+    assert journal.entry()["MESSAGE"].endswith("Shop: Note: second")
+
+
 @pytest.mark.parametrize("limits", ["rate = 1\nburst = 3", "rate = 10000\nburst = 10000"])
 def test_what_is_left_out_is_counted_and_recording_goes_on(workload, forwarding, journal, limits):
     """Past the rate in the first case, and in the second because nobody reads the socket."""

@@ -1,5 +1,6 @@
 """What the daemon needed for a moment, it gives back. scripts/soak shows the long run."""
 
+import pytest
 from support import proc
 from support.environment import sanitized
 from support.fake_runtime import FAKE_PROVIDER
@@ -8,16 +9,22 @@ from support.wait import wait_for
 
 MIB = 1024  # in the KiB of /proc
 
+pytestmark = pytest.mark.glibc_heap
+
+
+@pytest.fixture(autouse=True)
+def glibc_allocates():
+    if sanitized("nettraced"):
+        pytest.skip("the sanitizer's allocator holds on to what is freed, so no heap shrinks")
+
 
 def wait_until_below(recorder, kib):
     def has_shrunk():
-        # This runs a round of chores, which the timer would do too.
+        # This runs a round of maintenance, which the timer would do too.
         recorder.ask("status")
         return proc.anonymous_kib(recorder.pid) < kib
 
-    # The sanitizer's allocator holds on to what is freed, on purpose.
-    if not sanitized("nettraced"):
-        wait_for(has_shrunk, f"the daemon to shrink to {kib} KiB")
+    wait_for(has_shrunk, f"the daemon to shrink to {kib} KiB")
 
 
 def test_a_large_spool_leaves_no_memory_behind(daemon):

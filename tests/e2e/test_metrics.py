@@ -5,24 +5,12 @@ import stat
 
 import pytest
 from support.cli import nettrace_json
+from support.cpu import NO_SAMPLES
 from support.environment import ROOT, program
+from support.metrics import metrics, parsed
 from support.process import run
 from support.shipping import IMPATIENT, Shipper
 from support.wait import wait_for
-
-
-def parsed(text):
-    """The samples by name and labels, once promtool has found nothing to say about them."""
-    verdict = run(program("promtool"), "check", "metrics", input=text)
-    assert verdict.stdout + verdict.stderr == ""
-    pairs = [line.rsplit(" ", 1) for line in text.splitlines() if not line.startswith("#")]
-    samples = {name.removeprefix("nettraced_"): float(value) for name, value in pairs}
-    assert len(samples) == len(pairs)
-    return samples
-
-
-def metrics(recorder):
-    return parsed(recorder.tell("status", "--prometheus").stdout)
 
 
 def test_the_metrics_agree_with_the_files_and_the_manual(workload, daemon):
@@ -71,12 +59,12 @@ def test_a_service_name_stays_a_label(fake_runtime, daemon):
 
 def test_the_file_follows_the_daemon(sandbox, fake_runtime, daemon):
     path = sandbox / "textfile/nettraced.prom"
-    recorder = daemon(config=f"[metrics]\nfile = {path}\ninterval = 100ms\n")
+    recorder = daemon(config=f"{NO_SAMPLES}[metrics]\nfile = {path}\ninterval = 100ms\n")
     recorder.wait_log("cannot write the metrics to .*No such file")
     assert recorder.ask("doctor")["problems"][0]["cause"] == "metrics"
     path.parent.mkdir()
     fake_runtime()
-    running = 'sessions{state="running"} 2'
+    running = 'sessions{state="running"} 3'
     wait_for(lambda: path.exists() and running in path.read_text(), "the sessions in the file")
     assert parsed(path.read_text())["up"] == 1
     assert stat.S_IMODE(path.stat().st_mode) == 0o644

@@ -17,6 +17,16 @@ from support.workload import EVENTS
 ALL_WITH_PORTS = runtimes(5, 6, 7, 8, 9, 10)
 RESUME = b"DOTNET_IPC_V1\0" + struct.pack("<HBBH", 20, 4, 1, 0)
 
+# The default profile takes the user's first session, and the workload's events need another.
+SECOND_IN_LINE = f"""
+[profile events]
+providers = {EVENTS}
+stacks = no
+[target orders]
+name = Orders
+profile = default, events
+"""
+
 
 @pytest.fixture
 def port(sandbox):
@@ -37,7 +47,7 @@ def listening(daemon, port):
 def test_a_short_life_is_recorded_once_from_its_first_instruction(
     workload, listening, port, reader, runtime
 ):
-    """The daemon also finds its socket. It is over before any rundown, and still has names."""
+    """The daemon also finds its socket. It is over within moments, and still has names."""
     recorder = listening("--old-runtimes", "--profile", "jit")
     app = workload(
         runtime, name="Orders", args=["mark text=first"], env={"DOTNET_DiagnosticPorts": port}
@@ -79,7 +89,7 @@ def test_the_port_alone_is_enough(sandbox, workload, listening, port, reader):
     [
         (["--no-auto-attach"], "", "not recorded"),
         ([], "[target quiet]\nname = Orders\nrecord = no\n", "not recorded"),
-        (["--set", "limits.sessions_per_user=1"], "", "sessions_per_user"),
+        (["--set", "limits.sessions_per_user=1"], SECOND_IN_LINE, "sessions_per_user"),
         (["--pid", "1"], "", "ready"),
     ],
     ids=["not asked for", "ignored", "attach fails", "another is wanted"],

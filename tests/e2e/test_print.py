@@ -81,8 +81,8 @@ def test_inferred_names_are_marked_and_rundown_is_hidden_from_people(sandbox):
     script = one_process()
     exact = struct.pack("<QQQIII", 1, 1, 0x100000, 0x100, 0, 8) + names("Add")
     script.event(START, 10, "", exact, provider=RUNTIME + "Rundown", event_id=143)
-    entry = struct.pack("<Q", 2) + names("Pay") + struct.pack("<QH", 0x200000, 0)
-    script.event(START, 10, "", entry, provider=RUNTIME, event_id=159)
+    inferred = struct.pack("<QQQIII", 2, 1, 0x200000, 0x11, 0, 0x100008) + names("Pay")
+    script.event(START, 10, "", inferred, provider=RUNTIME + "Rundown", event_id=143)
     script.event(START + 1, 10, "Sale", stack=[0x100010, 0x200010, 0x900000])
     path = save(sandbox, script)
 
@@ -183,6 +183,26 @@ def test_times_that_count_from_now(sandbox):
     assert ages("--until", "yesterday 06:00") == [2880]
     assert ages("--since", "23:00", "--until", "04:00") == [600]
     assert ages("--since", "now") == []
+    # A night that is not over yet is a range like any other, however long.
+    assert ages("--since", "20:00", "--until", "15:00") == [600, 30]
+
+
+@pytest.mark.parametrize("command", [["print"], ["info"], ["report", "gc"], ["merge", "-o", "-"]])
+def test_a_misspelt_name_is_answered_with_those_that_exist(spool, command):
+    def hints(*selection):
+        result = nettrace(*command, *selection, spool, text=False)
+        return result.stderr.decode().replace("nettrace: ", "").splitlines()
+
+    assert hints("--service", "orders,checkout,pay.service,Bill*", "--provider", "sho?") == []
+    assert hints("--service", "Orders,Biling") == [
+        "no service or unit is called 'Biling' here; did you mean 'Billing'? "
+        "There are Orders, checkout.service, Billing, pay.service"
+    ]
+    (hint,) = hints("--provider", "Shop,Acme")
+    assert hint == "the provider 'Acme' has sent nothing here; there are Nettraced, Shop"
+    assert hints("--event", "Mark,Marc,GC/Start,Lost") == [
+        "no event is called 'Marc'; did you mean 'Mark'?"
+    ]
 
 
 def test_local_times_on_the_nights_that_clocks_change(sandbox):
@@ -192,8 +212,31 @@ def test_local_times_on_the_nights_that_clocks_change(sandbox):
     path = save(sandbox, script)
 
     assert marks(path, "--since", "2020-03-29 03:00", env=BERLIN)[0] == "03-29 01:15"
-    repeated = marks(path, "--since", "2020-10-25 02:30", "--until", "03:00", env=BERLIN)
-    assert repeated == ["10-25 00:45", "10-25 01:45"]
+    assert marks(path, "--until", "2020-03-29 03:00", env=BERLIN) == ["03-29 00:45"]
+
+    def in_october(since, until):
+        found = marks(path, "--since", f"2020-10-25 {since}", "--until", until, env=BERLIN)
+        return [text.removeprefix("10-25 ") for text in found]
+
+    assert in_october("02:30", "03:00") == ["00:45", "01:45"]
+    assert in_october("02:30", "02:50") == ["00:45", "01:45"]
+    assert in_october("02:30", "2020-10-25 02:50") == ["00:45", "01:45"]
+    assert in_october("02:30", "02:10") == ["00:45"]
+    assert in_october("02:30", "02:50+02:00") == ["00:45"]
+    assert in_october("02:30+01:00", "02:50") == ["01:45"]
+    assert in_october("01:00", "02:00") == []
+
+
+def test_a_report_over_the_repeated_hour_gives_each_time_its_offset(sandbox):
+    script = one_process(start=utc("2020-10-25 00:30"))
+    script.attach(utc("2020-10-25 00:30"), 10, "shop.service")
+    script.process(20, "Billing")
+    script.attach(utc("2020-10-25 01:30"), 20, "pay.service")
+    path = save(sandbox, script)
+
+    text = nettrace("report", "processes", path, env=BERLIN).stdout
+    assert text.startswith("2020-10-25 02:30:00 +02:00 to 02:30:00 +01:00 (1 h)")
+    assert "02:30:00.000 +02:00" in text and "02:30:00.000 +01:00" in text
 
 
 @pytest.mark.parametrize(

@@ -33,6 +33,17 @@ def marks(reader, path):
     return sorted((text, pid) for pid, text in reader.marks(path))
 
 
+def test_it_warns_of_a_provider_that_has_sent_nothing(workload, record):
+    app = workload()
+    recording = record("-p", app.pid, "--providers", "Test-Worklod")
+    app.run("wait-enabled")
+    app.run("mark", text="heard")
+    app.finish()
+    assert recording.wait() == 0
+    assert "the provider 'Test-Worklod' has sent nothing" in recording.log
+    assert "'Test-Workload'" not in recording.log
+
+
 def test_it_shows_progress_on_a_terminal_until_interrupted(
     sandbox, workload, record, output, reader
 ):

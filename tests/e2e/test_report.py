@@ -15,7 +15,8 @@ from support.wait import wait_for
 from support.workload import ACTIVITY_IDS, EVENTS, start_workload
 
 VIEWS = (
-    "overview gc exceptions contention threadpool jit top allocations counters activities processes"
+    "overview gc exceptions contention threadpool threads jit top allocations counters activities"
+    " processes memory requests"
 ).split()
 HOSTILE = "bad \x1b[2J\n\u202e order"
 
@@ -108,7 +109,7 @@ def check_processes(orders, billing, folder):
     report = report_on(orders, "processes", folder)
     assert report["runtime"].startswith(orders.hello["runtime"])
     assert report["started"] < report["since"] < report["exit_time"]
-    assert [row["kind"] for row in report["history"]] == ["attach", "exit", "detach"]
+    assert [row["kind"] for row in report["history"]] == ["attach", "relabel", "exit", "detach"]
     # Only some kernels tell a process that is not the parent how another ended.
     assert (report["exit_reason"], report["exit_code"]) in [("killed", 9), ("unknown", None)]
     assert report_on(billing, "processes", folder)["exit_time"] is None
@@ -138,7 +139,7 @@ def check_text(orders, billing, folder):
     for view in VIEWS:
         text = nettrace("report", view, folder).stdout
         assert re.search(rf"^ +{orders.pid}  Orders ", text, re.MULTILINE), text
-        assert "Lost events: 0." in text
+        assert "Lost events: 0 or more" in text and f"{orders.pid}): the end is missing" in text
         assert all(line.isprintable() for line in text.split("\n"))
     assert "Unnamed frames: " in nettrace("report", "exceptions", folder).stdout
 

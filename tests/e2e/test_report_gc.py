@@ -148,4 +148,12 @@ def test_what_spans_two_files_counts_once(
 
     joined = report_on(app, view, *halves)
     assert (joined[total], joined[table]) == (whole[total], whole[table])
-    assert sum(report_on(app, view, half)[total] for half in halves) < whole[total]
+
+    # Each half has its own part of the pause, and the first lists the activity as open.
+    parts = [report_on(app, view, half) for half in halves]
+    if view == "gc":
+        assert all(part["stopped_ms"] > 0 for part in parts)
+        assert sum(part["stopped_ms"] for part in parts) == pytest.approx(whole["stopped_ms"])
+    else:
+        assert longest["time"] in [row["time"] for row in parts[0]["open_activities"]]
+        assert parts[1]["slowest"][0] == longest

@@ -65,6 +65,16 @@ def test_the_traces_of_another_host_can_be_handed_over(sandbox, daemon):
     assert not copied.exists()
 
 
+def test_the_longest_host_name_is_cut_only_in_names_of_files(sandbox, fake_runtime, daemon):
+    host = "node." * 50 + "end"
+    old = plant(sandbox.folder("out"), 1, age=7200, host=host[:64])
+    recorder = daemon("--set", f"output.host_name={host}", "--set", "output.keep_time=1h")
+    recorder.wait_recording(fake_runtime())
+    (file,) = recorder.stop()
+    assert not old.exists() and file.name.startswith(f"{host[:64]}-2")
+    assert host in nettrace("info", file).stdout
+
+
 def test_host_names_that_cannot_be_read_do_not_stop_retention(sandbox, daemon):
     out = sandbox.folder("out")
     files = [plant(out, 1, age=7200, host="other"), plant(out, 2, age=7200)]

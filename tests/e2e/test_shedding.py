@@ -2,9 +2,9 @@
 
 import pytest
 from support.cli import nettrace, printed
-from support.control import session_states
+from support.control import DEFAULT_SESSIONS, session_states
 from support.dotnet import runtimes
-from support.story import story
+from support.recorder_events import recorder_events
 from support.wait import wait_for
 
 BUDGET = "[limits]\nexception_rate = 16K\n"
@@ -47,7 +47,7 @@ def test_a_storm_is_shed_alone_and_retried_ever_later(workload, daemon, runtime)
     numbers = [event["fields"]["Count"] for event in events if event["id"] == 1]
     assert len(numbers) >= 10 and numbers == list(range(numbers[0], numbers[0] + len(numbers)))
     assert any(event["fields"].get("ExceptionMessage") == "calm again" for event in events)
-    sheds = {each["SinceUnixNs"]: each for each in story(files, app.pid, "Shed")}
+    sheds = {each["SinceUnixNs"]: each for each in recorder_events(files, app.pid, "Shed")}
     assert [each["Session"] for each in sheds.values()] == ["exceptions"] * 2
     assert all(each["BytesPerSecond"] > each["BudgetBytesPerSecond"] for each in sheds.values())
 
@@ -63,13 +63,14 @@ def test_what_attach_adds_is_shed_too(workload, daemon):
 
 def test_the_runtime_is_made_to_forget_a_stopped_sessions_keywords(fake_runtime, daemon):
     fake = fake_runtime()
-    recorder = daemon()
+    recorder = daemon("--set", "discovery.rundown=never")
 
-    def wait_commands(name, count):
-        wait_for(lambda: sum(name in each for each in fake.commands()) >= count, f"{count} {name}")
+    def stops():
+        return sum("StopTracing" in each for each in fake.commands())
 
-    wait_commands("StopTracing", 1)  # the rundown
+    recorder.wait_recording(fake)
+    assert stops() == 0
     recorder.tell("attach", fake.pid, "--providers", "Microsoft-Windows-DotNETRuntime:0x2:5")
     recorder.tell("detach", fake.pid)
-    wait_commands("StopTracing", 3)
-    assert set(session_states(recorder.listed(fake))) == {"baseline", "exceptions"}
+    wait_for(lambda: stops() >= 2, "the stops of that session and of the empty one")
+    assert set(session_states(recorder.listed(fake))) == set(DEFAULT_SESSIONS)

@@ -76,7 +76,7 @@ def test_keys_and_the_endpoint_from_the_environment(sandbox, spool, store):
 
 
 def test_a_secret_that_the_server_repeats_is_not_logged(sandbox, spool):
-    echo = (400, {}, b"<Code>BadToken</Code><Message>the-session-token is bad</Message>")
+    echo = (400, {}, b"<E><Code>BadToken</Code><Message>the-session-token is bad</Message></E>")
     gate = Gate(sandbox, lambda _: echo)
     keys = f"url = s3://traces\nendpoint = {gate.url}\n{IMPATIENT}"
     shipper = Shipper(sandbox, spool.path, archive=keys)
@@ -84,6 +84,48 @@ def test_a_secret_that_the_server_repeats_is_not_logged(sandbox, spool):
     for text in (log, shipper.receipts("archive")["last_error"]):
         assert "BadToken: ***************** is bad" in text
         assert "the-session-token" not in text
+
+
+@pytest.mark.parametrize(
+    "status, region, body, told",
+    [
+        (301, "eu-west-1", b"", "HTTP 301: the bucket is not in us-east-1; set region = eu-west-1"),
+        (
+            400,
+            "eu-west-1",
+            b"<E><Code>Other</Code></E>",
+            "400: the bucket is not in us-east-1; set",
+        ),
+        (403, "us-east-1", b"<Error><Code>AccessDenied</Code></Error>", "HTTP 403: AccessDenied"),
+        (301, "$(reboot)", b"<E><Code>Go</Code><Endpoint>there</Endpoint></E>", "301: Go: there"),
+        (301, "", b"", "HTTP 301: redirects are not followed"),
+    ],
+)
+def test_a_refusal_names_the_buckets_region(sandbox, spool, status, region, body, told):
+    gate = Gate(sandbox, lambda _: (status, {"X-Amz-Bucket-Region": region}, body))
+    keys = f"url = s3://traces\nendpoint = {gate.url}\n{IMPATIENT}"
+    assert told in Shipper(sandbox, spool.path, archive=keys).once(status=1, env=Minio.ENV).stderr
+
+
+def test_keys_in_a_plain_file_are_renewed_without_a_restart(sandbox, spool, store):
+    keys = sandbox / "archive.keys"
+    keys.write_text("AWS_ACCESS_KEY_ID=old\nAWS_SECRET_ACCESS_KEY=expired\n")
+    settings = store.settings("renewed").replace(str(store.credentials), str(keys)) + IMPATIENT
+    Shipper(sandbox, spool.path, archive=settings).start().wait_log("HTTP 403")
+    (sandbox / "archive.keys.new").write_text(store.credentials.read_text())
+    (sandbox / "archive.keys.new").rename(keys)
+    wait_for(lambda: len(store.keys("renewed")) == len(spool.contents), "the files to arrive")
+
+
+@pytest.mark.parametrize("setting", ["", "credential:archive", "../credentials/archive"])
+def test_expired_keys_from_systemd_are_said_to_need_a_restart(sandbox, spool, store, setting):
+    (sandbox.folder("credentials") / "archive").write_text(store.credentials.read_text())
+    gate = Gate(sandbox, lambda _: (400, {}, b"<Error><Code>ExpiredToken</Code></Error>"))
+    keys = f"url = s3://traces\nendpoint = {gate.url}\ncredentials_file = {setting}\n{IMPATIENT}"
+    env = {"CREDENTIALS_DIRECTORY": sandbox / "credentials"}
+    log = Shipper(sandbox, spool.path, archive=keys).once(status=1, env=env).stderr
+    assert "HTTP 400: ExpiredToken" in log
+    assert ("only when the service starts" in log) == (not setting.startswith(".."))
 
 
 def test_the_store_can_tell_that_an_upload_was_damaged(sandbox, spool, store):

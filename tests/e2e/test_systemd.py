@@ -18,7 +18,7 @@ from support.workload import EVENTS
 CONFIG = "/etc/nettraced/nettraced.conf"
 RECORD_MARKS = f"{LOSSLESS}[discovery]\nprofile = default\nproviders = {EVENTS}\n"
 
-CAP_DAC_OVERRIDE, CAP_SYS_PTRACE = 1, 19
+CAP_DAC_OVERRIDE, CAP_SYS_PTRACE, CAP_SYSLOG = 1, 19, 34
 
 
 @pytest.fixture
@@ -134,7 +134,7 @@ def test_a_reload_and_a_stop_are_announced_in_order(sandbox, daemon):
         manager.settimeout(DEADLINE)
 
         def next_notice():
-            while (notice := manager.recv(4096).decode()).startswith("STATUS="):
+            while (notice := manager.recv(4096).decode()).startswith(("STATUS=", "EXTEND_")):
                 pass
             return notice
 
@@ -157,9 +157,11 @@ def test_the_whole_unit_records_another_users_process_behind_a_private_tmp(machi
 
     main = systemd.show("MainPID")
     connector = machine.run("pgrep", "--parent", main).stdout.strip()
+    inspector = machine.run("pgrep", "--parent", connector).stdout.strip()
+    wait_for(lambda: "mem" in machine.run("ls", "-l", f"/proc/{inspector}/fd").stdout, "its memory")
     uid = machine.run("id", "-u", "nettraced").stdout.strip()
-    kept = 1 << CAP_DAC_OVERRIDE | 1 << CAP_SYS_PTRACE
-    for pid, capabilities in ((main, 0), (connector, kept)):
+    kept = 1 << CAP_DAC_OVERRIDE | 1 << CAP_SYS_PTRACE | 1 << CAP_SYSLOG
+    for pid, capabilities in ((main, 0), (connector, kept), (inspector, 0)):
         for thread in (machine / f"/proc/{pid}/task").iterdir():
             status = status_of(machine, f"{pid}/task/{thread.name}")
             assert status["Uid"].split() == [uid] * 4
@@ -167,8 +169,22 @@ def test_the_whole_unit_records_another_users_process_behind_a_private_tmp(machi
             for kind in ("CapInh", "CapPrm", "CapEff", "CapAmb"):
                 assert int(status[kind], 16) == capabilities, (pid, kind)
     # The kernel gives root the files of a process that is not dumpable.
-    assert (machine / f"/proc/{connector}/fd").stat().st_uid == 0
+    for pid in connector, inspector:
+        assert (machine / f"/proc/{pid}/fd").stat().st_uid == 0
     assert os.statvfs(machine / f"/proc/{main}/root/etc").f_flag & os.ST_RDONLY
+
+    # With the unit's rights and filters, the kernel's own functions are sampled and named.
+    if not machine.json("nettrace", "status")["cpu"]["available"]:
+        assert "Problem: no CPU samples" in machine.run("nettrace", "doctor").stdout
+    else:
+
+        def has_kernel_frames():
+            app.run("churn", count=300)
+            # This fails until the daemon has begun its first file.
+            printed = machine.run("nettrace", "print", "--event=cpu", "--stacks", status=None)
+            return "vmlinux!" in printed.stdout
+
+        wait_for(has_kernel_frames, "a sample in the kernel")
 
     systemd.wait("StatusText", "Recording 1 process: .*")
     entry = systemd.journal.wait("recording Orders")

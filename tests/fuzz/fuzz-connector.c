@@ -1,7 +1,8 @@
 /*
  * Any messages of the connector, each after its size in two bytes, to a main process that a client
  * has asked for `doctor`. For MESSAGE_SENT with a request of zero, the body is what a runtime sends
- * on the oldest connection that was asked for, and an odd target makes it hang up after that.
+ * on the oldest connection that was asked for, and an odd process number makes it hang up after
+ * that.
  */
 #include "ipc/message.h"
 #include "tests/fuzz/fuzz.h"
@@ -47,7 +48,7 @@ FUZZ(connector) {
             continue;
         check_codec(bytes, &message);
         if (message.type == MESSAGE_SENT && !message.request)
-            stage_reply(stage, message.body, message.target % 2);
+            stage_reply(stage, message.body, message.process_number % 2);
         else
             stage_say(stage, &message);
         stage_tick(stage);

@@ -55,7 +55,7 @@ static struct stage *set_stage(void) {
 
     add_process(stage, 42, "Orders");
     add_process(stage, 43, "Billing");
-    REQUIRE(stage->core.apps.attached == 1);
+    REQUIRE(stage->core.processes.attached == 1);
     return stage;
 }
 

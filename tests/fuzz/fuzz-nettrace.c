@@ -2,13 +2,13 @@
  * Any bytes as a file to merge, as a live stream, and as a file to repair. What comes out must be
  * valid, and must hold as many events and losses as the parser alone finds.
  */
-#include "lib/merge/source.h"
+#include "lib/merge/stream-source.h"
 #include "lib/store/repair.h"
 #include "tests/fuzz/fuzz.h"
 #include "tests/fuzz/trace.h"
 
 /* The file is given twice, so that all its ids collide. */
-static void merge(char *path, trace_tally parsed) {
+static void merge(char *path, trace_counts parsed) {
     const nt_paths paths = {.items = (char *[]){path, path}, .count = 2};
     trace_output output;
     nt_reader *reader;
@@ -22,17 +22,18 @@ static void merge(char *path, trace_tally parsed) {
     REQUIRE_OK(nt_reader_run(reader, (nt_consumer){trace_output_take, &output}, &error), &error);
     if (parsed.whole) {
         REQUIRE(!nt_reader_damaged(reader));
-        REQUIRE(output.tally.events == 2 * parsed.events);
-        REQUIRE(output.tally.lost == 2 * parsed.lost);
+        REQUIRE(output.counts.events == 2 * parsed.events);
+        REQUIRE(output.counts.lost == 2 * parsed.lost);
     }
-    REQUIRE(output.tally.events >= 2 * parsed.events);
+    REQUIRE(output.counts.events >= 2 * parsed.events);
     trace_output_finish(&output);
     nt_reader_free(reader);
 }
 
 /* In pieces, each released at once, so that some events are late. */
 static void record(nt_span input) {
-    nt_source_options options = {.drop_exception_messages = true};
+    nt_stream_source_options options = {.drop_exception_messages = true,
+                                        .request_privacy = {NT_TEXT_NORMALIZE, NT_TEXT_NORMALIZE}};
     size_t piece = 1 + input.size % 997;
     trace_output output;
     nt_merger merger;
@@ -44,14 +45,14 @@ static void record(nt_span input) {
     options.process->live = true;
     trace_output_init(&output, &(nt_header){.pointer_size = sizeof(uint64_t)});
 
-    nt_source *source = nt_source_new(&merger, &options);
+    nt_stream_source *source = nt_stream_source_new(&merger, &options);
     REQUIRE(source);
     for (size_t at = 0; at < input.size; at += piece) {
-        nt_source_feed(source, input.data + at, NT_MIN(piece, input.size - at), NULL);
+        nt_stream_source_feed(source, input.data + at, NT_MIN(piece, input.size - at), NULL);
         REQUIRE(nt_merger_release(&merger, NT_TIME_MAX, NULL) == 0);
     }
-    REQUIRE(output.tally.lost == nt_source_count(source)->lost && merger.queue.held == 0);
-    nt_source_free(source);
+    REQUIRE(output.counts.lost == nt_stream_source_base(source)->lost && merger.queue.held == 0);
+    nt_stream_source_free(source);
     trace_output_finish(&output);
     nt_process_unref(options.process);
     nt_merger_deinit(&merger);

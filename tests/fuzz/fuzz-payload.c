@@ -1,7 +1,9 @@
 /* A v6 metadata row with its size, then a payload: all that reads a payload must survive it. */
 #include "lib/decode/layout.h"
+#include "lib/decode/null-strings.h"
+#include "lib/decode/redact.h"
 #include "lib/decode/render.h"
-#include "lib/merge/story.h"
+#include "lib/merge/recorder-event.h"
 #include "lib/nettrace/metadata-codec.h"
 #include "lib/runtime/symbols.h"
 #include "tests/fuzz/fuzz.h"
@@ -18,16 +20,27 @@ static void render(const nt_metadata *metadata, nt_span payload) {
     fuzz_require_json(nt_buf_span(&out));
 }
 
+static void redact(const nt_metadata *metadata, nt_span payload) {
+    NT_CLEANUP(nt_buf_deinit) nt_buf out = {0};
+
+    if (!nt_redact_applies(metadata))
+        return;
+    nt_redact(&out, metadata, payload);
+    render(metadata, nt_buf_span(&out));
+}
+
 static void interpret(const nt_metadata *metadata, nt_span payload) {
     NT_CLEANUP(nt_name_pool_deinit) nt_name_pool pool = {0};
     NT_CLEANUP(nt_symbols_clear) nt_symbols symbols;
     NT_CLEANUP(nt_buf_deinit) nt_buf out = {0};
-    nt_story story;
+    nt_recorder_event event;
 
     nt_symbols_init(&symbols, &pool);
     REQUIRE(nt_symbols_apply(&symbols, metadata, payload) == 0);
-    REQUIRE(nt_story_read(metadata, payload, &out, &story) >= 0);
-    nt_exception_event_redact(&out, payload);
+    REQUIRE(nt_recorder_event_read(metadata, payload, &out, &event) >= 0);
+    nt_buf_clear(&out);
+    if (nt_null_strings_restore(metadata, payload, &out) > 0)
+        render(metadata, nt_buf_span(&out));
     nt_buf_clear(&out);
     if (nt_layout_widen(metadata, payload, &out) > 0)
         render(metadata, nt_buf_span(&out));
@@ -40,10 +53,11 @@ FUZZ(payload) {
     nt_metadata *metadata;
     uint32_t id;
 
-    if (nt_metadata_read_v6(row, &id, &metadata) < 0)
+    if (nt_metadata_read(row, true, &id, &metadata) < 0)
         return;
     nt_metadata_settle(metadata, payload);
     render(metadata, payload);
+    redact(metadata, payload);
     interpret(metadata, payload);
     nt_metadata_unref(metadata);
 }

@@ -1,8 +1,14 @@
 /* Any bytes as each file that the connector reads about a process, and as its socket's name. */
+#include <fcntl.h>
+
+#include "daemon/connector/build-options.h"
+#include "daemon/connector/cgroup-mounts.h"
 #include "daemon/connector/cgroup.h"
+#include "daemon/connector/kernel-log.h"
+#include "daemon/connector/maps.h"
 #include "daemon/connector/proc.h"
+#include "daemon/connector/tasks.h"
 #include "ipc/socket-name.h"
-#include "lib/runtime/symbols.h"
 #include "tests/fuzz/fuzz.h"
 
 #define CGROUP_ROOT "/sys/fs/cgroup/"
@@ -12,11 +18,13 @@
 
 static nt_span cgroup_contents;
 
-/* Linked in place of proc_read() for cgroup.c, which so reads nothing of this machine's. */
+/* Linked in place of proc_read() for cgroup.c and tasks.c, which so read nothing of this machine's.
+ */
 int fake_proc_read(int directory_fd, const char *name, nt_buf *out) __asm__("__wrap_proc_read");
 
-int fake_proc_read(int directory_fd NT_UNUSED, const char *name, nt_buf *out) {
-    REQUIRE(strncmp(name, CGROUP_ROOT, strlen(CGROUP_ROOT)) == 0 && !strchr(name, '\n'));
+int fake_proc_read(int directory_fd, const char *name, nt_buf *out) {
+    REQUIRE(directory_fd != AT_FDCWD || strncmp(name, CGROUP_ROOT, strlen(CGROUP_ROOT)) == 0);
+    REQUIRE(!strchr(name, '\n'));
     nt_buf_clear(out);
     nt_buf_put_span(out, cgroup_contents);
     return nt_buf_status(out);
@@ -29,31 +37,78 @@ static void read_cgroup(nt_span input) {
     char *path = cgroup_path(file);
     char *unit = cgroup_unit(path);
     char *container = cgroup_container(path);
-    struct usage usage;
+    struct usage usage = {0};
+    struct cgroup_cpu cpu = {0};
+    int64_t kills[CGROUP_LEVELS];
 
     REQUIRE(!path || (strstr(file, path) && !strchr(path, '\n')));
     REQUIRE(!unit || (path && strstr(path, unit) && !strchr(unit, '/')));
     REQUIRE(!container || (strspn(container, "0123456789abcdef") == 12 && !container[12]));
     nt_cursor_take(&cursor, strlen(file) + 1);
     cgroup_contents = nt_cursor_take(&cursor, nt_cursor_left(&cursor));
-    cgroup_memory_room(file);
-    cgroup_read_throttling(file, &usage);
+    cgroup_read_memory(file, &usage.resources.memory_limit);
+    usage.resources.cpu_limit = cgroup_read_cpu_limits(file, &cpu);
+    cgroup_read_pressure(file, &usage.resources);
+    cgroup_read_throttling(file, &cpu, &usage);
+    cgroup_read_oom_kills(file, kills);
+    cgroup_is_frozen(file);
+    REQUIRE(usage.resources.cpu_limit >= -1 && usage.resources.memory_limit >= -1);
+    REQUIRE(usage.resources.cpu_pressure >= -1);
     REQUIRE(usage.throttled >= -1 && usage.throttled_periods >= -1);
-    REQUIRE(cgroup_oom_kills(file) >= -1);
+    REQUIRE(kills[0] >= -1 && kills[CGROUP_LEVELS - 1] >= -1);
     free(container);
     free(unit);
     free(path);
     free(file);
 }
 
-static void read_images(int folder) {
-    NT_CLEANUP(nt_name_pool_deinit) nt_name_pool pool = {0};
-    NT_CLEANUP(nt_symbols_clear) nt_symbols symbols;
-    NT_CLEANUP(nt_buf_deinit) nt_buf images = {0};
+static void read_mounts(nt_span input) {
+    struct cgroup_mount mounts[CGROUP_HIERARCHIES] = {[CGROUP_UNIFIED] = {.home = "/pods/ours"}};
+    NT_CLEANUP(nt_buf_deinit) nt_buf completed = {0};
+    char *file = fuzz_text(input);
 
-    nt_symbols_init(&symbols, &pool);
-    REQUIRE(proc_read_images(folder, &images) == 0);
-    REQUIRE(nt_symbols_set_images(&symbols, nt_buf_span(&images)) >= 0);
+    if (cgroup_mount_parse(input, &mounts[CGROUP_CPU]))
+        REQUIRE(*mounts[CGROUP_CPU].point == '/' && mounts[CGROUP_CPU].hierarchies);
+    cgroup_mounts_complete(mounts, file, &completed);
+
+    nt_span path = cgroup_find_path(nt_buf_text(&completed), CGROUP_UNIFIED);
+    REQUIRE(!path.data == !cgroup_find_path(file, CGROUP_UNIFIED).data);
+    if (cgroup_mount_locate(&mounts[CGROUP_UNIFIED], &path))
+        REQUIRE(!nt_span_starts_with(path, "/../"));
+    free(file);
+}
+
+static void read_kernel_log(nt_span text) {
+    char name[GROUP_NAME_SIZE];
+    struct logged_kill kill;
+
+    if (kernel_log_find_kill(text, 0, 4242, nt_span_of("/shop.slice/shop.service"), &kill) !=
+        KERNEL_LOG_FOUND)
+        return;
+    REQUIRE(kernel_log_count_kills(text) > 0 && kill.limit >= 0 && !(kill.by_host && kill.limit));
+    if (kill.limit)
+        cgroup_name_group(kill.group, 0, name);
+}
+
+/* Each file's description must fit a message, and say the same to the inspector. */
+static void read_maps(nt_span text) {
+    NT_CLEANUP(maps_files_deinit) nt_dict files = {0};
+
+    REQUIRE(maps_list_files(text, &files) == 0 && files.count <= SUPPLY_FILES_MAX);
+    for (const struct maps_file *file = NULL; (file = nt_dict_next(&files, file));) {
+        struct supplied_file sent = {.path = file->first.path,
+                                     .ranges = nt_buf_span(&file->ranges)};
+        NT_CLEANUP(nt_buf_deinit) nt_buf body = {0};
+        struct supplied_file taken;
+
+        /* Code that is in no file has a name such as "[generated]". */
+        REQUIRE(nt_span_starts_with(sent.path, file->first.inode ? "/" : "["));
+        REQUIRE(file->first.start < file->first.end);
+        supplied_file_encode(&body, &sent);
+        REQUIRE(body.size < PROTOCOL_MESSAGE_MAX &&
+                supplied_file_decode(nt_buf_span(&body), &taken));
+        REQUIRE(nt_span_equal(taken.path, sent.path) && nt_span_equal(taken.ranges, sent.ranges));
+    }
 }
 
 /* However long they are, the main process must be able to take them. */
@@ -66,6 +121,18 @@ static void read_facts(int folder) {
     REQUIRE(proc_read_variable(folder, "TMPDIR", &facts.texts[FACT_PROFILE]) == 0);
     facts_encode(&body, &facts);
     REQUIRE(body.size < PROTOCOL_MESSAGE_MAX && facts_decode(nt_buf_span(&body), &taken) == 0);
+}
+
+/* The one thread's status is the whole input. Its other files are what a cgroup's are. */
+static void read_tasks(int folder) {
+    NT_CLEANUP(nt_buf_deinit) nt_buf states = {0};
+    NT_CLEANUP(tasks_deinit) struct tasks tasks = {0};
+
+    for (int64_t second = 1; second <= 3; second++)
+        tasks_scan(&tasks, INT32_MAX, folder, second * NT_SECOND);
+    REQUIRE(tasks.cpu_wait == 0 && tasks.io_wait >= 0 && tasks.io_wait <= 2 * NT_SECOND);
+    tasks_read_states(folder, &states);
+    REQUIRE(states.size == 0 || states.size == sizeof(struct thread_state));
 }
 
 static void read_socket_name(nt_span input) {
@@ -87,8 +154,8 @@ static void read_socket_name(nt_span input) {
 }
 
 FUZZ(proc) {
-    static const char *const names[] = {"status", "stat", "timens_offsets", "environ", "cmdline",
-                                        "maps",   NULL};
+    static const char *const names[] = {
+        "status", "stat", "timens_offsets", "environ", "cmdline", "task/", "7/", NULL};
     struct proc_status status;
     struct proc_stat stat;
 
@@ -100,7 +167,12 @@ FUZZ(proc) {
         proc_ticks_to_time(stat.start_time);
     proc_read_offsets(folder);
     read_facts(folder);
-    read_images(folder);
+    read_maps(input);
     read_cgroup(input);
+    read_mounts(input);
+    read_kernel_log(input);
+    read_tasks(folder);
     read_socket_name(input);
+    build_options_disable_event_source(input);
+    build_options_find_bundled_config(input, &(uint64_t){0}, &(uint64_t){0});
 }

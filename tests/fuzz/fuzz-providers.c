@@ -16,5 +16,4 @@ FUZZ(providers) {
     conf_providers_format(&set, &text);
     REQUIRE_OK(conf_providers_parse(&again, nt_buf_text(&text), &error), &error);
     REQUIRE(conf_providers_equal(&set, &again));
-    REQUIRE(conf_providers_split_exceptions(&set, &again) >= 0);
 }

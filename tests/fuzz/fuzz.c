@@ -32,9 +32,16 @@ static struct {
     const char *const *names;
 } folder;
 
+static const char *without_slash(const char *name) {
+    static char plain[64];
+
+    snprintf(plain, sizeof(plain), "%.*s", (int)strcspn(name, "/"), name);
+    return plain;
+}
+
 static void remove_folder(void) {
     for (const char *const *name = folder.names; *name; name++)
-        unlinkat(folder.fd, *name, 0);
+        unlinkat(folder.fd, without_slash(*name), 0);
     rmdir(nt_buf_text(&folder.path));
 }
 
@@ -49,7 +56,8 @@ int fuzz_folder(const char *const *names) {
     folder.names = names;
     atexit(remove_folder);
     for (; *names; names++)
-        REQUIRE(symlinkat(file_path, folder.fd, *names) == 0);
+        REQUIRE(symlinkat(strchr(*names, '/') ? "." : file_path, folder.fd,
+                          without_slash(*names)) == 0);
     return folder.fd;
 }
 

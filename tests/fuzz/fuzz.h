@@ -40,7 +40,7 @@ _Noreturn void fuzz_fail(const char *file, int line, const char *message);
 char *fuzz_file(nt_span contents);
 
 /* A folder in which each of `names`, which ends with NULL and never changes, is that file.
- * Call fuzz_file() first. */
+ * A name that ends in a slash is the folder itself. Call fuzz_file() first. */
 int fuzz_folder(const char *const *names);
 
 /* Up to its first zero byte, in an allocation of just that size, to free(). */

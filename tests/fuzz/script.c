@@ -1,5 +1,6 @@
 #include "tests/fuzz/script.h"
 
+#include "lib/analysis/request-events.h"
 #include "lib/analysis/topics.h"
 #include "lib/base/text.h"
 #include "lib/decode/layout.h"
@@ -47,8 +48,18 @@ static const nt_field meter[] = {TEXT("meterName"), TEXT("instrumentName"), TEXT
                                  TEXT("tags"),      TEXT("rate"),           TEXT("quantiles")};
 static const nt_field logged[] = {TEXT("LoggerName"), TEXT("FormattedMessage")};
 static const nt_field request[] = {TEXT("path"), {.name = "size", .type = NT_TYPE_I64}};
+static const nt_field call[] = {TEXT("host"),
+                                TEXT("address"),
+                                {.name = "statusCode", .type = NT_TYPE_I32},
+                                {.name = "timeOnQueueMilliseconds", .type = NT_TYPE_F64}};
+static const nt_field command[] = {TEXT("sql"), {.name = "objectId", .type = NT_TYPE_I32}};
+static const nt_field histogram[] = {TEXT("instrumentName"),
+                                     TEXT("tags"),
+                                     TEXT("quantiles"),
+                                     {.name = "count", .type = NT_TYPE_I32},
+                                     {.name = "sum", .type = NT_TYPE_F64}};
 
-/* Without a provider, it is the story event of that id. */
+/* Without a provider, it is the recorder event of that id. */
 static const struct kind {
     const char *provider;
     uint32_t id;
@@ -89,17 +100,38 @@ static const struct kind {
     {"Microsoft-Extensions-Logging", 1, "FormattedMessage", FIELDS(logged)},
     {"Microsoft-Diagnostics-DiagnosticSource", 11, "ActivityStart", {0}},
     {"Microsoft-Diagnostics-DiagnosticSource", 12, "ActivityStop", {0}},
-    {.id = NT_STORY_ATTACH},
-    {.id = NT_STORY_DETACH},
-    {.id = NT_STORY_SESSION_START},
-    {.id = NT_STORY_SESSION_STOP},
-    {.id = NT_STORY_SHED},
-    {.id = NT_STORY_EXIT},
-    {.id = NT_STORY_GAP},
-    {.id = NT_STORY_DISCARDED},
-    {.id = NT_STORY_LATE},
-    {.id = NT_STORY_TRIGGER},
-    {.id = NT_STORY_USAGE},
+    {.id = NT_RECORDER_ATTACH},
+    {.id = NT_RECORDER_DETACH},
+    {.id = NT_RECORDER_SESSION_START},
+    {.id = NT_RECORDER_SESSION_STOP},
+    {.id = NT_RECORDER_SHED},
+    {.id = NT_RECORDER_EXIT},
+    {.id = NT_RECORDER_GAP},
+    {.id = NT_RECORDER_DISCARDED},
+    {.id = NT_RECORDER_LATE},
+    {.id = NT_RECORDER_TRIGGER},
+    {.id = NT_RECORDER_USAGE},
+    {.id = NT_RECORDER_RESOURCES},
+    {.id = NT_RECORDER_STACK_SNAPSHOT},
+    {.id = NT_RECORDER_THREAD_STACK},
+    {.id = NT_RECORDER_STILL_OPEN},
+    {NT_NAME_HOSTING, 3, "RequestStart", FIELDS(request)},
+    {NT_NAME_HOSTING, 4, "RequestStop", {0}},
+    {NT_NAME_HOSTING, 5, "UnhandledException", {0}},
+    {"System.Net.Http", 1, "RequestStart", FIELDS(call)},
+    {"System.Net.Http", 2, "RequestStop", FIELDS(call)},
+    {"System.Net.Http", 6, "RequestLeftQueue", FIELDS(call)},
+    {"System.Net.Sockets", 1, "ConnectStart", FIELDS(call)},
+    {"Npgsql.Sql", 3, "CommandStart", FIELDS(command)},
+    {"Npgsql.Sql", 4, "CommandStop", {0}},
+    {"Microsoft.Data.SqlClient.EventSource", 1, "BeginExecute", FIELDS(command)},
+    {"Microsoft.Data.SqlClient.EventSource", 2, "EndExecute", FIELDS(command)},
+    {"Microsoft-Diagnostics-DiagnosticSource", 6, "Activity2Start", {0}},
+    {"Microsoft-Diagnostics-DiagnosticSource", 7, "Activity2Stop", {0}},
+    {NT_NAME_METRICS, 6, "HistogramValuePublished", FIELDS(histogram)},
+    RUNTIME(GC_PER_HEAP_HISTORY),
+    RUNTIME(GC_DYNAMIC),
+    {.id = NT_RECORDER_ALLOCATION_BURST},
 };
 
 static const char *const words[] = {
@@ -114,11 +146,15 @@ static const char *const words[] = {
     "dotnet /srv/Orders.dll --port 80",
     (NT_NAME_RUNTIME ":0x1C001:4"),
     (NT_NAME_RUNTIME ":0xFFFFFFFFFFFF:5," NT_NAME_SAMPLER ",Acme:0:5:EventCounterIntervalSec=1"),
+    "request",
+    NT_NAME_HOSTING,
+    "http.server.request.duration",
+    "InterNetworkV6:28:{31,144,0,0,0,0,254,128}",
 };
 
 struct script {
     nt_cursor in;
-    bool story;
+    bool has_recorder_events;
     nt_span service;
     nt_writer writer;
     nt_writer_event event;
@@ -229,7 +265,8 @@ static nt_metadata *invent_metadata(nt_cursor *in) {
 static nt_metadata *make_metadata(struct script *script, const struct kind *kind) {
     if (kind->provider)
         return nt_metadata_new(kind->provider, kind->id, kind->name ?: "", kind->fields);
-    return script->story ? nt_story_metadata(kind->id) : invent_metadata(&script->in);
+    return script->has_recorder_events ? nt_recorder_event_metadata(kind->id)
+                                       : invent_metadata(&script->in);
 }
 
 /* The first event of a kind decides its version. */
@@ -260,7 +297,7 @@ static void put_pair(nt_buf *out, const char *key, nt_span value) {
 /* Four threads of one process, two of another, one of a foreign trace, and the host's row. */
 static uint32_t add_thread(struct script *script, unsigned index) {
     static const uint64_t pids[THREADS] = {42, 42, 42, 42, 43, 43, 44, 0};
-    uint64_t pid = script->story ? pids[index] : pids[0];
+    uint64_t pid = script->has_recorder_events ? pids[index] : pids[0];
     nt_buf *info = &script->scratch;
 
     nt_buf_clear(info);
@@ -288,15 +325,24 @@ static uint32_t add_stack(struct script *script) {
     return id;
 }
 
+/* From 0x80 on, the byte becomes a short path such as EventSource makes, with its checksum. */
+static void put_activity(nt_guid *id, uint8_t byte) {
+    uint32_t parts[4] = {
+        byte < 0x80 ? byte : (0x11U + (byte & 1U)) | (byte & 0x06U) << 11 | (byte & 0x78U) << 5};
+
+    parts[3] = byte < 0x80 ? 0 : parts[0] + 0x599D99AD;
+    memcpy(id, parts, sizeof(parts));
+}
+
 static uint32_t add_labels(struct script *script, unsigned flags) {
-    nt_labels labels = {.late = flags & IS_LATE};
+    nt_event_labels labels = {.late = flags & IS_LATE};
 
     if (flags & HAS_ACTIVITY)
-        labels.activity.bytes[0] = nt_cursor_u8(&script->in);
+        put_activity(&labels.activity, nt_cursor_u8(&script->in));
     if (labels.late)
         labels.original_time = script->event.time - take_time(&script->in);
     nt_buf_clear(&script->scratch);
-    nt_labels_write(&script->scratch, &labels);
+    nt_event_labels_write(&script->scratch, &labels);
     return script->scratch.size
                ? nt_writer_add_labels(&script->writer, nt_buf_span(&script->scratch))
                : 0;
@@ -337,9 +383,9 @@ static nt_cursor take_part(nt_cursor *all) {
     return part;
 }
 
-void script_write(nt_span bytes, bool story, nt_buf *out) {
+void script_write(nt_span bytes, bool has_recorder_events, nt_buf *out) {
     nt_cursor all = nt_cursor_over(bytes.data, bytes.size);
-    struct script script = {.in = take_part(&all), .story = story};
+    struct script script = {.in = take_part(&all), .has_recorder_events = has_recorder_events};
     nt_header header = {.pointer_size = sizeof(uint64_t), .clock.utc = take_time(&script.in)};
 
     script.service = take_text(&script.in);

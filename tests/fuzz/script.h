@@ -7,5 +7,6 @@
 
 #include "lib/base/buf.h"
 
-/* With `story`, it has several processes and the recorder's own events, as only a file can. */
-void script_write(nt_span bytes, bool story, nt_buf *out);
+/* With `has_recorder_events`, it has several processes and the recorder's own events, as only a
+ * file can. */
+void script_write(nt_span bytes, bool has_recorder_events, nt_buf *out);

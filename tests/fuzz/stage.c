@@ -5,6 +5,7 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
+#include "daemon/core/actions.h"
 #include "ipc/message.h"
 #include "tests/fuzz/fuzz.h"
 
@@ -22,6 +23,9 @@ static const char configuration[] =
     "[trigger starved]\non = starvation\n"
     "[trigger event]\non = event\nprovider = Acme*\n"
     "[trigger exit]\non = exit\n"
+    "[trigger busy]\non = cpu\nthreshold = 1%\nfor = 0s\n"
+    "[forward large]\non = memory\nthreshold = 1M\n"
+    "[forward wait]\non = lock_wait\nthreshold = 1ms\n"
     "[forward pause]\non = gc_pause\nthreshold = 1ms\n"
     "[forward thrown]\non = exception\n"
     "[forward event]\non = event\nprovider = *\n"
@@ -73,9 +77,8 @@ static conf *shared_config(void) {
 
 static int take(void *context, const nt_record *record, nt_error *error) {
     struct stage *stage = context;
-    nt_consumer watch = stage->core.recorder.observer;
 
-    REQUIRE_OK(watch.take(watch.context, record, error), error);
+    REQUIRE_OK(nt_analysis_take(&stage->core.recorder.analysis, record, error), error);
     return trace_output_take(&stage->output, record, error);
 }
 
@@ -84,11 +87,15 @@ static void on_message(struct link *link, const struct message *message) {
 
     if (stage->request.hear)
         stage->request.hear(&stage->request, message);
-    apps_handle(&stage->core.apps, message);
+    processes_handle(&stage->core.processes, message);
 }
 
 static void on_broken(struct link *link NT_UNUSED) {
     fuzz_fail(__FILE__, __LINE__, "the link broke");
+}
+
+static void on_tick(uv_timer_t *timer NT_UNUSED) {
+    fuzz_fail(__FILE__, __LINE__, "the core's timer fired");
 }
 
 static void ignore(void *context NT_UNUSED) {
@@ -99,13 +106,15 @@ static void init_recorder(struct stage *stage) {
 
     nt_list_init(&recorder->cuts);
     nt_merger_init(&recorder->merger, (nt_merger_options){sizeof(uint64_t), 0, {take, stage}});
+    nt_analysis_init(&recorder->analysis, (nt_clock){0});
+    nt_totals_init(&recorder->totals, &recorder->analysis);
     recorder_configure(recorder, stage->core.config);
     trace_output_init(&stage->output, &(nt_header){.pointer_size = sizeof(uint64_t)});
     recorder->spool.composer = stage->output.composer;
 
-    /* A keeper that is busy with its last round starts no other, and refuses snapshots. */
-    stage->core.keeper = (struct keeper){.busy = true, .on_idle = ignore};
-    nt_list_init(&stage->core.keeper.snapshots);
+    /* Maintenance that is busy with its last round starts no other, and refuses snapshots. */
+    stage->core.maintenance = (struct maintenance){.busy = true, .on_idle = ignore};
+    nt_list_init(&stage->core.maintenance.snapshots);
 }
 
 struct stage *stage_new(void) {
@@ -117,13 +126,20 @@ struct stage *stage_new(void) {
     struct core *core = &stage->core;
     core->config = shared_config();
     core->phase = CORE_RUNNING;
-    stage->control = (struct control){.core = core, .textfile = &stage->textfile, .fd = -1};
+    stage->control = (struct control_state){.core = core, .textfile = &stage->textfile};
     core->link.fd = fds[0];
     stage->connector = fds[1];
     init_recorder(stage);
     REQUIRE(uv_loop_init(&core->loop) == 0);
-    REQUIRE(apps_init(&core->apps, &core->loop, core->config, &core->link, &core->recorder) == 0);
-    REQUIRE(watch_init(&core->watch, &core->recorder, core->config) == 0);
+
+    /* The stage makes the ticks itself, so the core's timer counts as awake and never fires. */
+    REQUIRE(uv_timer_init(&core->loop, &core->tick) == 0);
+    REQUIRE(uv_timer_start(&core->tick, on_tick, UINT64_MAX, 0) == 0);
+    REQUIRE(namer_init(&core->namer, &core->loop, &core->link, &core->recorder) == 0);
+    REQUIRE(processes_init(&core->processes, &core->loop, core->config, &core->link,
+                           &core->recorder, &core->namer) == 0);
+    REQUIRE(watch_init(&core->watch, &core->recorder.analysis, core->config) == 0);
+    heap_snapshots_init(&core->heap_snapshots, &core->loop, &core->processes, &core->maintenance);
     REQUIRE(link_open(&core->link, &core->loop, on_message, on_broken) == 0);
     return stage;
 }
@@ -151,9 +167,9 @@ void stage_tick(struct stage *stage) {
     struct core *core = &stage->core;
 
     uv_run(&core->loop, UV_RUN_NOWAIT);
-    apps_tick(&core->apps);
+    processes_tick(&core->processes);
     release(stage);
-    triggers_act(&core->watch.triggers, &core->apps, &core->keeper);
+    actions_run(core);
     hear_commands(stage);
 }
 
@@ -180,7 +196,8 @@ bool stage_reply(struct stage *stage, nt_span bytes, bool hang_up) {
 
 void stage_ask(struct stage *stage, nt_span line) {
     nt_buf_clear(&stage->answer);
-    dispatch_begin(&stage->request, &stage->control, 0, line, &stage->answer);
+    dispatch_begin(&stage->request, &stage->control, &(struct access_claim){.fd = -1}, line,
+                   &stage->answer);
 }
 
 void stage_conclude(struct stage *stage) {
@@ -199,12 +216,21 @@ void stage_conclude(struct stage *stage) {
 void stage_free(struct stage *stage) {
     struct core *core = &stage->core;
 
-    apps_deinit(&core->apps);
+    /* A heap snapshot would need a disk, so it gets its first tick only once it is given up. */
+    if (!heap_snapshots_idle(&core->heap_snapshots))
+        heap_snapshots_forsake(&core->heap_snapshots);
+    heap_snapshots_tick(&core->heap_snapshots, 0);
+    processes_deinit(&core->processes);
+    namer_deinit(&core->namer);
     link_close(&core->link);
     release(stage);
     watch_deinit(&core->watch);
+    nt_analysis_deinit(&core->recorder.analysis);
+    heap_snapshots_deinit(&core->heap_snapshots);
+    nt_totals_deinit(&core->recorder.totals);
     trace_output_finish(&stage->output);
     nt_merger_deinit(&core->recorder.merger);
+    uv_close((uv_handle_t *)&core->tick, NULL);
     uv_run(&core->loop, UV_RUN_DEFAULT);
     REQUIRE(uv_loop_close(&core->loop) == 0);
     close(stage->connector);

@@ -14,8 +14,8 @@
 #include "tests/fuzz/trace.h"
 
 struct stage {
-    struct core core; /* without its functions, which only what reaches the disk calls */
-    struct control control;
+    struct core core; /* It has no tick and no disk, so it cannot rotate or reload. */
+    struct control_state control;
     struct textfile textfile;
     struct request request; /* the one client's */
     nt_buf answer;

@@ -2,6 +2,7 @@
 
 #define ZLIB_CONST
 #include <endian.h>
+#include <strings.h>
 #include <zlib.h>
 
 #include "lib/nettrace/verifier.h"
@@ -14,48 +15,48 @@
 #define PROTOBUF_VARINT 0
 #define PROTOBUF_BYTES 2
 
-static int count_event(void *tally, const nt_event *event, nt_error *error NT_UNUSED) {
-    ((trace_tally *)tally)->events += event->metadata->known_provider == NT_PROVIDER_OTHER;
+static int count_event(void *counts, const nt_event *event, nt_error *error NT_UNUSED) {
+    ((trace_counts *)counts)->events += event->metadata->known_provider == NT_PROVIDER_OTHER;
     return 0;
 }
 
-static int count_loss(void *tally, nt_thread_row *thread NT_UNUSED, int64_t time NT_UNUSED,
+static int count_loss(void *counts, const nt_thread_row *thread NT_UNUSED, int64_t time NT_UNUSED,
                       uint32_t count, nt_error *error NT_UNUSED) {
-    ((trace_tally *)tally)->lost += count;
+    ((trace_counts *)counts)->lost += count;
     return 0;
 }
 
-static void count_record(trace_tally *tally, const nt_record *record) {
+static void count_record(trace_counts *counts, const nt_record *record) {
     if (record->metadata)
-        tally->events += record->metadata->known_provider == NT_PROVIDER_OTHER;
+        counts->events += record->metadata->known_provider == NT_PROVIDER_OTHER;
     else
-        tally->lost += record->lost;
+        counts->lost += record->lost;
 }
 
-trace_tally trace_parse(nt_span bytes) {
+trace_counts trace_parse(nt_span bytes) {
     static const nt_parser_handler handler = {.event = count_event, .loss = count_loss};
-    trace_tally tally = {0};
-    nt_parser *parser = nt_parser_new(&handler, &tally, (nt_parser_options){0});
+    trace_counts counts = {0};
+    nt_parser *parser = nt_parser_new(&handler, &counts, (nt_parser_options){0});
     nt_error error;
 
     REQUIRE(parser);
-    tally.whole = nt_parser_feed(parser, bytes.data, bytes.size, &error) == 0 &&
-                  nt_parser_finish(parser, &error) == 0;
+    counts.whole = nt_parser_feed(parser, bytes.data, bytes.size, &error) == 0 &&
+                   nt_parser_finish(parser, &error) == 0;
     nt_parser_free(parser);
-    return tally;
+    return counts;
 }
 
-trace_tally trace_verify(nt_span bytes) {
+trace_counts trace_verify(nt_span bytes) {
     NT_CLEANUP(nt_verifier_deinit) nt_verifier verifier;
-    trace_tally tally = trace_parse(bytes);
+    trace_counts counts = trace_parse(bytes);
     nt_error error;
 
     REQUIRE(nt_verifier_init(&verifier) == 0);
     REQUIRE_OK(nt_parser_feed(verifier.parser, bytes.data, bytes.size, &error), &error);
     REQUIRE_OK(nt_parser_finish(verifier.parser, &error), &error);
     REQUIRE_OK(nt_verifier_conclude(&verifier, &error), &error);
-    REQUIRE(tally.whole && tally.lost == verifier.lost);
-    return tally;
+    REQUIRE(counts.whole && counts.lost == verifier.lost);
+    return counts;
 }
 
 void trace_output_init(trace_output *output, const nt_header *header) {
@@ -72,7 +73,7 @@ static void flush(trace_output *output) {
 int trace_output_take(void *context, const nt_record *record, nt_error *error NT_UNUSED) {
     trace_output *output = context;
 
-    count_record(&output->tally, record);
+    count_record(&output->counts, record);
     REQUIRE(nt_composer_add(output->composer, record) == 0);
     if (++output->records % RECORDS_PER_BLOCK == 0)
         flush(output);
@@ -80,15 +81,15 @@ int trace_output_take(void *context, const nt_record *record, nt_error *error NT
 }
 
 void trace_output_finish(trace_output *output) {
-    trace_tally written = {0};
+    trace_counts written = {0};
 
     if (!nt_composer_empty(output->composer)) {
         REQUIRE(nt_composer_end(output->composer) == 0);
         flush(output);
         written = trace_verify(nt_buf_span(&output->file));
     }
-    REQUIRE(written.events == output->tally.events);
-    REQUIRE(written.lost == output->tally.lost);
+    REQUIRE(written.events == output->counts.events);
+    REQUIRE(written.lost == output->counts.lost);
     nt_composer_free(output->composer);
     nt_buf_deinit(&output->file);
 }
@@ -145,7 +146,7 @@ static bool is_v5(const nt_export_format *format) {
     return strcmp(format->name, "nettrace-v5") == 0;
 }
 
-static void check_output(const nt_export_format *format, nt_span output, trace_tally given) {
+static void check_output(const nt_export_format *format, nt_span output, trace_counts given) {
     static const struct {
         const char *format;
         void (*check)(nt_span output);
@@ -156,7 +157,7 @@ static void check_output(const nt_export_format *format, nt_span output, trace_t
     size_t i = 0;
 
     if (is_v5(format)) {
-        trace_tally written = trace_verify(output);
+        trace_counts written = trace_verify(output);
 
         REQUIRE(written.events == given.events);
         REQUIRE(written.lost == given.lost);
@@ -184,7 +185,7 @@ static bool may_refuse(const nt_export_format *format, int r, bool any_record) {
 struct relay {
     nt_consumer consumer;
     bool used;
-    trace_tally tally; /* without the host's records, which v5 leaves out */
+    trace_counts counts; /* without what v5 leaves out: the host's, and Universal.Events */
 };
 
 static int pass_on(void *context, const nt_record *record, nt_error *error) {
@@ -192,8 +193,10 @@ static int pass_on(void *context, const nt_record *record, nt_error *error) {
     struct relay *relay = context;
 
     relay->used = true;
-    if (identity->pid || !*identity->boot_id)
-        count_record(&relay->tally, record);
+    if ((identity->pid || !*identity->boot_id) &&
+        !(record->metadata &&
+          strcasecmp(record->metadata->provider, NT_NAME_UNIVERSAL_EVENTS) == 0))
+        count_record(&relay->counts, record);
     return relay->consumer.take(relay->consumer.context, record, error);
 }
 
@@ -211,13 +214,15 @@ void trace_export(const nt_paths *paths, const nt_export_format *format, nt_weig
     nt_export *export = nt_export_new(format, &options);
     REQUIRE(export);
 
-    struct relay relay = {.consumer = nt_export_consumer(export)};
+    struct relay relay = {.consumer = nt_analysis_consumer(nt_export_analysis(export))};
     int r = nt_reader_run(reader, (nt_consumer){pass_on, &relay}, &error);
+    if (r == 0)
+        r = nt_analysis_finish(nt_export_analysis(export), nt_reader_end(reader), &error);
     if (r == 0)
         r = nt_export_finish(export, &error);
     if (!may_refuse(format, r, relay.used)) {
         REQUIRE_OK(r, &error);
-        check_output(format, nt_buf_span(&output), relay.tally);
+        check_output(format, nt_buf_span(&output), relay.counts);
     }
     nt_export_free(export);
     nt_reader_free(reader);

@@ -6,24 +6,24 @@
 #include "lib/store/reader.h"
 
 /* Only EventSources' events are counted: the merger consumes, and adds, some of the others. */
-typedef struct trace_tally {
+typedef struct trace_counts {
     uint64_t events;
     uint64_t lost;
     bool whole; /* the parser accepted all of the trace */
-} trace_tally;
+} trace_counts;
 
 /* What the parser alone finds in any bytes, up to the first damage. */
-trace_tally trace_parse(nt_span bytes);
+trace_counts trace_parse(nt_span bytes);
 
 /* Requires a trace that `nettrace verify` accepts. */
-trace_tally trace_verify(nt_span bytes);
+trace_counts trace_verify(nt_span bytes);
 
 /* A file that is composed of records. It must not move. */
 typedef struct trace_output {
     nt_composer *composer;
     nt_buf file;
     uint64_t records;
-    trace_tally tally;
+    trace_counts counts;
 } trace_output;
 
 void trace_output_init(trace_output *output, const nt_header *header);

@@ -1,7 +1,8 @@
 #include <math.h>
 
+#include "lib/analysis/series-limits.h"
 #include "lib/decode/values.h"
-#include "lib/report/subject.h"
+#include "lib/report/process.h"
 
 #define TABLE_MEMORY_MAX (8 * NT_MIB)
 #define TEXT_SIZE_MAX 1024
@@ -22,6 +23,7 @@ static const nt_form forms[] = {
                      {"readings", "Readings", NT_CELL_COUNT},
                      {"series", "Series", NT_CELL_COUNT},
                      {"readings_left_out", NULL, NT_CELL_COUNT},
+                     {"limit_reached", NULL, NT_CELL_FLAG},
                  }},
     [COUNTERS] = {NT_FORM_LISTED,
                   "counters",
@@ -54,7 +56,7 @@ static const struct {
     {"HistogramValuePublished", "quantiles", NULL},
 };
 
-/* A series's key is these, each ending in a zero byte, and then its kind. */
+/* The key of a series has these parts, each ending in a zero byte, and then its kind. */
 enum {
     PROVIDER,
     NAME,
@@ -72,6 +74,7 @@ struct series {
 struct state {
     nt_dict series;
     uint64_t readings, left_out;
+    const char *reached[NT_SERIES_LIMITS]; /* Each is the name of its argument, or NULL. */
     nt_buf key;
 };
 
@@ -173,7 +176,8 @@ static int take_meter(struct state *state, nt_buf *text, const nt_record *record
                                  [NAME] = "instrumentName",
                                  [UNIT] = "unit",
                                  [TAGS] = "tags",
-                                 [PARTS] = instruments[instrument].field};
+                                 [PARTS] = instruments[instrument].field,
+                                 [PARTS + 1] = "count"};
     nt_value values[NT_COUNT(names)];
 
     nt_record_values(record, names, values, NT_COUNT(names));
@@ -189,15 +193,36 @@ static int take_meter(struct state *state, nt_buf *text, const nt_record *record
     const char *reading = nt_buf_text(text);
     if (text->failed)
         return -ENOMEM;
-    if (!instruments[instrument].kind)
-        return add_quantiles(state, reading, time);
+    if (!instruments[instrument].kind) {
+        size_t size = state->key.size;
+
+        /* Older runtimes do not say how many values the quantiles are of. */
+        nt_buf_put_text(&state->key, KIND_INCREASE);
+
+        int r = add_reading(state, nt_value_real(&values[PARTS + 1], NAN), time);
+        state->key.size = size;
+        return r < 0 ? r : add_quantiles(state, reading, time);
+    }
     nt_buf_put_text(&state->key, instruments[instrument].kind);
     return add_reading(state, read_number(&reading), time);
 }
 
-static int take(nt_subject *subject, void *state, const nt_record *record) {
+static int note_limit(nt_reported *reported, void *context, const nt_derived *limit) {
+    struct state *state = context;
+    nt_buf *text = &reported->shared->scratch;
+    nt_interval span = {nt_reported_utc(reported, limit->began),
+                        nt_reported_span(reported, limit).until};
+
+    state->reached[limit->limit.index] = limit->limit.argument;
+    nt_buf_clear(text);
+    nt_buf_printf(text, "The runtime reached %s, and drops new series of its meters from here",
+                  limit->limit.argument);
+    return nt_findings_add(&reported->findings, (nt_finding){"series_limit", .span = span}, text);
+}
+
+static int take(nt_reported *reported, void *state, const nt_record *record) {
     const nt_metadata *metadata = record->metadata;
-    int64_t time = nt_subject_utc(subject, record->time);
+    int64_t time = nt_reported_utc(reported, record->time);
 
     if (strcmp(metadata->name, NT_NAME_EVENT_COUNTERS) == 0)
         return take_counter(state, record, time);
@@ -205,16 +230,24 @@ static int take(nt_subject *subject, void *state, const nt_record *record) {
         return 0;
     for (size_t i = 0; i < NT_COUNT(instruments); i++)
         if (strcmp(metadata->name, instruments[i].event) == 0)
-            return take_meter(state, &subject->setting->scratch, record, i, time);
+            return take_meter(state, &reported->shared->scratch, record, i, time);
     return 0;
 }
 
-static void tabulate(const nt_subject *subject NT_UNUSED, const void *context,
+static void tabulate(const nt_reported *reported NT_UNUSED, const void *context,
                      nt_section *section) {
     const struct state *state = context;
 
     NT_ROW(section, SUMMARY, nt_cell_number(state->readings), nt_cell_number(state->series.count),
-           nt_cell_number(state->left_out));
+           nt_cell_number(state->left_out), nt_cell_number(state->reached[0] || state->reached[1]));
+    for (size_t i = 0; i < NT_SERIES_LIMITS; i++) {
+        section->incomplete |= state->reached[i] != NULL;
+        if (state->reached[i])
+            nt_section_remark(section,
+                              "series are missing, because the runtime reached %s. Raise that "
+                              "argument of " NT_NAME_METRICS ", or record fewer meters.",
+                              state->reached[i]);
+    }
     for (const struct series *series = NULL; (series = nt_dict_next(&state->series, series));) {
         const char *parts[PARTS + 1] = {(const char *)nt_dict_key(series).data};
 
@@ -238,8 +271,11 @@ const nt_view nt_view_counters = {
     .things = "counter readings",
     .cure = "add the profile 'counters'",
     .caveat = "An increase is the growth since the reading before, not per second.",
+    .by_name = true,
     .state_size = sizeof(struct state),
     .release = release,
+    .wanted = NT_WANT(NT_SERIES_LIMIT),
+    .notice = note_limit,
     .take = take,
     .tabulate = tabulate,
 };

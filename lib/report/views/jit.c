@@ -1,5 +1,5 @@
-#include "lib/report/leaders.h"
-#include "lib/report/subject.h"
+#include "lib/report/process.h"
+#include "lib/report/top-n.h"
 
 /* Three bits of a method's flags say how well it was compiled. */
 #define TIER_SHIFT 7
@@ -63,7 +63,7 @@ static const nt_form forms[] = {
 
 struct state {
     nt_series times;
-    nt_leaders slowest;
+    nt_top_n slowest;
     nt_point by_tier[TIERS];
     uint64_t il_bytes, native_bytes;
 };
@@ -75,24 +75,24 @@ static void release(void *context) {
     free(state->slowest.items);
 }
 
-static int notice(nt_subject *subject, void *context, const nt_happening *happening) {
+static int notice(nt_reported *reported, void *context, const nt_derived *derived) {
     struct state *state = context;
-    uint32_t tier = (happening->compilation.flags >> TIER_SHIFT) % TIERS;
-    nt_leader leader = {.duration = happening->duration,
-                        .time = nt_subject_utc(subject, happening->start),
-                        .kind = tiers[tier]};
+    uint32_t tier = (derived->compilation.flags >> TIER_SHIFT) % TIERS;
+    nt_ranked item = {.duration = derived->duration,
+                      .time = nt_reported_utc(reported, derived->start),
+                      .kind = tiers[tier]};
 
-    state->il_bytes += happening->compilation.il_size;
-    state->native_bytes += happening->compilation.native_size;
+    state->il_bytes += derived->compilation.il_size;
+    state->native_bytes += derived->compilation.native_size;
     state->by_tier[tier].count++;
-    state->by_tier[tier].sum += (uint64_t)happening->duration;
-    nt_leader_describe(&leader, happening->compilation.method);
-    if (nt_leaders_add(&state->slowest, &leader) < 0)
+    state->by_tier[tier].sum += (uint64_t)derived->duration;
+    nt_ranked_describe(&item, derived->compilation.method);
+    if (nt_top_n_add(&state->slowest, &item) < 0)
         return -ENOMEM;
-    return nt_series_add(&state->times, leader.time, (uint64_t)happening->duration);
+    return nt_series_add(&state->times, item.time, (uint64_t)derived->duration);
 }
 
-static void tabulate(const nt_subject *subject, const void *context, nt_section *section) {
+static void tabulate(const nt_reported *reported, const void *context, nt_section *section) {
     const struct state *state = context;
     const nt_point *all = &state->times.total;
 
@@ -100,7 +100,7 @@ static void tabulate(const nt_subject *subject, const void *context, nt_section 
            nt_cell_number(all->max), nt_cell_number(state->il_bytes),
            nt_cell_number(state->native_bytes));
     for (size_t i = 0; i < state->slowest.count; i++) {
-        const nt_leader *method = &state->slowest.items[i];
+        const nt_ranked *method = &state->slowest.items[i];
 
         NT_ROW(section, SLOWEST, nt_cell_duration(method->duration), nt_cell_time(method->time),
                nt_cell_text(method->kind), nt_cell_text(method->text));
@@ -110,8 +110,8 @@ static void tabulate(const nt_subject *subject, const void *context, nt_section 
         if (state->by_tier[i].count)
             NT_ROW(section, BY_TIER, nt_cell_number(state->by_tier[i].count),
                    nt_cell_number(state->by_tier[i].sum), nt_cell_text(tiers[i]));
-    for (nt_interval step = nt_series_first_step(subject->span); step.from <= subject->span.until;
-         step = nt_series_next_step(step)) {
+    for (nt_interval step = nt_series_first_step(reported->span, NT_SECOND);
+         step.from <= reported->span.until; step = nt_series_next_step(step)) {
         nt_point point = nt_series_over(&state->times, step);
 
         if (point.count)

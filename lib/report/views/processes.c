@@ -1,19 +1,11 @@
 #include <inttypes.h>
 
 #include "lib/base/units.h"
-#include "lib/report/subject.h"
-#include "lib/report/telling.h"
+#include "lib/report/history.h"
+#include "lib/report/process.h"
+#include "lib/store/summary.h"
 
 #define HISTORY_MAX 1000
-
-/* What stands out: being throttled for this long between two readings. */
-#define LONG_THROTTLING (100 * NT_MILLISECOND)
-
-/* Only the first few of each kind stand out, since shedding and triggers repeat. */
-#define FINDINGS_PER_KIND_MAX 5
-
-/* Two readings closer than this give no meaningful rate. */
-#define RATE_INTERVAL_MIN (500 * NT_MILLISECOND)
 
 enum {
     SUMMARY,
@@ -28,6 +20,7 @@ static const nt_form forms[] = {
                  {
                      {"started", "Started", NT_CELL_TIME},
                      {"runtime", ".NET", NT_CELL_TEXT},
+                     {"version", "Version", NT_CELL_TEXT, .optional = true},
                      {"unit", NULL, NT_CELL_TEXT},
                      {"container", NULL, NT_CELL_TEXT},
                      {"user", NULL, NT_CELL_TEXT},
@@ -40,6 +33,8 @@ static const nt_form forms[] = {
                      {"exit_reason", "How", NT_CELL_TEXT},
                      {"exit_code", "Code", NT_CELL_COUNT},
                      {"oom_kills", NULL, NT_CELL_COUNT},
+                     {"oom_kill", NULL, NT_CELL_TEXT},
+                     {"crash", "Crash", NT_CELL_TEXT, .optional = true},
                  }},
     [HISTORY] = {NT_FORM_CHRONICLE,
                  "history",
@@ -60,170 +55,210 @@ static const nt_form forms[] = {
                    }},
 };
 
-struct reading {
-    int64_t time, cpu, rss, throttled;
-};
-
 struct state {
-    int64_t started;
-    char *runtime, *unit, *container, *user;
-    struct reading last, rated; /* the latter is where the next rate starts */
-    int64_t first_cpu;
+    nt_series cpu, metered; /* These are the CPU time, and the time that it was read for. */
+    uint64_t last_rss;
     int64_t exit_time, exit_code, oom_kills;
+    nt_oom_kill oom_kill;
     char *exit_reason;
+    const char *crash; /* This is the word for its kind, or NULL. */
     NT_ARRAY(nt_finding) history;
-    uint64_t told[NT_STORY_KINDS];
+    nt_finding freeze;    /* Later events may prolong it. Its text is NULL if there is none. */
+    size_t freeze_listed; /* This is its place in the history, from 1, or zero for none. */
+    nt_episodes throttling, loss;
 };
 
 static void release(void *context) {
     struct state *state = context;
 
-    free(state->runtime);
-    free(state->unit);
-    free(state->container);
-    free(state->user);
+    nt_series_deinit(&state->cpu);
+    nt_series_deinit(&state->metered);
     free(state->exit_reason);
+    free(state->freeze.text);
     for (size_t i = 0; i < state->history.count; i++)
         free(state->history.items[i].text);
     free(state->history.items);
 }
 
-static bool keep(char **member, const char *text) {
-    return !*text || nt_process_set(member, nt_span_of(text)) == 0;
+static bool describe_throttling(const nt_episode *episode, nt_buf *text) {
+    char sum[NT_UNITS_TEXT_SIZE];
+    char span[NT_UNITS_TEXT_SIZE];
+
+    nt_buf_printf(text, "Its cgroup was throttled for %s within %s",
+                  nt_format_duration((int64_t)episode->sum, sum),
+                  nt_format_duration(episode->span.until - episode->span.from, span));
+    return true;
 }
 
-static int note_rate(nt_subject *subject, struct state *state, struct reading now) {
-    struct reading before = state->rated;
+static bool describe_loss(const nt_episode *episode, nt_buf *text) {
+    char span[NT_UNITS_TEXT_SIZE];
 
-    if (now.time - before.time < RATE_INTERVAL_MIN)
+    nt_buf_printf(text, "At least %" PRIu64 " %s lost", episode->sum,
+                  nt_plural(episode->sum, "event was", "events were"));
+    if (episode->span.until - episode->span.from >= NT_SECOND)
+        nt_buf_printf(text, " within %s",
+                      nt_format_duration(episode->span.until - episode->span.from, span));
+    return true;
+}
+
+static const nt_episode_kind throttling = {"throttling", 100 * NT_MILLISECOND, describe_throttling};
+static const nt_episode_kind loss = {"loss", 1, describe_loss};
+
+static int note_usage(nt_reported *reported, struct state *state, const nt_derived *usage) {
+    int64_t time = nt_reported_utc(reported, nt_derived_middle(usage));
+    uint64_t throttled = (uint64_t)usage->usage.throttled;
+
+    if (nt_series_add(&state->cpu, time, (uint64_t)usage->usage.cpu) < 0 ||
+        nt_series_add(&state->metered, time, (uint64_t)usage->duration) < 0 ||
+        (usage->usage.cores >= 0 &&
+         nt_series_add(&reported->tracks[NT_TRACK_CPU], time,
+                       (uint64_t)(usage->usage.cores * NT_TRACK_CPU_CORE)) < 0))
+        return -ENOMEM;
+    if (usage->usage.throttled < 0)
         return 0;
-    state->rated = now;
-
-    double cores = (double)NT_MAX(now.cpu - before.cpu, 0) / (double)(now.time - before.time);
-    return nt_series_add(&subject->tracks[NT_TRACK_CPU], now.time,
-                         (uint64_t)(cores * NT_TRACK_CPU_CORE));
+    if (nt_series_add(&reported->tracks[NT_TRACK_THROTTLING], time, throttled) < 0)
+        return -ENOMEM;
+    return nt_episodes_add(&state->throttling, &throttling, &reported->findings,
+                           (nt_episode){nt_reported_span(reported, usage), .max = throttled});
 }
 
-static int note_usage(nt_subject *subject, struct state *state, struct reading now) {
-    struct reading before = state->last;
-    int r = 0;
+static int finish_freeze(nt_reported *reported, struct state *state) {
+    NT_CLEANUP(nt_buf_deinit) nt_buf text = {0};
+    nt_finding freeze = state->freeze;
 
-    state->last = now;
-    if (!subject->tracks[NT_TRACK_RSS].total.count) {
-        state->first_cpu = now.cpu;
-        state->rated = before = now;
+    if (!freeze.text)
+        return 0;
+    nt_buf_put_text(&text, freeze.text);
+    if (state->freeze_listed) {
+        free(state->history.items[state->freeze_listed - 1].text);
+        state->history.items[state->freeze_listed - 1] = freeze;
+    } else {
+        free(freeze.text);
     }
-    if (now.throttled >= 0 && before.throttled >= 0)
-        r = nt_series_add(&subject->tracks[NT_TRACK_THROTTLING], now.time,
-                          (uint64_t)NT_MAX(now.throttled - before.throttled, 0));
-    if (r == 0)
-        r = nt_series_add(&subject->tracks[NT_TRACK_RSS], now.time, (uint64_t)NT_MAX(now.rss, 0));
-    return r < 0 ? r : note_rate(subject, state, now);
+    state->freeze.text = freeze.text = NULL;
+    freeze.weight = (uint64_t)(freeze.span.until - freeze.span.from);
+    return nt_findings_add(&reported->findings, freeze, &text);
 }
 
-static int note_history(nt_subject *subject, struct state *state, const nt_story *story,
-                        int64_t time) {
-    nt_buf *text = &subject->setting->scratch;
-    nt_telling telling = nt_telling_of(story, time, text);
+/* A freeze is told of again every few seconds while it lasts, and makes one entry. */
+static int note_freeze(nt_reported *reported, struct state *state, nt_finding entry, nt_buf *text) {
+    if (!state->freeze.text || entry.span.from > state->freeze.span.until) {
+        bool fits = state->history.count < HISTORY_MAX;
 
-    if (text->failed)
-        return -ENOMEM;
-    if (!telling.kind)
-        return 0;
-    if (telling.stands_out && state->told[story->kind]++ < FINDINGS_PER_KIND_MAX &&
-        nt_subject_add_finding(subject, telling.time, telling.kind, "%s", nt_buf_text(text)) < 0)
-        return -ENOMEM;
-    if (state->history.count >= HISTORY_MAX && story->kind != NT_STORY_EXIT)
-        return 0;
+        if (finish_freeze(reported, state) < 0 || (fits && !NT_ARRAY_PUSH(&state->history, entry)))
+            return -ENOMEM;
+        state->freeze_listed = fits ? state->history.count : 0;
+    }
+    free(state->freeze.text);
+    state->freeze = entry;
+    state->freeze.text = nt_buf_steal_text(text);
+    return state->freeze.text ? 0 : -ENOMEM;
+}
 
-    nt_finding entry = {telling.time, telling.kind, nt_buf_steal_text(text)};
+static int note_recorder_event(nt_reported *reported, struct state *state,
+                               const nt_recorder_event *event, int64_t time) {
+    nt_buf *text = &reported->shared->scratch;
+    nt_finding entry = nt_history_describe(event, time, text);
+
+    if (event->kind == NT_RECORDER_FROZEN)
+        return note_freeze(reported, state, entry, text);
+    if (event->kind == NT_RECORDER_CRASH)
+        state->crash = nt_crash_kind_name(nt_crash_kind_of(&event->crash));
+    if (event->kind == NT_RECORDER_EXIT) {
+        state->exit_time = time;
+        state->exit_code = event->code;
+        state->oom_kills = event->oom_kills;
+        state->oom_kill = nt_oom_kill_of(event);
+        if (*event->reason && nt_process_set(&state->exit_reason, nt_span_of(event->reason)) < 0)
+            return -ENOMEM;
+    }
+    if (nt_history_stands_out(event) && nt_findings_add(&reported->findings, entry, text) < 0)
+        return -ENOMEM;
+    if (!entry.kind || (state->history.count >= HISTORY_MAX && event->kind != NT_RECORDER_EXIT &&
+                        event->kind != NT_RECORDER_CRASH))
+        return 0;
+    entry.text = nt_buf_steal_text(text);
     if (entry.text && NT_ARRAY_PUSH(&state->history, entry))
         return 0;
     free(entry.text);
     return -ENOMEM;
 }
 
-static int tell(nt_subject *subject, void *context, const nt_story *story, int64_t time) {
+static int notice(nt_reported *reported, void *context, const nt_derived *derived) {
     struct state *state = context;
-    bool kept = true;
 
-    if (story->kind == NT_STORY_USAGE)
-        return note_usage(subject, state,
-                          (struct reading){time, story->cpu, story->rss, story->throttled});
-    if (story->kind == NT_STORY_ATTACH) {
-        state->started = story->started;
-        kept = keep(&state->runtime, story->runtime) && keep(&state->unit, story->unit) &&
-               keep(&state->container, story->container) && keep(&state->user, story->user);
-    } else if (story->kind == NT_STORY_EXIT) {
-        state->exit_time = time;
-        state->exit_code = story->code;
-        state->oom_kills = story->oom_kills;
-        kept = keep(&state->exit_reason, story->reason);
+    switch (derived->kind) {
+    case NT_USAGE:
+        return note_usage(reported, state, derived);
+    case NT_MEMORY:
+        if (!derived->memory.is_peak)
+            state->last_rss = derived->memory.rss;
+        return nt_reported_plot(reported, NT_TRACK_RSS, derived, derived->memory.rss);
+    case NT_LOSS:
+        return nt_episodes_add(
+            &state->loss, &loss, &reported->findings,
+            (nt_episode){nt_reported_span(reported, derived), .max = derived->loss.count});
+    default:
+        return note_recorder_event(reported, state, derived->recorder,
+                                   nt_reported_utc(reported, derived->start));
     }
-    return kept ? note_history(subject, state, story, time) : -ENOMEM;
 }
 
-static int review(nt_subject *subject, const void *context NT_UNUSED) {
-    const nt_point *throttled = &subject->tracks[NT_TRACK_THROTTLING].total;
-    const nt_point *loss = &subject->tracks[NT_TRACK_LOSS].total;
-    char most[NT_UNITS_TEXT_SIZE];
-    char sum[NT_UNITS_TEXT_SIZE];
-    int r = 0;
+static int review(nt_reported *reported, void *context) {
+    struct state *state = context;
+    int r = nt_episodes_finish(&state->throttling, &throttling, &reported->findings);
 
-    if (throttled->max >= LONG_THROTTLING)
-        r = nt_subject_add_finding(
-            subject, throttled->time, "throttling",
-            "Its cgroup was throttled for %s since the reading before; %s in all",
-            nt_format_duration((int64_t)throttled->max, most),
-            nt_format_duration((int64_t)throttled->sum, sum));
-    if (r == 0 && loss->sum)
-        r = nt_subject_add_finding(
-            subject, loss->time, "loss", "At least %" PRIu64 " %s lost here; %" PRIu64 " in all",
-            loss->max, nt_plural(loss->max, "event was", "events were"), loss->sum);
-    return r;
+    if (r >= 0)
+        r = finish_freeze(reported, state);
+    return r < 0 ? r : nt_episodes_finish(&state->loss, &loss, &reported->findings);
 }
 
-static void tabulate_summary(const nt_subject *subject, const struct state *state,
+static void tabulate_summary(const nt_reported *reported, const struct state *state,
                              nt_section *section) {
-    const nt_point *cpu = &subject->tracks[NT_TRACK_CPU].total;
-    const nt_point *rss = &subject->tracks[NT_TRACK_RSS].total;
-    const nt_point *throttled = &subject->tracks[NT_TRACK_THROTTLING].total;
+    const nt_point *cpu = &reported->tracks[NT_TRACK_CPU].total;
+    const nt_point *rss = &reported->tracks[NT_TRACK_RSS].total;
+    const nt_point *throttled = &reported->tracks[NT_TRACK_THROTTLING].total;
+    char *const *labels = reported->process->labels.values;
     bool has_code = state->exit_reason && strcmp(state->exit_reason, NT_EXIT_UNKNOWN) != 0;
 
-    NT_ROW(section, SUMMARY, nt_cell_if(state->started > 0, nt_cell_time(state->started)),
-           nt_cell_text(state->runtime), nt_cell_text(state->unit), nt_cell_text(state->container),
-           nt_cell_text(state->user),
-           nt_cell_if(rss->count > 1, nt_cell_duration(state->last.cpu - state->first_cpu)),
+    NT_ROW(section, SUMMARY, nt_cell_if(reported->started > 0, nt_cell_time(reported->started)),
+           nt_cell_text(labels[NT_PROCESS_RUNTIME]), nt_cell_text(labels[NT_PROCESS_VERSION]),
+           nt_cell_text(labels[NT_PROCESS_UNIT]), nt_cell_text(labels[NT_PROCESS_CONTAINER]),
+           nt_cell_text(labels[NT_PROCESS_USER]),
+           nt_cell_if(state->cpu.total.count, nt_cell_number(state->cpu.total.sum)),
            nt_cell_if(cpu->count, nt_cell_share(cpu->max, NT_TRACK_CPU_CORE)),
            nt_cell_if(rss->count, nt_cell_number(rss->max)),
-           nt_cell_if(rss->count, nt_cell_number((uint64_t)NT_MAX(state->last.rss, 0))),
+           nt_cell_if(state->last_rss, nt_cell_number(state->last_rss)),
            nt_cell_if(throttled->count, nt_cell_number(throttled->sum)),
-           nt_cell_if(subject->exited, nt_cell_time(state->exit_time)),
+           nt_cell_if(reported->exited, nt_cell_time(state->exit_time)),
            nt_cell_text(state->exit_reason),
            nt_cell_if(has_code, nt_cell_number((uint64_t)NT_MAX(state->exit_code, 0))),
-           nt_cell_if(subject->exited && state->oom_kills >= 0,
-                      nt_cell_number((uint64_t)state->oom_kills)));
+           nt_cell_if(reported->exited && state->oom_kills >= 0,
+                      nt_cell_number((uint64_t)state->oom_kills)),
+           nt_cell_text(reported->exited ? nt_oom_kill_word(state->oom_kill) : NULL),
+           nt_cell_text(state->crash));
 }
 
-static void tabulate(const nt_subject *subject, const void *context, nt_section *section) {
+static void tabulate(const nt_reported *reported, const void *context, nt_section *section) {
     const struct state *state = context;
 
-    tabulate_summary(subject, state, section);
+    tabulate_summary(reported, state, section);
     for (size_t i = 0; i < state->history.count; i++) {
         const nt_finding *entry = &state->history.items[i];
 
-        NT_ROW(section, HISTORY, nt_cell_time(entry->time), nt_cell_text(entry->kind),
+        NT_ROW(section, HISTORY, nt_cell_time(entry->span.from), nt_cell_text(entry->kind),
                nt_cell_text(entry->text));
     }
-    for (nt_interval step = nt_series_first_step(subject->span); step.from <= subject->span.until;
-         step = nt_series_next_step(step)) {
-        nt_point cpu = nt_series_over(&subject->tracks[NT_TRACK_CPU], step);
-        nt_point rss = nt_series_over(&subject->tracks[NT_TRACK_RSS], step);
-        nt_point throttled = nt_series_over(&subject->tracks[NT_TRACK_THROTTLING], step);
+    for (nt_interval step = nt_series_first_step(reported->span, NT_SUMMARY_INTERVAL);
+         step.from <= reported->span.until; step = nt_series_next_step(step)) {
+        nt_point cpu = nt_series_over(&state->cpu, step);
+        nt_point metered = nt_series_over(&state->metered, step);
+        nt_point rss = nt_series_over(&reported->tracks[NT_TRACK_RSS], step);
+        nt_point throttled = nt_series_over(&reported->tracks[NT_TRACK_THROTTLING], step);
 
-        if (rss.count)
-            NT_ROW(section, OVER_TIME, nt_cell_time(step.from),
-                   nt_cell_share(cpu.sum, cpu.count * NT_TRACK_CPU_CORE), nt_cell_number(rss.max),
+        if (rss.count || cpu.count)
+            NT_ROW(section, OVER_TIME, nt_cell_time(step.from), nt_cell_share(cpu.sum, metered.sum),
+                   nt_cell_if(rss.count, nt_cell_number(rss.max)),
                    nt_cell_if(throttled.count, nt_cell_number(throttled.sum)));
     }
 }
@@ -233,10 +268,11 @@ const nt_view nt_view_processes = {
     .forms = forms,
     .form_count = NT_COUNT(forms),
     .caveat = "A dash means not recorded, or not ended. Only nettraced records starts, exits and "
-              "usage. 100% of CPU is one core.",
+              "usage. 100% of CPU is one core. Peak RSS is a lower bound.",
     .state_size = sizeof(struct state),
     .release = release,
-    .tell = tell,
+    .wanted = NT_WANT(NT_USAGE) | NT_WANT(NT_MEMORY) | NT_WANT(NT_LOSS) | NT_WANT(NT_RECORDER),
+    .notice = notice,
     .review = review,
     .tabulate = tabulate,
 };

@@ -1,17 +1,16 @@
 #include <inttypes.h>
 
+#include "lib/base/units.h"
 #include "lib/decode/layout.h"
-#include "lib/report/subject.h"
+#include "lib/report/process.h"
 
-#define REASONS 16 /* the last stands for all that are newer than we are */
+#define REASONS 16 /* The last one stands for all that newer runtimes may add. */
 
-/* A starved pool adds a thread about twice a second. A longer wait begins a new spell. */
-#define SPELL_BREAK (5 * NT_SECOND)
-#define SPELLS_MAX 1000
+#define EPISODES_MAX 1000
 
 enum {
     SUMMARY,
-    SPELLS,
+    EPISODES,
     BY_REASON
 };
 
@@ -27,15 +26,15 @@ static const nt_form forms[] = {
                      {"max_threads", "Most threads", NT_CELL_COUNT},
                      {"max_threads_time", "At", NT_CELL_TIME},
                  }},
-    [SPELLS] = {NT_FORM_RANKED,
-                "starvation",
-                "Starvation: work stood queued, and the pool added threads",
-                {
-                    {"count", "Added", NT_CELL_COUNT},
-                    {"time", "From", NT_CELL_TIME},
-                    {"duration_ms", "Over", NT_CELL_DURATION},
-                    {"threads", "Threads then", NT_CELL_COUNT},
-                }},
+    [EPISODES] = {NT_FORM_RANKED,
+                  "starvation",
+                  "Starvation: work stood queued, and the pool added threads",
+                  {
+                      {"count", "Added", NT_CELL_COUNT},
+                      {"time", "From", NT_CELL_TIME},
+                      {"duration_ms", "Over", NT_CELL_DURATION},
+                      {"threads", "Threads then", NT_CELL_COUNT},
+                  }},
     [BY_REASON] = {NT_FORM_RANKED,
                    "reasons",
                    "Adjustments by reason",
@@ -45,87 +44,103 @@ static const nt_form forms[] = {
                    }},
 };
 
-struct spell {
+struct episode {
     nt_interval span;
     uint64_t count;
     uint32_t threads;
+    bool blocking; /* Its threads waited for tasks. */
+    bool routine;
 };
 
 struct state {
     uint64_t adjustments, reasons[REASONS];
     uint32_t fewest, most;
     int64_t most_time;
-    NT_ARRAY(struct spell) spells;
+    NT_ARRAY(struct episode) episodes;
 };
 
 static void release(void *context) {
-    free(((struct state *)context)->spells.items);
+    free(((struct state *)context)->episodes.items);
 }
 
-static int note_starvation(struct state *state, int64_t time, uint32_t threads) {
-    size_t count = state->spells.count;
-    bool goes_on = count && (time - state->spells.items[count - 1].span.until <= SPELL_BREAK ||
-                             count == SPELLS_MAX);
+static int note_starvation(nt_reported *reported, struct state *state, const nt_derived *step) {
+    int64_t onset = NT_MAX(nt_reported_utc(reported, step->began), reported->span.from);
+    size_t count = state->episodes.count;
+    bool goes_on =
+        count && (onset <= state->episodes.items[count - 1].span.until || count == EPISODES_MAX);
 
-    if (!goes_on && !NT_ARRAY_PUSH(&state->spells, (struct spell){.span.from = time}))
+    if (!goes_on && !NT_ARRAY_PUSH(&state->episodes, (struct episode){.span.from = onset}))
         return -ENOMEM;
 
-    struct spell *spell = &state->spells.items[state->spells.count - 1];
-    spell->span.until = time;
-    spell->count++;
-    spell->threads = threads;
+    struct episode *episode = &state->episodes.items[state->episodes.count - 1];
+    episode->span.until = nt_reported_utc(reported, step->start);
+    episode->count++;
+    episode->threads = step->pool.threads;
+    episode->routine = step->pool.routine;
+    episode->blocking |= step->pool.reason == NT_POOL_COOPERATIVE_BLOCKING;
+    return nt_reported_plot(reported, NT_TRACK_STARVATION, step, step->pool.threads);
+}
+
+static int notice(nt_reported *reported, void *context, const nt_derived *derived) {
+    struct state *state = context;
+    uint32_t threads = derived->pool.threads;
+
+    if (derived->kind == NT_STARVATION)
+        return note_starvation(reported, state, derived);
+    state->fewest = state->adjustments++ ? NT_MIN(state->fewest, threads) : threads;
+    state->reasons[NT_MIN(derived->pool.reason, REASONS - 1)]++;
+    if (threads > state->most) {
+        state->most = threads;
+        state->most_time = nt_reported_utc(reported, derived->start);
+    }
     return 0;
 }
 
-static int notice(nt_subject *subject, void *context, const nt_happening *happening) {
-    struct state *state = context;
-    int64_t time = nt_subject_utc(subject, happening->start);
-    uint32_t threads = happening->pool.threads;
-
-    state->fewest = state->adjustments++ ? NT_MIN(state->fewest, threads) : threads;
-    state->reasons[NT_MIN(happening->pool.reason, REASONS - 1)]++;
-    if (threads > state->most) {
-        state->most = threads;
-        state->most_time = time;
-    }
-    if (happening->kind != NT_STARVATION)
-        return 0;
-    if (note_starvation(state, time, threads) < 0)
-        return -ENOMEM;
-    return nt_subject_plot(subject, NT_TRACK_STARVATION, happening, threads);
-}
-
-static int review(nt_subject *subject, const void *context) {
+static int review(nt_reported *reported, void *context) {
     const struct state *state = context;
-    const struct spell *worst = state->spells.items;
+    nt_buf *text = &reported->shared->scratch;
+    char duration[NT_UNITS_TEXT_SIZE];
+    int r = 0;
 
-    if (!state->spells.count)
-        return 0;
-    for (size_t i = 1; i < state->spells.count; i++)
-        if (state->spells.items[i].count > worst->count)
-            worst = &state->spells.items[i];
-    return nt_subject_add_finding(
-        subject, worst->span.from, "starvation",
-        "Thread pool starved, and grew to %" PRIu32 " threads (+%" PRIu64 ")%s", worst->threads,
-        worst->count, state->spells.count > 1 ? "; it also starved at other times" : "");
+    for (size_t i = 0; r >= 0 && i < state->episodes.count; i++) {
+        const struct episode *episode = &state->episodes.items[i];
+
+        nt_buf_clear(text);
+        nt_buf_printf(text, "Thread pool starved, and grew to %" PRIu32 " threads (+%" PRIu64 ")",
+                      episode->threads, episode->count);
+        if (episode->span.until > episode->span.from)
+            nt_buf_printf(text, " in %s",
+                          nt_format_duration(episode->span.until - episode->span.from, duration));
+        nt_buf_put_text(text, episode->blocking ? "; its threads were blocked on tasks" : "");
+        if (episode->routine) {
+            nt_buf_clear(text);
+            nt_buf_printf(text,
+                          "Thread pool grew to %" PRIu32 " threads during start-up, as is usual",
+                          episode->threads);
+        }
+        r = nt_findings_add(
+            &reported->findings,
+            (nt_finding){"starvation", episode->span, episode->count, .routine = episode->routine},
+            text);
+    }
+    return r;
 }
 
-static void tabulate(const nt_subject *subject NT_UNUSED, const void *context,
-                     nt_section *section) {
+static void tabulate(const nt_reported *reported, const void *context, nt_section *section) {
     const struct state *state = context;
 
     NT_ROW(section, SUMMARY, nt_cell_number(state->adjustments),
-           nt_cell_number(state->reasons[NT_POOL_STARVATION]),
+           nt_cell_number(reported->tracks[NT_TRACK_STARVATION].total.count),
            nt_cell_number(state->reasons[NT_POOL_COOPERATIVE_BLOCKING]),
            nt_cell_if(state->most, nt_cell_number(state->fewest)),
            nt_cell_if(state->most, nt_cell_number(state->most)),
            nt_cell_if(state->most, nt_cell_time(state->most_time)));
-    for (size_t i = 0; i < state->spells.count; i++) {
-        const struct spell *spell = &state->spells.items[i];
+    for (size_t i = 0; i < state->episodes.count; i++) {
+        const struct episode *episode = &state->episodes.items[i];
 
-        NT_ROW(section, SPELLS, nt_cell_number(spell->count), nt_cell_time(spell->span.from),
-               nt_cell_duration(spell->span.until - spell->span.from),
-               nt_cell_number(spell->threads));
+        NT_ROW(section, EPISODES, nt_cell_number(episode->count), nt_cell_time(episode->span.from),
+               nt_cell_duration(episode->span.until - episode->span.from),
+               nt_cell_number(episode->threads));
     }
     for (size_t i = 0; i < REASONS; i++) {
         const char *name = nt_style_name(NT_STYLE_POOL_REASON, i);

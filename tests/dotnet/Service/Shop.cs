@@ -20,6 +20,8 @@ static class Shop
             Interlocked.Increment(ref requests) % (every ?? 10) == 0 ? Reserve("out of stock") : Work());
         app.MapGet("/allocate", (int? kb) => new byte[(kb ?? 1000) * 1024].Length);
         app.MapGet("/lock", (int? ms) => Parallel.For(0, 2, _ => Post(ms ?? 2)).IsCompleted);
+        app.MapGet("/log", (string? text, bool? failed, ILoggerFactory loggers) =>
+            Log(loggers.CreateLogger("Shop"), text ?? "order placed", failed ?? false));
     }
 
     static IResult Work()
@@ -46,6 +48,9 @@ static class Shop
 
     [MethodImpl(MethodImplOptions.NoInlining)]
     static IResult TakeFromStock(string message) => throw new OutOfStockException(message);
+
+    static void Log(ILogger logger, string text, bool failed) => logger.Log(
+        failed ? LogLevel.Error : LogLevel.Information, failed ? new OutOfStockException("none left") : null, "Note: {Text}", text);
 
     static void Post(int ms)
     {

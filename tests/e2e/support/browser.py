@@ -1,14 +1,19 @@
 """Headless Chromium, through Selenium and ChromeDriver."""
 
+import base64
 import contextlib
+import json
 import os
+import re
+import zlib
+from pathlib import Path
 from typing import Any, Iterator
 
 import pytest
 
 from .environment import program
 from .sandbox import Sandbox
-from .wait import DEADLINE
+from .wait import DEADLINE, wait_for
 
 FLAGS = [
     "--headless",
@@ -47,3 +52,16 @@ def open_browser(sandbox: Sandbox) -> Iterator[Any]:
         yield browser
     finally:
         browser.quit()
+
+
+def open_page(browser: Any, path: Path, address: str = "") -> None:
+    """Returns once a page of nettrace has unpacked and drawn its data."""
+    browser.get("about:blank")
+    browser.get(path.as_uri() + address)
+    script = "return document.body.dataset.ready"
+    wait_for(lambda: bool(browser.execute_script(script)), "the page to be drawn")
+
+
+def page_data(html: str) -> Any:
+    (packed,) = re.findall(r'<script id="data"[^>]*>([^<]*)<', html)
+    return json.loads(zlib.decompress(base64.b64decode(packed, validate=True)))

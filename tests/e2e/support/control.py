@@ -37,6 +37,14 @@ class Connection:
         return self.receive()
 
 
-def session_states(entry: dict[str, Any]) -> dict[str, str]:
-    """From an entry of `nettrace ps`."""
-    return {session["name"]: session["state"] for session in entry.get("sessions", [])}
+# What session_states() gives for the default profile.
+DEFAULT_SESSIONS = {"baseline": "running", "exceptions": "running", "requests": "running"}
+
+
+def session_states(entry: dict[str, Any], cpu: bool = False) -> dict[str, str]:
+    """From an entry of `nettrace ps`: the runtime's sessions, or else those of CPU samples."""
+    return {
+        session["name"]: session["state"]
+        for session in entry.get("sessions", [])
+        if session["providers"].startswith("Universal.Events") == cpu
+    }

@@ -6,7 +6,7 @@ import subprocess
 from pathlib import Path
 from typing import Any, Optional
 
-from .cli import nettrace, nettrace_json
+from .cli import nettrace, nettrace_json, printed
 from .environment import built
 from .process import Args, Env, Process
 from .sandbox import Sandbox
@@ -55,8 +55,9 @@ class Daemon(Process):
         return next((entry for entry in entries if entry["pid"] == process.pid), {})
 
     def files(self) -> list[Path]:
-        """The finished files, oldest first."""
+        """The finished files, oldest first, without heap snapshots."""
         found = [*self.output.glob("*.nettrace"), *self.output.glob("*.nettrace.zst")]
+        found = [path for path in found if ".heap." not in path.name]
         return sorted(found, key=lambda path: int(path.name.split("-")[-1].split(".")[0]))
 
     def wait_files(self, count: int) -> list[Path]:
@@ -81,10 +82,15 @@ class Daemon(Process):
     def wait_written(self, text: str) -> None:
         wait_for(lambda: self.has_written(text), f"{text!r} to be written")
 
-    def wait_story(self, event: str, pid: int) -> None:
+    def wait_event(self, event: str, *selection: object) -> None:
+        """Returns once an event of this name is on disk."""
+        # Text would also show a loss, whatever is selected.
+        args = ["--event", event, *selection, self.output]
+        wait_for(lambda: printed(*args, status=None), f"{event} to be written")
+
+    def wait_recorder_events(self, event: str, pid: int) -> None:
         """Returns once a process's event of the provider Nettraced is on disk."""
-        args = ["print", "--provider", "Nettraced", "--event", event, "--pid", pid, self.output]
-        wait_for(lambda: bool(nettrace(*args, status=None).stdout), f"{event} to be written")
+        self.wait_event(event, "--provider", "Nettraced", "--pid", pid)
 
     def stop(self, number: int = signal.SIGTERM) -> list[Path]:
         """Terminates it, and returns its files."""

@@ -4,7 +4,7 @@ import functools
 from pathlib import Path
 from typing import Optional
 
-from .environment import CACHE, EVERYTHING, ROOT, missing
+from .environment import CACHE, EVERYTHING, NO_REPEATS, ROOT, missing
 from .process import run
 
 ALL_RUNTIMES = (3, 5, 6, 7, 8, 9, 10)
@@ -29,7 +29,10 @@ def installed() -> int:
 
 def runtimes(*wanted: int) -> list[int]:
     """For parametrize: these runtimes when everything is tested, else only the installed one."""
-    return list(wanted or ALL_RUNTIMES) if EVERYTHING else [installed()]
+    if not EVERYTHING:
+        return [installed()]
+    # A test that names none is about what each one sends, so it keeps them all.
+    return list((wanted[-1:] if NO_REPEATS else wanted) or ALL_RUNTIMES)
 
 
 def host(runtime: Optional[int] = None) -> Path:

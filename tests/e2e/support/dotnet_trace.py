@@ -17,9 +17,9 @@ from .workload import DotnetProcess
 ENV: dict[str, object] = {"DOTNET_EnableDiagnostics": 0, "DOTNET_ROLL_FORWARD": "Major"}
 
 
-def tool() -> list[Path]:
-    found = sorted(CACHE.glob("tools/.store/dotnet-trace/*/*/*/tools/*/any/dotnet-trace.dll"))
-    return [dotnet.host(), found[-1]] if found else missing("dotnet-trace")
+def tool(name: str = "dotnet-trace") -> list[Path]:
+    found = sorted(CACHE.glob(f"tools/.store/{name}/*/*/*/tools/*/any/{name}.dll"))
+    return [dotnet.host(), found[-1]] if found else missing(name)
 
 
 def dotnet_trace(*args: object, **options: Any) -> "subprocess.CompletedProcess[Any]":

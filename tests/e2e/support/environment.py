@@ -14,6 +14,9 @@ CACHE = Path(os.environ.get("NETTRACED_CACHE") or Path.home() / ".cache/nettrace
 # Set by `scripts/test --all`: cover every runtime, and let nothing be skipped.
 EVERYTHING = os.environ.get("NETTRACED_TEST_ALL") == "1"
 
+# A scenario that names several runtimes then runs only on the last. This is for a second pass.
+NO_REPEATS = os.environ.get("NETTRACED_TEST_NO_REPEATS") == "1"
+
 
 def missing(what: str, cure: str = "scripts/install-deps installs it or says why not") -> NoReturn:
     """Skips the test for want of `what`. Under EVERYTHING, conftest.py fails every skip."""

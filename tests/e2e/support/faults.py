@@ -18,7 +18,7 @@ from .sandbox import Sandbox
 from .wait import DEADLINE, wait_for
 from .workload import PROVIDER, Workload
 
-# Set by scripts/faults.
+# Set by scripts/faults and scripts/test-platforms.
 FULL_SIZE = os.environ.get("NETTRACED_FULL_SIZE") == "1"
 
 # For `config`, which may go on with more of [limits].

@@ -1,7 +1,7 @@
 """A throwaway machine, for tests that install things, add users or look at "the whole host".
 
 It has its own processes, mounts, network and IPC, and a copy-on-write view of /usr, /etc and /var
-whose changes are kept in memory. It sees neither /sys nor, therefore, the real machine's cgroups.
+whose changes are kept in memory. It sees little of /sys, and none of the real machine's cgroups.
 """
 
 import json

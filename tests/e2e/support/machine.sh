@@ -41,7 +41,9 @@ ln -s /proc/self/fd dev/fd
 mount -t proc proc proc
 mount --bind -o ro proc/sys proc/sys
 
-for folder in "${@:2}"; do
+# CPU samples need these two parts of /sys.
+for folder in /sys/devices/system/cpu /sys/kernel/btf "${@:2}"; do
+    [[ -d $folder ]] || continue
     mkdir -p "./$folder"
     mount --bind -o ro "$folder" "./$folder"
 done

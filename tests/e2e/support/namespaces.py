@@ -32,6 +32,15 @@ def as_user(uid: object = NOBODY, gid: object = NOBODY, groups: str = "") -> lis
     return [program("setpriv"), f"--reuid={uid}", f"--regid={gid}", others]
 
 
+def without_ptrace() -> list[object]:
+    """A wrapper whose command stays root, but may not read the memory of root's other processes."""
+    if os.geteuid() != 0:
+        missing("the right to give up a capability", cure="root has it")
+    # On newer kernels, either of the other two is enough to read a process's maps.
+    dropped = "-sys_ptrace,-sys_admin,-perfmon"
+    return [program("setpriv"), f"--bounding-set={dropped}", f"--inh-caps={dropped}"]
+
+
 def after(script: str) -> list[str]:
     """A wrapper that runs a shell script, and then becomes its command."""
     return ["sh", "-ec", f'{script}\nexec "$@"', "sh"]

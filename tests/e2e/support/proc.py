@@ -25,35 +25,49 @@ def descriptors(pid: int) -> int:
     return len(os.listdir(f"/proc/{pid}/fd"))
 
 
-def sockets(pid: int) -> int:
-    count = 0
+def open_paths(pid: int) -> list[str]:
+    paths = []
     for path in Path(f"/proc/{pid}/fd").iterdir():
         with contextlib.suppress(FileNotFoundError):
-            count += os.readlink(path).startswith("socket:")
-    return count
+            paths.append(os.readlink(path))
+    return paths
+
+
+def sockets(pid: int) -> int:
+    return sum(path.startswith("socket:") for path in open_paths(pid))
 
 
 def watches(pid: int, other: int) -> bool:
     """Whether it holds the other's folder in /proc open, as a connector does until the exit."""
     if not os.access(f"/proc/{pid}/fd", os.R_OK):
         missing("the right to look into the connector", cure="root has it")
-    for path in Path(f"/proc/{pid}/fd").iterdir():
-        with contextlib.suppress(FileNotFoundError):
-            if os.readlink(path).split()[0] == f"/proc/{other}":
-                return True
-    return False
+    return any(path.split()[0] == f"/proc/{other}" for path in open_paths(pid))
+
+
+def children(pid: int) -> list[int]:
+    return [int(word) for word in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
 
 
 def only_child(pid: int) -> int:
-    """Of a daemon that is ready, this is its connector."""
-    (child,) = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
-    return int(child)
+    """Of a daemon that is ready, this is its connector, and of that its inspector."""
+    (child,) = children(pid)
+    return child
 
 
 def innermost(pid: int) -> int:
     """The process that a chain of wrappers has started."""
-    children = Path(f"/proc/{pid}/task/{pid}/children").read_text().split()
-    return innermost(int(children[0])) if children else pid
+    started = children(pid)
+    return innermost(started[0]) if started else pid
+
+
+def is_sandboxed_inspector(pid: int) -> bool:
+    """Whether it is a live one that has added its filter to those that it inherited."""
+    with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+        own = status(pid)
+        inherited = status(os.getpid())["Seccomp_filters"]
+        alive = own["Name"] == "nettraced-insp" and not own["State"].startswith("Z")
+        return alive and int(own["Seccomp_filters"]) > int(inherited)
+    return False
 
 
 def is_blocked_sending(pid: int) -> bool:
@@ -63,3 +77,8 @@ def is_blocked_sending(pid: int) -> bool:
             if (task / "wchan").read_text().startswith(("sock_alloc_send", "unix_stream_sendmsg")):
                 return True
     return False
+
+
+def cpu_seconds(pid: int) -> float:
+    user, system = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
+    return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")

@@ -28,7 +28,7 @@ LIFECYCLE = re.compile(
 # What root's manager needs to set a unit up, and to hand on.
 MANAGER_CAPABILITIES = (
     "-all,+chown,+dac_override,+fowner,+kill,+setgid,+setuid,+setpcap,+net_admin,+sys_admin,"
-    "+sys_chroot,+sys_ptrace"
+    "+sys_chroot,+sys_ptrace,+bpf,+syslog"
 )
 
 MAKE_CGROUPS = """

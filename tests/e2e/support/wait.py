@@ -1,11 +1,12 @@
 """Waiting on conditions. The deadline only bounds a failure, so it is generous."""
 
+import os
 import time
 from typing import Callable, Optional, TypeVar
 
 T = TypeVar("T")
 
-DEADLINE = 120.0
+DEADLINE = float(os.environ.get("NETTRACED_TEST_DEADLINE", 120))
 
 
 def wait_for(condition: Callable[[], Optional[T]], what: str, timeout: float = DEADLINE) -> T:

@@ -55,17 +55,12 @@ TEST(conf_providers, forcing_a_gc_is_refused) {
     CHECK_TEXT(reformat("Other:800000"), "Other:0x800000:4");
 }
 
-TEST(conf_providers, exceptions_split_off) {
+TEST(conf_providers, values_that_end_in_a_line_end_are_joined_once) {
     NT_CLEANUP(conf_providers_deinit) conf_providers set = {0};
-    NT_CLEANUP(conf_providers_deinit) conf_providers exceptions = {0};
 
-    CHECK_INT(conf_providers_parse(&set, RUNTIME ":8001,A", NULL), 0);
-    CHECK_INT(conf_providers_split_exceptions(&set, &exceptions), 0);
-    CHECK_INT(set.items[0].keywords, 1);
-    CHECK_INT(exceptions.items[0].keywords, NT_KEYWORD_EXCEPTION);
-
-    set.items[0].keywords = NT_KEYWORD_EXCEPTION;
-    CHECK_INT(conf_providers_split_exceptions(&set, &exceptions), 0);
-    CHECK_INT(set.count, 1);
-    CHECK_TEXT(set.items[0].name, "A");
+    CHECK_INT(conf_providers_parse(&set, "A:::k=\"a\\n\",A:::k=\"b\\n\";l=1,A:::k=\"a\\n\"", NULL),
+              0);
+    CHECK_TEXT(set.items[0].arguments, "l=1;k=\"a\nb\n\"");
+    CHECK_INT(conf_providers_parse(&set, "A:::k=\"c\"", NULL), 0);
+    CHECK_TEXT(set.items[0].arguments, "l=1;k=\"c\"");
 }

@@ -45,6 +45,16 @@ TEST(conf_ship, clickhouse_takes_summaries) {
     CHECK_INT(load(&config, "clickhouse = http://[::1]:8123")->send, NT_TAKES_SUMMARIES);
 }
 
+TEST(conf_ship, otlp_takes_signals_and_owes_traces) {
+    LOADED both = NULL;
+    LOADED one = NULL;
+    const conf_ship *ship = load(&one, "otlp = http://a:4318/\nsend = Metrics");
+
+    CHECK_INT(ship->signals, CONF_SENDS_METRICS);
+    CHECK_INT(ship->send, NT_TAKES_TRACES);
+    CHECK_INT(load(&both, "otlp = http://a")->signals, CONF_SENDS_SIGNALS);
+}
+
 TEST(conf_ship, a_command_is_cut_into_words) {
     static const char *const words[] = {"/my bin/up", "", "--to=a \"b\"; |", "{key}", "it's"};
     LOADED config = NULL;
@@ -72,11 +82,27 @@ TEST(conf_ship, mistakes_are_named_and_secrets_are_not) {
         {"url = s3://a\nendpoint = s3.example.com", "t.conf:5: the address must start with"},
         {"url = s3://a\nregion = eu:west", "is not a region"},
         {"url = s3://a\ntoken_file = t", "token_file does not go with an s3:// url"},
+        {"url = s3://a\ncredential_process = p 'hunter2", "a quote is not closed"},
+        {"url = s3://a\ncredential_process = $HOME/p hunter2", "whole path"},
+        {"url = s3://a\ncredential_process = p\ncredentials_file = f", "keep either"},
+        {"url = s3://a\ncredential_process = p\nweb_identity_token_file = t", "keep one of"},
+        {"url = s3://a\ncredentials_file = f\nrole_arn = arn:r", "goes with a web identity"},
+        {"url = s3://a\nrole_arn = shipper", "write the whole ARN"},
+        {"url = s3://a\nrole_session_name = a b", "STS takes 2 to 64"},
+        {"url = s3://a\nsts_endpoint = sts", "t.conf:5: the address must start with"},
+        {"url = http://a\nrole_arn = arn:r", "role_arn does not go with"},
         {"url = s3://a\nsend = pinned", "'pinned' is not one of"},
         {"url = s3://a\nretry_min = 1h", "longer than retry_max"},
         {"url = http://a\npassword_file = p", "needs a user"},
         {"clickhouse = http://a\ntable = a b", "write DATABASE.TABLE"},
         {"clickhouse = http://a\nsend = traces", "only summaries"},
+        {"otlp = collector:4318", "the address must start with"},
+        {"otlp = http://a/v1/logs/", "base address; leave out /v1/logs"},
+        {"otlp = http://a\nsend = traces", "otlp takes only logs and metrics"},
+        {"url = http://a\nsend = logs", "go only to otlp"},
+        {"url = http://a\nheaders_file = h", "headers_file does not go with"},
+        {"otlp = http://a\nheaders_file = x-api-key: a/b", "put the header in a file"},
+        {"otlp = http://a\nheaders_file = x-api-key=ab", "put the header in a file"},
         {"command = upload", "add {file}"},
         {"command = upload {path}", "{path} is not one of"},
         {"command = cat {file} | upload", "no shell"},

@@ -1,5 +1,9 @@
 unit_tests_SOURCES += \
-	tests/unit/daemon/test-budget.c \
+	tests/unit/daemon/hold.h \
 	tests/unit/daemon/test-connector.c \
-	tests/unit/daemon/test-disk.c \
-	tests/unit/daemon/test-ledger.c
+	tests/unit/daemon/test-control.c \
+	tests/unit/daemon/test-heaps.c \
+	tests/unit/daemon/test-sandbox.c \
+	tests/unit/daemon/test-slow-start.c \
+	tests/unit/daemon/test-stalls.c \
+	tests/unit/daemon/test-triggers.c

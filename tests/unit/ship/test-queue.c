@@ -118,7 +118,7 @@ TEST(ship_queue, a_rejected_file_delays_only_itself) {
     CHECK_INT(next(&self), 12 * NT_SECOND);
     CHECK_INT(self.item.stem.sequence, 0);
     ship_queue_prune(&self.queue, &(nt_spool_listing){0});
-    CHECK_INT(self.queue.setbacks.count, 0);
+    CHECK_INT(self.queue.failures.count, 0);
 }
 
 TEST(ship_queue, once_tries_a_file_three_times) {

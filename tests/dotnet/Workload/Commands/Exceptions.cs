@@ -1,5 +1,7 @@
 using System;
+using System.Diagnostics;
 using System.Runtime.CompilerServices;
+using System.Threading;
 
 namespace Workload;
 
@@ -20,8 +22,26 @@ static class Exceptions
     static object Storm(long count = 0, string message = "storm") =>
         Loop.Run(count, _ => Catch(new WorkloadException(message)));
 
+    /// <summary>Many threads that all throw at the same moment, once a round, as when a backend times out.</summary>
+    [Command("throw-together")]
+    static object ThrowTogether(int threads = 400, int rounds = 20, int pause_ms = 20)
+    {
+        var clock = Stopwatch.StartNew();
+        using var together = new Barrier(threads);
+        Threads.Run(threads, _ =>
+        {
+            for (int round = 0; round < rounds; round++)
+            {
+                together.SignalAndWait();
+                Catch(new WorkloadException("together"));
+                Thread.Sleep(pause_ms);
+            }
+        });
+        return new { seconds = clock.Elapsed.TotalSeconds };
+    }
+
     [MethodImpl(MethodImplOptions.NoInlining)]
-    static void Catch(Exception exception)
+    public static void Catch(Exception exception)
     {
         try
         {

@@ -1,7 +1,10 @@
 using System;
 using System.Diagnostics;
+using System.IO;
 using System.Linq;
 using System.Runtime.CompilerServices;
+using System.Runtime.InteropServices;
+using System.Threading;
 
 namespace Workload;
 
@@ -43,5 +46,62 @@ static class Memory
         {
             kept = new[] { kept };
         }
+    }
+
+    /// <summary>Touches native memory, holds it for a while and gives it back.</summary>
+    [Command("peak")]
+    static void Peak(int mb = 100, int ms = 0)
+    {
+        IntPtr memory = Marshal.AllocHGlobal(mb << 20);
+        for (int at = 0; at < mb << 20; at += Environment.SystemPageSize)
+        {
+            Marshal.WriteByte(memory, at, 1);
+        }
+        Thread.Sleep(ms);
+        Marshal.FreeHGlobal(memory);
+    }
+
+    /// <summary>The process's memory in bytes: what no file backs, all that is resident, and the peak of that.</summary>
+    [Command("memory")]
+    static object Usage(bool reset_peak = false)
+    {
+        const string ResetPeak = "5";
+        if (reset_peak)
+        {
+            File.WriteAllText("/proc/self/clear_refs", ResetPeak);
+        }
+        string[] status = File.ReadAllLines("/proc/self/status");
+        long Bytes(string key) => 1024 * long.Parse(
+            status.Single(line => line.StartsWith(key, StringComparison.Ordinal))[key.Length..^"kB".Length]);
+        return new { anonymous = Bytes("RssAnon:"), resident = Bytes("VmRSS:"), peak = Bytes("VmHWM:") };
+    }
+
+    /// <summary>
+    /// Takes native memory for good, until the number in the file usage, such as a cgroup's
+    /// memory.current, reaches a percentage of the limit.
+    /// </summary>
+    [Command("fill")]
+    static object Fill(string usage = "", long limit = 0, int percent = 90)
+    {
+        const int Piece = 256 << 10;
+        long used;
+        // It never takes more than the goal itself, should the file be about some other process.
+        for (long taken = 0, goal = limit / 100 * percent; (used = long.Parse(File.ReadAllText(usage))) < goal && taken < goal; taken += Piece)
+        {
+            IntPtr piece = Marshal.AllocHGlobal(Piece);
+            for (int offset = 0; offset < Piece; offset += Environment.SystemPageSize)
+            {
+                Marshal.WriteByte(piece, offset, 1);
+            }
+        }
+        return new { used };
+    }
+
+    /// <summary>The second collection frees what the finalizers have let go.</summary>
+    public static void CollectAndFinalize()
+    {
+        GC.Collect();
+        GC.WaitForPendingFinalizers();
+        GC.Collect();
     }
 }

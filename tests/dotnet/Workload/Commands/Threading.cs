@@ -49,6 +49,36 @@ static class Threading
     static object Churn(long count = 100) =>
         Loop.Run(count, number => Threads.Start(() => Events.Log.Flood(number)).Join());
 
+    /// <summary>
+    /// Threads, one after another, that do nothing or throw once. Then frees what they left.
+    ///
+    /// A thread that ends before Thread.Start has returned waits for a lock that its starter holds,
+    /// and so writes the events of a lock wait. Patient threads let Thread.Start return first.
+    /// </summary>
+    [Command("short-threads")]
+    static void ShortThreads(int count = 2000, bool throwing = false, bool patient = false)
+    {
+        int started = 0;
+        for (int i = 0; i < count; i++)
+        {
+            Thread thread = Threads.Start(() =>
+            {
+                if (throwing)
+                {
+                    Exceptions.Catch(new WorkloadException("short"));
+                }
+                while (patient && Volatile.Read(ref started) == 0)
+                {
+                    Thread.Yield();
+                }
+            });
+            Volatile.Write(ref started, 1);
+            thread.Join();
+            started = 0;
+        }
+        Memory.CollectAndFinalize();
+    }
+
     [Command("sleep")]
     static void Sleep(int ms = 1000) => Thread.Sleep(ms);
 

@@ -22,8 +22,9 @@ class Minio:
     SECRET = "test-secret-key"
     ENV = {"AWS_ACCESS_KEY_ID": KEY_ID, "AWS_SECRET_ACCESS_KEY": SECRET}
 
-    def __init__(self, sandbox: Sandbox) -> None:
+    def __init__(self, sandbox: Sandbox, env: Optional[dict[str, str]] = None) -> None:
         self._sandbox = sandbox
+        self._env = env or {}
         self.port = reserve_port(sandbox)
         self._console_port = reserve_port(sandbox)
         self._folder = sandbox.folder(f"minio-{self.port}")
@@ -45,6 +46,7 @@ class Minio:
                 "MINIO_DOMAIN": "localhost",
                 "MINIO_BROWSER": "off",
                 "MINIO_UPDATE": "off",
+                **self._env,
             },
         )
         wait_serving(self.process, lambda: bool(self._signed("GET", "/")))

@@ -25,6 +25,10 @@ http {{
         create_full_put_path on;
         client_max_body_size 1m;
         location /token/ {{ if ($http_authorization != "Bearer {token}") {{ return 401; }} }}
+        location /certificate/v1/ {{
+            if ($ssl_client_verify != SUCCESS) {{ return 403; }}
+            return 200;
+        }}
         location /certificate/ {{ if ($ssl_client_verify != SUCCESS) {{ return 403; }} }}
     }}
 }}
@@ -32,7 +36,8 @@ http {{
 
 
 class Nginx:
-    """Takes PUTs of up to 1 MiB over TLS. /token/ wants TOKEN, and /certificate/ client.crt."""
+    """Takes PUTs of up to 1 MiB over TLS. /token/ wants TOKEN, and /certificate/ client.crt.
+    Below that, it answers OTLP's requests."""
 
     TOKEN = "test-bearer-token"
 

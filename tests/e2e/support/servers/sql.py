@@ -42,8 +42,13 @@ class ClickHouse:
         self.processes = [self._start(sandbox, *ports, native) for ports in zip(self.ports, native)]
         for shard, port in enumerate(self.ports):
             wait_serving(self.processes[shard], lambda: request(port, "GET", "/ping")[0] == 200)
-            for name in ("clickhouse.sql", "clickhouse-cluster.sql"):
-                for statement in (ROOT / "sql" / name).read_text().split(";\n")[:-1]:
+        self.load(ROOT / "sql/clickhouse.sql", ROOT / "sql/clickhouse-cluster.sql")
+
+    def load(self, *paths: Path) -> None:
+        """Runs each file on every server."""
+        for path in paths:
+            for shard in range(len(self.ports)):
+                for statement in path.read_text().split(";\n")[:-1]:
                     self.execute(statement, shard)
 
     def _start(self, sandbox: Sandbox, http: int, tcp: int, cluster: list[int]) -> Process:

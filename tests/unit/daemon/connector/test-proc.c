@@ -4,7 +4,6 @@
 
 #include "daemon/connector/proc.h"
 #include "lib/base/clock.h"
-#include "lib/runtime/symbols.h"
 #include "tests/unit/test.h"
 
 struct fake {
@@ -34,13 +33,15 @@ static void fake_remove(struct fake *fake) {
 #define FAKE(name, text) NT_CLEANUP(fake_remove) struct fake fake = fake_with(name, BYTES(text))
 
 TEST(proc, reads_the_innermost_id) {
-    FAKE("status", "Name:\tPid: 1\nTgid:\t700\nPid:\t704\nNSpid:\t704\t31\t5\nThreads:\t12\n");
+    FAKE("status", "Name:\tPid: 1\nTgid:\t700\nPid:\t704\nNSpid:\t704\t31\t5\nThreads:\t12\n"
+                   "VmHWM:\t  9 kB\nVmRSS:\t  4 kB\n");
     struct proc_status status;
 
     CHECK_INT(proc_read_status(fake.fd, &status), 0);
     CHECK_INT(status.tgid, 700);
     CHECK_INT(status.local_id, 5);
     CHECK_INT(status.threads, 12);
+    CHECK(status.rss == 4 * NT_KIB && status.peak_rss == 9 * NT_KIB);
     CHECK(status.namespaced);
 }
 
@@ -52,9 +53,7 @@ TEST(proc, is_not_misled_by_the_name_in_stat) {
 
     CHECK_INT(proc_read_stat(fake.fd, &stat), 0);
     CHECK_INT(stat.state, 'Z');
-    CHECK_INT(stat.cpu_ticks, 42);
     CHECK_INT(stat.start_time, 987654);
-    CHECK_INT(stat.rss_pages, 321);
     CHECK_INT(stat.exit_status, 768);
 }
 
@@ -86,19 +85,4 @@ TEST(proc, quotes_arguments_with_spaces) {
 
     CHECK_TEXT(line, "dotnet \"/srv/My Shop.dll\" -v");
     free(line);
-}
-
-TEST(proc, lists_only_the_code_of_assemblies) {
-    FAKE("maps", "1000-2000 r--p 00000000 fe:00 7    /app/Shop.dll\n"
-                 "2000-7f00 r-xp 00001000 fe:00 7    /app/Shop.dll\n"
-                 "8000-9000 r-xp 00000000 fe:00 8    /app.dll/libc.so.6\n"
-                 "9000-a000 r-xp 00000000 00:00 0\n"
-                 "a000-b000 r-xp 00000000 fe:00 9    /my app/System.Xml.dll (deleted)\n");
-    NT_CLEANUP(nt_buf_deinit) nt_buf images = {0};
-    NT_CLEANUP(nt_buf_deinit) nt_buf expected = {0};
-
-    nt_image_write(&expected, 0x2000, 0x7f00, BYTES("Shop"));
-    nt_image_write(&expected, 0xa000, 0xb000, BYTES("System.Xml"));
-    CHECK_INT(proc_read_images(fake.fd, &images), 0);
-    CHECK_BYTES(nt_buf_span(&images), nt_buf_span(&expected));
 }

@@ -3,6 +3,7 @@
 #include "lib/base/array.h"
 #include "lib/base/dict.h"
 #include "lib/base/map.h"
+#include "lib/base/side-table.h"
 #include "tests/unit/test.h"
 
 TEST(map, agrees_with_an_array_under_random_changes) {
@@ -52,4 +53,56 @@ TEST(array, keeps_its_items_when_it_cannot_grow) {
     CHECK_INT(array.count, 4);
     CHECK_INT(array.items[3], 7);
     free(array.items);
+}
+
+struct counted {
+    uint64_t refs;
+    size_t *alive;
+};
+
+static void free_counted(void *object) {
+    --*((struct counted *)object)->alive;
+    free(object);
+}
+
+/* Two tables keep every object. One in ten stays in use, and the others are dropped at once. */
+static void churn_side_tables(size_t bytes, size_t unused_max) {
+    nt_side_table tables[2] = {0};
+    struct counted *used[300];
+    size_t alive = 0;
+
+    for (size_t i = 0; i < 10 * NT_COUNT(used); i++) {
+        struct counted *object = malloc(sizeof(*object));
+
+        *object = (struct counted){.refs = 1, .alive = &alive};
+        alive++;
+        for (size_t t = 0; t < NT_COUNT(tables); t++) {
+            CHECK(!nt_side_table_find(&tables[t], object));
+            nt_side_table_keep(&tables[t], object, i % 10 ? bytes : 1, free_counted)->number =
+                i + t;
+        }
+        if (i % 10)
+            object->refs--;
+        else
+            used[i / 10] = object;
+        CHECK(alive <= i / 10 + 1 + unused_max);
+    }
+    for (size_t t = 0; t < NT_COUNT(tables); t++) {
+        for (size_t i = 0; i < NT_COUNT(used); i++)
+            CHECK_INT(nt_side_table_find(&tables[t], used[i])->number, 10 * i + t);
+        nt_side_table_deinit(&tables[t]);
+    }
+    CHECK_INT(alive, NT_COUNT(used));
+    for (size_t i = 0; i < NT_COUNT(used); i++) {
+        CHECK_INT(used[i]->refs, 1);
+        free(used[i]);
+    }
+}
+
+TEST(side_table, keeps_what_is_in_use_and_lets_go_of_the_rest) {
+    churn_side_tables(1, 1024);
+}
+
+TEST(side_table, lets_go_of_large_objects_at_once) {
+    churn_side_tables(NT_MIB, 1);
 }

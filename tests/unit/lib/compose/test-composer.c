@@ -73,8 +73,8 @@ TEST(composer, a_thread_in_a_container_shows_its_id_on_the_host) {
 
     rig_init(&it);
     rig_process(&it, 50, 1, "Contained")->local_pid = 1;
-    rig_source(&it, (nt_source_options){.process = it.processes.items[0],
-                                        .unknown_thread = find_host_tid});
+    rig_source(&it, (nt_stream_source_options){.process = it.processes.items[0],
+                                               .unknown_thread = find_host_tid});
     rig_stream_begin(&from);
     rig_add(&from, 7, 1);
     CHECK_INT(rig_send(&it, it.sources.items[0], &from), 0);
@@ -201,9 +201,9 @@ TEST(composer, a_detached_process_is_let_go_and_keeps_its_ids_if_it_returns) {
         nt_process *process = rig_process(&it, 40, 1, "App");
 
         record_activity(&it, process, time);
-        rig_tell(&it, process, time, (nt_story){.kind = NT_STORY_DETACH});
+        rig_emit(&it, process, time, (nt_recorder_event){.kind = NT_RECORDER_DETACH});
         rig_release(&it, time);
-        nt_source_free(it.sources.items[--it.sources.count]);
+        nt_stream_source_free(it.sources.items[--it.sources.count]);
         nt_process_unref(it.processes.items[--it.processes.count]);
         CHECK(!nt_merger_next_process(&it.merger, NULL));
     }
@@ -221,7 +221,7 @@ TEST(composer, stacks_labels_and_threads_are_written_again_after_a_sequence_poin
     rig_init(&it);
     rig_stream_begin(&from);
     stream_stack(&from, 1, &(uint64_t){0xabc}, 1);
-    rig_source(&it, (nt_source_options){.process = rig_process(&it, 100, 1, "App")});
+    rig_source(&it, (nt_stream_source_options){.process = rig_process(&it, 100, 1, "App")});
 
     uint32_t labels = stream_labels(&from, BYTES("\x85\1k\1v"));
     for (int64_t i = 0; i < 700; i++) {

@@ -16,8 +16,9 @@ static void begin(struct scene *it, const char *name) {
     *it = (struct scene){0};
     rig_init(&it->rig);
     it->process = rig_process(&it->rig, 100, 1, name);
-    rig_source(&it->rig, (nt_source_options){.process = it->process});
-    rig_source(&it->rig, (nt_source_options){.process = it->process, .purpose = NT_SOURCE_NAMES});
+    rig_source(&it->rig, (nt_stream_source_options){.process = it->process});
+    rig_source(&it->rig,
+               (nt_stream_source_options){.process = it->process, .purpose = NT_STREAM_NAMES});
     rig_stream_begin(&it->events);
     rig_stream_begin(&it->names);
 }
@@ -60,13 +61,22 @@ static void describe_method(nt_buf *out, const heard_event *event, nt_role role)
     NT_CLEANUP(nt_name_pool_deinit) nt_name_pool pool = {0};
     nt_method method;
 
-    CHECK_INT(nt_method_event_read(role, nt_buf_span(&event->payload), &pool, &method), 0);
+    CHECK_INT(nt_method_event_read(nt_buf_span(&event->payload), &pool, &method), 0);
     CHECK(role != NT_ROLE_METHOD_START || (method.flags & NT_METHOD_JITTED));
     nt_buf_printf(out, " %c%s", role == NT_ROLE_METHOD_START ? '+' : '-',
                   nt_method_name_parts(method.name).name);
     if (method.flags & NT_METHOD_INFERRED)
         nt_buf_printf(out, "?%u", method.size);
     nt_method_name_unref(method.name);
+}
+
+static void describe_location(nt_buf *out, const heard_event *event) {
+    nt_location_key key;
+    uint32_t line;
+    nt_span file;
+
+    CHECK(nt_location_event_read(nt_buf_span(&event->payload), &key, &line, &file));
+    nt_buf_printf(out, " line%u", line);
 }
 
 /* The last file in short: "+Buy module 1010 -Buy" is a start, a module, an event and an end. */
@@ -80,6 +90,8 @@ static const char *script(struct scene *it) {
             describe_method(&it->script, event, role);
         else if (role == NT_ROLE_MODULE_RUNDOWN)
             nt_buf_put_text(&it->script, " module");
+        else if (role == NT_ROLE_METHOD_LOCATION)
+            describe_location(&it->script, event);
         else if (event->stack)
             nt_buf_printf(&it->script, " %llu", (unsigned long long)event->stack->frames[0]);
     }
@@ -125,39 +137,44 @@ TEST(naming, a_method_is_closed_before_its_address_is_reused) {
     CHECK_TEXT(script(&it), "+Old 1010 -Old +New 1010 -New");
 }
 
-TEST(naming, an_unknown_address_asks_for_a_rundown_and_is_named_after_it) {
+TEST(naming, an_address_is_named_late_if_its_name_comes_late) {
     NT_CLEANUP(stream_deinit) stream rundown = {0};
     NT_CLEANUP(end) struct scene it;
 
     begin(&it, "App");
     use(&it, 1010);
     deliver(&it);
-    CHECK_INT(it.process->symbols.wanted, 1);
     use(&it, 2010);
     rig_stream_begin(&rundown);
     add(&it, &rundown, RIG_RUNDOWN_METHOD, code_method(&it.payload, 1000, 100, "Found"));
     add(&it, &rundown, RIG_RUNDOWN_METHOD, code_method(&it.payload, 2000, 100, "Queued"));
-    rig_source(&it.rig, (nt_source_options){.process = it.process, .purpose = NT_SOURCE_SNAPSHOT});
+    rig_source(&it.rig,
+               (nt_stream_source_options){.process = it.process, .purpose = NT_STREAM_RUNDOWN});
     CHECK_INT(rig_send(&it.rig, it.rig.sources.items[2], &rundown), 0);
     CHECK_INT(nt_composer_catch_up(it.rig.composer, it.process), 0);
     CHECK_TEXT(rotate(&it), "1010 +Found +Queued 2010 -Found -Queued");
 }
 
-TEST(naming, an_entry_point_names_what_is_left_at_the_end_and_says_so) {
+static void load_inferred(struct scene *it, uint32_t size) {
+    nt_span payload = code_method(&it->payload, 1000, size, "Guess");
+
+    nt_buf_patch(&it->payload, 32, &(uint32_t){NT_METHOD_INFERRED}, sizeof(uint32_t));
+    add(it, &it->names, RIG_LOAD, payload);
+}
+
+TEST(naming, a_merge_keeps_the_inferred_names_of_stored_files_and_their_mark) {
     NT_CLEANUP(end) struct scene it;
 
     begin(&it, "App");
-    add(&it, &it.names, RIG_ENTRY_POINT, code_entry_point(&it.payload, 1000, "Guess"));
-    use(&it, 1010);
+    load_inferred(&it, 40);
     use(&it, 1039);
     use(&it, 500);
-    CHECK_TEXT(rotate(&it), "1010 1039 500 +Guess?40 -Guess?40");
+    CHECK_TEXT(rotate(&it), "+Guess?40 1039 500 -Guess?40");
+    load_inferred(&it, 60);
     use(&it, 1059);
-    CHECK_TEXT(rotate(&it), "1059 +Guess?60 -Guess?60");
-    use(&it, 1005);
-    rotate(&it);
-    rig_merge(&it.rig, it.rig.files.items, 3);
-    CHECK_TEXT(script(&it), "+Guess?60 1010 1039 500 1059 1005 -Guess?60");
+    CHECK_TEXT(rotate(&it), "+Guess?60 1059 -Guess?60");
+    rig_merge(&it.rig, it.rig.files.items, 2);
+    CHECK_TEXT(script(&it), "+Guess?60 1039 500 1059 -Guess?60");
 }
 
 TEST(naming, a_merge_moves_a_final_rundown_ahead_of_the_stacks) {
@@ -189,7 +206,7 @@ static void act_at_random(struct scene *it, uint64_t *seed, const char *long_nam
         load(it, start, name);
         break;
     case 1:
-        add(it, &it->names, RIG_ENTRY_POINT, code_entry_point(&it->payload, start * 100, name));
+        load(it, start * 100, name);
         break;
     case 2:
         add(it, &it->names, RIG_RUNDOWN_MODULE, code_module(&it->payload, name));
@@ -231,12 +248,12 @@ TEST(composer, the_size_estimate_is_never_below_the_size) {
 /* A little of everything that allocates. */
 static void act(struct scene *it) {
     add(it, &it->events, RIG_RUNDOWN_MODULE, code_module(&it->payload, "Shop.dll"));
-    add(it, &it->events, RIG_ENTRY_POINT, code_entry_point(&it->payload, 9000, "Guess"));
     add(it, &it->events, RIG_LOAD, code_method(&it->payload, 1000, 100, "Old"));
     use(it, 1010);
     add(it, &it->events, RIG_LOAD, code_method(&it->payload, 1000, 100, "New"));
     use(it, 1010);
     use(it, 9010);
+    add(it, &it->events, RIG_LOAD, code_method(&it->payload, 9000, 100, "Late"));
     add(it, &it->events, RIG_EXCEPTION, BYTES("T\0\0\0m\0\0\0ADDRrsltflid"));
     add(it, &it->events, RIG_PROCESS_INFO, BYTES("a\0 \0b\0\0\0o\0\0\0x\0\0\0"));
     stream_add(&it->events,
@@ -247,19 +264,20 @@ static void act(struct scene *it) {
 }
 
 static int record_once(struct scene *it, nt_buf *file) {
-    const nt_source_options options = {.process = it->process, .drop_exception_messages = true};
-    const nt_story attach = {.kind = NT_STORY_ATTACH};
+    const nt_stream_source_options options = {.process = it->process,
+                                              .drop_exception_messages = true};
+    const nt_recorder_event attach = {.kind = NT_RECORDER_ATTACH};
     nt_merger *merger = &it->rig.merger;
-    nt_source *source = nt_source_new(merger, &options);
+    nt_stream_source *source = nt_stream_source_new(merger, &options);
     int r = source ? nt_composer_begin(it->rig.composer,
                                        &(nt_header){.pointer_size = 8, .clock.time = 3})
                    : -ENOMEM;
 
     if (r == 0)
-        r = nt_merger_tell(merger, it->process, 0, &attach);
+        r = nt_merger_emit(merger, it->process, 0, &attach);
     if (r == 0)
-        r = nt_source_feed(source, it->events.bytes.data, it->events.bytes.size, NULL);
-    nt_source_free(source);
+        r = nt_stream_source_feed(source, it->events.bytes.data, it->events.bytes.size, NULL);
+    nt_stream_source_free(source);
     if (r == 0)
         r = nt_merger_release(merger, NT_TIME_MAX, NULL);
     if (r == 0)
@@ -299,7 +317,7 @@ TEST(composer, a_merge_reports_any_failed_allocation) {
     bool failed = true;
 
     begin(&it, "App");
-    rig_tell(&it.rig, it.process, 0, (nt_story){.kind = NT_STORY_ATTACH});
+    rig_emit(&it.rig, it.process, 0, (nt_recorder_event){.kind = NT_RECORDER_ATTACH});
     rig_rotate(&it.rig, 5);
     act(&it);
     rotate(&it);
@@ -314,4 +332,42 @@ TEST(composer, a_merge_reports_any_failed_allocation) {
         test_fail_allocation_after(-1);
         CHECK_INT(r, failed ? -ENOMEM : 0);
     }
+}
+
+static void locate(struct scene *it, uint8_t build, uint32_t line) {
+    nt_metadata *metadata = nt_role_metadata(NT_ROLE_METHOD_LOCATION, 0);
+
+    CHECK_INT(nt_symbols_apply(&it->process->symbols, metadata,
+                               code_location(&it->payload, build, 0, line)),
+              0);
+    nt_metadata_unref(metadata);
+}
+
+TEST(naming, each_file_has_a_location_once_even_if_it_comes_late) {
+    NT_CLEANUP(end) struct scene it;
+
+    begin(&it, "App");
+    add(&it, &it.names, RIG_RUNDOWN_MODULE, code_built_module(&it.payload, "Shop.dll", 1));
+    load(&it, 1000, "Buy");
+    load(&it, 2000, "Buy");
+    use(&it, 1010);
+    deliver(&it);
+    locate(&it, 1, 12);
+    CHECK_TEXT(rotate(&it), "+Buy module 1010 line12 -Buy");
+    use(&it, 1010);
+    use(&it, 2010);
+    CHECK_TEXT(rotate(&it), "+Buy module line12 1010 +Buy 2010 -Buy -Buy");
+}
+
+TEST(naming, another_build_under_the_same_module_id_has_its_own_lines) {
+    NT_CLEANUP(end) struct scene it;
+
+    begin(&it, "App");
+    for (uint8_t build = 1; build <= 2; build++) {
+        locate(&it, build, build * 10U);
+        add(&it, &it.names, RIG_RUNDOWN_MODULE, code_built_module(&it.payload, "Shop.dll", build));
+        load(&it, build * UINT64_C(1000), "Buy");
+        use(&it, build * UINT64_C(1000));
+    }
+    CHECK_TEXT(rotate(&it), "+Buy module line10 1000 +Buy module line20 2000 -Buy -Buy");
 }

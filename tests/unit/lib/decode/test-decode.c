@@ -1,6 +1,7 @@
 #include <math.h>
 
 #include "lib/base/text.h"
+#include "lib/decode/null-strings.h"
 #include "lib/decode/render.h"
 #include "lib/decode/scalar.h"
 #include "lib/decode/table.h"
@@ -163,6 +164,24 @@ TEST(decode, widens_the_pointers_of_a_32_bit_process) {
     CHECK_INT(out.size, 0);
     CHECK_INT(nt_layout_widen(&wait, BYTES("\1\xa1\xa2\xa3\xa4\7\0more"), &out), 1);
     CHECK_BYTES(nt_buf_span(&out), BYTES("\1\xa1\xa2\xa3\xa4\0\0\0\0\7\0more"));
+}
+
+TEST(decode, restores_a_null_string_only_where_the_payload_then_fits) {
+    static const nt_field fields[] = {FIELD(U8, "Level"), TEXT("EventName"), TEXT("Text")};
+    nt_metadata logged = {.provider = "Microsoft-Extensions-Logging",
+                          .name = "FormattedMessage",
+                          .fields = LIST(fields)};
+    BUF(out);
+
+    CHECK_INT(nt_null_strings_restore(&logged, BYTES("\3n\0\0\0t\0\0\0"), &out), 0);
+    CHECK_INT(nt_null_strings_restore(&logged, BYTES("\3t\0"), &out), 0);
+    CHECK_INT(nt_null_strings_restore(&logged, BYTES("\3t\0\0\0x"), &out), 0);
+    CHECK_INT(nt_null_strings_restore(&logged, BYTES(""), &out), 0);
+    CHECK_INT(out.size, 0);
+    CHECK_INT(nt_null_strings_restore(&logged, BYTES("\3t\0\0\0"), &out), 1);
+    CHECK_BYTES(nt_buf_span(&out), BYTES("\3\0\0t\0\0\0"));
+    logged.provider = "Shop";
+    CHECK(!nt_null_strings_apply(&logged));
 }
 
 static void check_activity(nt_span path, uint32_t pid, const char *expected) {

@@ -38,7 +38,7 @@ static void disarm(void) {
 }
 
 static int take(void *context NT_UNUSED, const nt_record *record, nt_error *unused NT_UNUSED) {
-    nt_consumer consumer = nt_export_consumer(export);
+    nt_consumer consumer = nt_analysis_consumer(nt_export_analysis(export));
 
     if (s.status < 0)
         return s.status;
@@ -82,6 +82,7 @@ static void sample(int64_t ms, uint64_t inner) {
 }
 
 static void play_everything(void) {
+    SCENE_CPU(&s, 1, 1, 53, WORK, MAIN);
     sample(1, WORK);
     sample(2, NOWHERE);
     scene_loss(&s, 2, 2, 9);
@@ -97,8 +98,8 @@ static void play_everything(void) {
     scene_throw(&s, 10, "Oops", "no");
     s.activity = 1;
     scene_event(&s, 11, 1, "Shop", 2, "OrderStop");
-    scene_story(&s, 12, (nt_story){.kind = NT_STORY_USAGE, .rss = 4096});
-    scene_story(&s, 13, (nt_story){.kind = NT_STORY_DETACH});
+    scene_recorder_event(&s, 12, (nt_recorder_event){.kind = NT_RECORDER_USAGE, .rss = 4096});
+    scene_recorder_event(&s, 13, (nt_recorder_event){.kind = NT_RECORDER_DETACH});
 }
 
 TEST(export, every_format_reports_each_failed_allocation) {
@@ -187,5 +188,59 @@ TEST(export, speedscope_sums_by_stack_past_its_limit) {
     CHECK_CONTAINS(nt_buf_text(&output),
                    "\"samples\":[[1,0],[1,2]],\n\"weights\":[3000000,2000000]");
     CHECK(nt_export_count(export)->unordered);
+    end();
+}
+
+TEST(export, cpu_samples_stand_in_for_thread_time_and_change_nothing_beside_it) {
+    static const char *const formats[] = {"folded", "speedscope"};
+
+    for (size_t i = 0; i < NT_COUNT(formats); i++) {
+        NT_CLEANUP(nt_buf_deinit) nt_buf expected = {0};
+
+        for (int with_cpu = 0; with_cpu < 2; with_cpu++) {
+            begin(formats[i], 0);
+            if (with_cpu)
+                SCENE_CPU(&s, 1, 1, 53, NOWHERE, WORK, MAIN);
+            sample(2, IDLE);
+            if (with_cpu)
+                SCENE_CPU(&s, 3, 1, 53, NOWHERE, WORK, MAIN);
+            CHECK_INT(finish(), 0);
+            if (!with_cpu)
+                nt_buf_put_span(&expected, nt_buf_span(&output));
+            CHECK_BYTES(nt_buf_span(&output), nt_buf_span(&expected));
+            CHECK_INT(nt_export_count(export)->unnamed_frames, 0);
+            end();
+        }
+    }
+    begin("folded", 0);
+    scene_libraries(&s);
+    SCENE_CPU(&s, 1, 1, 53, SCENE_LIBC, MAIN);
+    SCENE_CPU(&s, 2, 2, 53, SCENE_LIBC, MAIN);
+    CHECK_INT(finish(), 0);
+    CHECK_TEXT(nt_buf_text(&output), "Orders (42);App.Main();libc.so.6!read 106000000\n");
+    end();
+}
+
+TEST(export, chromium_shows_a_thread_on_a_cpu_only_for_its_samples_time) {
+    begin("chromium", 0);
+    SCENE_CPU(&s, 100, 1, 50, IDLE);
+    SCENE_CPU(&s, 151, 1, 50, IDLE);
+    SCENE_CPU(&s, 230, 1, 50, IDLE);
+    CHECK_INT(finish(), 0);
+    CHECK_CONTAINS(nt_buf_text(&output),
+                   "\"ts\":50000.000,\"cat\":\"cpu\",\"name\":\"App.Idle()\",\"dur\":101000.000}");
+    CHECK_CONTAINS(nt_buf_text(&output),
+                   "\"ts\":180000.000,\"cat\":\"cpu\",\"name\":\"App.Idle()\",\"dur\":50000.000}");
+    CHECK(!strstr(nt_buf_text(&output), NT_NAME_UNIVERSAL_EVENTS));
+    end();
+}
+
+TEST(export, speedscope_has_threads_in_the_order_of_their_first_events) {
+    begin("speedscope", 0);
+    scene_event(&s, 1, 7, "Shop", 1, "Sale");
+    sample(2, WORK);
+    scene_sample(&s, 2, 7);
+    CHECK_INT(finish(), 0);
+    CHECK_CONTAINS(strstr(nt_buf_text(&output), "Thread 7"), "Thread 1");
     end();
 }

@@ -24,7 +24,7 @@ void rig_init(rig *it) {
 
 void rig_deinit(rig *it) {
     for (size_t i = 0; i < it->sources.count; i++)
-        nt_source_free(it->sources.items[i]);
+        nt_stream_source_free(it->sources.items[i]);
     for (size_t i = 0; i < it->processes.count; i++)
         nt_process_unref(it->processes.items[i]);
     for (size_t i = 0; i < it->files.count; i++)
@@ -44,12 +44,12 @@ nt_process *rig_process(rig *it, uint64_t pid, uint64_t start_time, const char *
 
     CHECK(process && NT_ARRAY_PUSH(&it->processes, process));
     process->live = true;
-    CHECK_INT(nt_process_set(&process->name, nt_span_of(name)), 0);
+    CHECK(nt_process_labels_set(&process->labels, NT_PROCESS_SERVICE, nt_span_of(name)) >= 0);
     return process;
 }
 
-nt_source *rig_source(rig *it, nt_source_options options) {
-    nt_source *source = nt_source_new(&it->merger, &options);
+nt_stream_source *rig_source(rig *it, nt_stream_source_options options) {
+    nt_stream_source *source = nt_stream_source_new(&it->merger, &options);
 
     CHECK(source && NT_ARRAY_PUSH(&it->sources, source));
     return source;
@@ -60,7 +60,6 @@ void rig_stream_begin(stream *out) {
         {.id = RIG_EVENT, .provider = RIG_APP, .event_id = 1, .name = "Tick"},
         {.id = RIG_LOAD, .provider = NT_NAME_RUNTIME, .event_id = 143},
         {.id = RIG_UNLOAD, .provider = NT_NAME_RUNTIME, .event_id = 144},
-        {.id = RIG_ENTRY_POINT, .provider = NT_NAME_RUNTIME, .event_id = 159},
         {.id = RIG_EXCEPTION, .provider = NT_NAME_RUNTIME, .event_id = 80, .version = 1},
         {.id = RIG_RUNDOWN_METHOD, .provider = NT_NAME_RUNDOWN, .event_id = 144},
         {.id = RIG_RUNDOWN_MODULE, .provider = NT_NAME_RUNDOWN, .event_id = 154},
@@ -77,19 +76,21 @@ void rig_add(stream *out, uint64_t thread, int64_t ticks) {
     stream_add(out, (stream_event){.metadata = RIG_EVENT, .thread = thread, .ticks = ticks});
 }
 
-int rig_send(rig *it, nt_source *source, stream *from) {
-    size_t sent = (size_t)nt_source_count(source)->bytes;
+int rig_send(rig *it, nt_stream_source *source, stream *from) {
+    size_t sent = (size_t)nt_stream_source_base(source)->bytes;
 
     stream_flush(from);
-    return nt_source_feed(source, from->bytes.data + sent, from->bytes.size - sent, &it->error);
+    return nt_stream_source_feed(source, from->bytes.data + sent, from->bytes.size - sent,
+                                 &it->error);
 }
 
 void rig_record(rig *it, nt_process *process, stream *from) {
-    CHECK_INT(rig_send(it, rig_source(it, (nt_source_options){.process = process}), from), 0);
+    CHECK_INT(rig_send(it, rig_source(it, (nt_stream_source_options){.process = process}), from),
+              0);
 }
 
-void rig_tell(rig *it, nt_process *process, int64_t time, nt_story story) {
-    CHECK_INT(nt_merger_tell(&it->merger, process, time, &story), 0);
+void rig_emit(rig *it, nt_process *process, int64_t time, nt_recorder_event event) {
+    CHECK_INT(nt_merger_emit(&it->merger, process, time, &event), 0);
 }
 
 void rig_release(rig *it, int64_t until) {

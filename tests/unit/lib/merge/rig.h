@@ -2,7 +2,7 @@
 #pragma once
 
 #include "lib/compose/composer.h"
-#include "lib/merge/source.h"
+#include "lib/merge/stream-source.h"
 #include "tests/unit/lib/nettrace/heard.h"
 #include "tests/unit/lib/nettrace/stream.h"
 
@@ -14,7 +14,6 @@ enum {
     RIG_EVENT = 1, /* event 1 of RIG_APP */
     RIG_LOAD,
     RIG_UNLOAD,
-    RIG_ENTRY_POINT,
     RIG_EXCEPTION,
     RIG_RUNDOWN_METHOD,
     RIG_RUNDOWN_MODULE,
@@ -25,7 +24,7 @@ enum {
 typedef struct rig {
     nt_merger merger;
     nt_composer *composer;
-    NT_ARRAY(nt_source *) sources;
+    NT_ARRAY(nt_stream_source *) sources;
     NT_ARRAY(nt_process *) processes;
     NT_ARRAY(nt_buf) files; /* those that are finished */
     nt_buf open;            /* what has been flushed of the next */
@@ -39,7 +38,7 @@ void rig_deinit(rig *it);
 
 /* The rig owns these. */
 nt_process *rig_process(rig *it, uint64_t pid, uint64_t start_time, const char *name);
-nt_source *rig_source(rig *it, nt_source_options options);
+nt_stream_source *rig_source(rig *it, nt_stream_source_options options);
 
 void rig_stream_begin(stream *out);
 
@@ -47,12 +46,12 @@ void rig_stream_begin(stream *out);
 void rig_add(stream *out, uint64_t thread, int64_t ticks);
 
 /* Feeds the source all that it has not had yet of the stream. */
-int rig_send(rig *it, nt_source *source, stream *from);
+int rig_send(rig *it, nt_stream_source *source, stream *from);
 
 /* Sends a whole stream as a new session of `process`. */
 void rig_record(rig *it, nt_process *process, stream *from);
 
-void rig_tell(rig *it, nt_process *process, int64_t time, nt_story story);
+void rig_emit(rig *it, nt_process *process, int64_t time, nt_recorder_event event);
 void rig_release(rig *it, int64_t until);
 void rig_flush(rig *it);
 

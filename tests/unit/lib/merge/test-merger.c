@@ -15,15 +15,15 @@ static int64_t send_pieces(rig *it, sample made[SOURCES], uint64_t *seed) {
     int64_t least = NT_TIME_MAX;
 
     for (size_t i = 0; i < SOURCES; i++) {
-        nt_source *source = it->sources.items[i];
+        nt_stream_source *source = it->sources.items[i];
         const nt_buf *bytes = &made[i].stream.bytes;
-        size_t sent = (size_t)nt_source_count(source)->bytes;
+        size_t sent = (size_t)nt_stream_source_base(source)->bytes;
         size_t size = (size_t)test_random(seed, 600);
 
         size = NT_MIN(size, bytes->size - sent);
-        CHECK_INT(nt_source_feed(source, bytes->data + sent, size, &it->error), 0);
+        CHECK_INT(nt_stream_source_feed(source, bytes->data + sent, size, &it->error), 0);
         if (sent + size < bytes->size)
-            least = NT_MIN(least, nt_source_watermark(source));
+            least = NT_MIN(least, nt_stream_source_base(source)->watermark);
     }
     return least;
 }
@@ -56,7 +56,8 @@ TEST(merger, every_event_and_loss_is_in_one_file_in_order) {
         for (size_t i = 0; i < SOURCES; i++) {
             sample_make(&made[i], round * SOURCES + i, 200);
             qsort(made[i].events.items, made[i].events.count, sizeof(sample_event), compare_times);
-            rig_source(&it, (nt_source_options){.process = rig_process(&it, i + 1, 1, "App")});
+            rig_source(&it,
+                       (nt_stream_source_options){.process = rig_process(&it, i + 1, 1, "App")});
             lost += made[i].lost;
         }
         for (int64_t until = 0; until < NT_TIME_MAX;) {
@@ -80,11 +81,12 @@ TEST(merger, every_event_and_loss_is_in_one_file_in_order) {
     }
 }
 
-static nt_story story_of(const heard_event *event, nt_buf *texts) {
-    nt_story story;
+static nt_recorder_event recorder_event_of(const heard_event *found, nt_buf *texts) {
+    nt_recorder_event event;
 
-    CHECK_INT(nt_story_read(event->metadata, nt_buf_span(&event->payload), texts, &story), 1);
-    return story;
+    CHECK_INT(nt_recorder_event_read(found->metadata, nt_buf_span(&found->payload), texts, &event),
+              1);
+    return event;
 }
 
 TEST(merger, a_late_event_keeps_its_true_time_and_merging_sorts_it_back) {
@@ -116,8 +118,10 @@ TEST(merger, a_late_event_keeps_its_true_time_and_merging_sorts_it_back) {
     CHECK_INT(late->pid, 2);
     CHECK_INT(late->time, 550000);
     CHECK_INT(late->true_time, 15);
-    CHECK_INT(story_of(heard_find(&it.last, NT_NAME_NETTRACED, NT_STORY_LATE, 0), &texts).delay,
-              549985);
+    CHECK_INT(
+        recorder_event_of(heard_find(&it.last, NT_NAME_NETTRACED, NT_RECORDER_LATE, 0), &texts)
+            .delay,
+        549985);
 
     rig_merge(&it, it.files.items, 2);
     late = heard_find(&it.last, RIG_APP, 1, 1);
@@ -125,8 +129,54 @@ TEST(merger, a_late_event_keeps_its_true_time_and_merging_sorts_it_back) {
     CHECK_INT(heard_count(&it.last, RIG_APP, 1), 60001);
 }
 
-static nt_interval overlap(void *context, const nt_metadata *metadata) {
-    return metadata->event_id == 1 ? *(nt_interval *)context : (nt_interval){0};
+/* Plays a sampler, which makes events with stacks for the threads of several processes. */
+TEST(merger, a_source_without_a_stream_is_merged_and_counted_like_any_other) {
+    NT_CLEANUP(stream_deinit) stream events = {0};
+    NT_CLEANUP(rig_deinit) rig it;
+
+    rig_init(&it);
+
+    nt_process *processes[] = {rig_process(&it, 5, 1, "App"), rig_process(&it, 6, 1, "Other")};
+    nt_source sampler = nt_merger_source(&it.merger);
+    nt_metadata *type = nt_metadata_new("Sampler", 1, "Sample", (nt_fields){0});
+    rig_stream_begin(&events);
+    rig_add(&events, 50, 15);
+    rig_record(&it, processes[0], &events);
+    for (size_t i = 0; i < 4; i++) {
+        nt_thread *thread = nt_process_thread(processes[i % 2], 50 + i % 2);
+        nt_record record = {.time = 10 + 10 * (int64_t)i, .metadata = type};
+
+        record.thread = record.capture = thread;
+        record.stack = nt_stack_new(1);
+        CHECK(thread && record.stack);
+        record.stack->frames[0] = 0x1000 + i;
+        CHECK_INT(nt_source_push(&sampler, &record), 0);
+        CHECK_INT(nt_source_lose(&sampler, thread, record.time, 2), 0);
+        nt_stack_unref(record.stack);
+        nt_thread_unref(thread);
+    }
+    nt_metadata_unref(type);
+    nt_source_promise(&sampler, 25);
+    nt_source_promise(&sampler, 20);
+    CHECK(sampler.watermark == 25 && sampler.events == 4 && sampler.lost == 8);
+
+    rig_rotate(&it, sampler.watermark);
+    CHECK(heard_count(&it.last, "Sampler", 1) == 2 && it.last.lost == 4);
+
+    const heard_event *parsed = heard_find(&it.last, RIG_APP, 1, 0);
+    const heard_event *first = heard_find(&it.last, "Sampler", 1, 0);
+    const heard_event *second = heard_find(&it.last, "Sampler", 1, 1);
+    CHECK(first < parsed && parsed < second);
+    CHECK(first->pid == 5 && first->tid == parsed->tid && first->stack->frames[0] == 0x1000);
+    CHECK(second->pid == 6 && second->tid == 51 && second->stack->frames[0] == 0x1001);
+    rig_rotate(&it, NT_TIME_MAX);
+    CHECK(heard_count(&it.last, "Sampler", 1) == 2 && it.last.lost == 4);
+}
+
+static nt_handling overlap(void *context, const nt_metadata *metadata) {
+    if (metadata->event_id != 1)
+        return (nt_handling){0};
+    return (nt_handling){.duplicated = {{5, 6}, *(nt_interval *)context}};
 }
 
 TEST(merger, sessions_share_threads_and_dropped_duplicates_are_no_loss) {
@@ -138,11 +188,12 @@ TEST(merger, sessions_share_threads_and_dropped_duplicates_are_no_loss) {
     rig_init(&it);
 
     nt_process *process = rig_process(&it, 5, 1, "App");
-    nt_source *source = rig_source(
-        &it,
-        (nt_source_options){.process = process, .context = &duplicated, .duplicated = overlap});
+    nt_stream_source *source =
+        rig_source(&it, (nt_stream_source_options){
+                            .process = process, .context = &duplicated, .classify = overlap});
     rig_stream_begin(&baseline);
     rig_stream_begin(&overlay);
+    rig_add(&overlay, 7, 5);
     rig_add(&overlay, 7, 10);
     stream_add(&baseline,
                (stream_event){.metadata = RIG_EVENT, .thread = 7, .ticks = 20, .lost = 3});
@@ -150,12 +201,12 @@ TEST(merger, sessions_share_threads_and_dropped_duplicates_are_no_loss) {
     rig_record(&it, process, &baseline);
     CHECK_INT(rig_send(&it, source, &overlay), 0);
     duplicated.until = 30;
-    nt_source_revise(source);
+    nt_stream_source_revise(source, false, (nt_request_privacy){0});
     rig_add(&overlay, 7, 31);
     CHECK_INT(rig_send(&it, source, &overlay), 0);
     rig_rotate(&it, NT_TIME_MAX);
 
-    CHECK_INT(nt_source_count(source)->duplicates, 1);
+    CHECK_INT(nt_stream_source_base(source)->events, 2);
     CHECK_INT(it.last.lost, 3);
     CHECK_INT(heard_count(&it.last, RIG_APP, 1), 3);
     for (size_t i = 0; i < 3; i++)
@@ -168,8 +219,8 @@ TEST(merger, a_live_stream_cannot_pose_as_another_process_or_as_the_recorder) {
 
     rig_init(&it);
 
-    nt_source *source =
-        rig_source(&it, (nt_source_options){.process = rig_process(&it, 5, 1, "App")});
+    nt_stream_source *source =
+        rig_source(&it, (nt_stream_source_options){.process = rig_process(&it, 5, 1, "App")});
     rig_stream_begin(&liar);
     stream_thread(&liar, 1, BYTES("\2\11\3\1\4\7service\4Bank"));
     stream_define(&liar, (stream_type){.id = RIG_FREE_ID, .provider = "NETTRACED", .event_id = 2});
@@ -198,10 +249,10 @@ TEST(merger, an_incredible_time_ends_its_source_alone) {
     rig_init(&it);
     for (size_t i = 0; i < NT_COUNT(cases); i++) {
         NT_CLEANUP(stream_deinit) stream from = {0};
-        nt_source *source =
-            rig_source(&it, (nt_source_options){.process = rig_process(&it, i + 1, 1, "App")});
+        nt_stream_source *source = rig_source(
+            &it, (nt_stream_source_options){.process = rig_process(&it, i + 1, 1, "App")});
 
-        nt_source_expect(source, (nt_interval){NT_SECOND, NT_MINUTE});
+        nt_stream_source_expect(source, (nt_interval){NT_SECOND, NT_MINUTE});
         rig_stream_begin(&from);
         rig_add(&from, 1, 2 * NT_SECOND);
         rig_add(&from, 2, cases[i].time);
@@ -224,8 +275,8 @@ TEST(merger, exception_messages_can_be_dropped) {
     stream_add(
         &from,
         (stream_event){.metadata = RIG_EXCEPTION, .thread = 1, .payload = BYTES("T\0\0\0s\0e\0c")});
-    rig_source(&it, (nt_source_options){.process = rig_process(&it, 1, 1, "App"),
-                                        .drop_exception_messages = true});
+    rig_source(&it, (nt_stream_source_options){.process = rig_process(&it, 1, 1, "App"),
+                                               .drop_exception_messages = true});
     CHECK_INT(rig_send(&it, it.sources.items[0], &from), 0);
     rig_rotate(&it, NT_TIME_MAX);
     CHECK_BYTES(nt_buf_span(&heard_find(&it.last, NT_NAME_RUNTIME, 80, 0)->payload),
@@ -303,19 +354,19 @@ TEST(merger, the_largest_count_of_processors_stays) {
     CHECK_TEXT(nt_header_get(&it.last.header, NT_KEY_PROCESSORS), "8");
 }
 
-TEST(story, each_file_repeats_what_stands_and_a_merge_tells_it_once) {
+TEST(event, each_file_repeats_what_stands_and_a_merge_tells_it_once) {
     static const struct {
-        nt_story story;
+        nt_recorder_event event;
         size_t attaches, sessions, sheds; /* in the file that it falls in */
     } steps[] = {
-        {{.kind = NT_STORY_ATTACH, .service = "Shop"}, 1, 0, 0},
-        {{.kind = NT_STORY_SESSION_START, .session = "exceptions", .since = 1}, 1, 1, 0},
-        {{.kind = NT_STORY_SHED, .session = "exceptions"}, 1, 1, 1},
-        {{.kind = NT_STORY_USAGE, .rss = 1}, 1, 0, 1},
-        {{.kind = NT_STORY_SESSION_START, .session = "exceptions", .since = 2}, 1, 1, 1},
-        {{.kind = NT_STORY_SESSION_STOP, .session = "exceptions"}, 1, 1, 0},
-        {{.kind = NT_STORY_DETACH, .reason = "asked"}, 1, 0, 0},
-        {{.kind = NT_STORY_EXIT, .reason = NT_EXIT_KILLED}, 0, 0, 0},
+        {{.kind = NT_RECORDER_ATTACH, .labels[NT_PROCESS_SERVICE] = "Shop"}, 1, 0, 0},
+        {{.kind = NT_RECORDER_SESSION_START, .session = "exceptions", .since = 1}, 1, 1, 0},
+        {{.kind = NT_RECORDER_SHED, .session = "exceptions"}, 1, 1, 1},
+        {{.kind = NT_RECORDER_USAGE, .rss = 1}, 1, 0, 1},
+        {{.kind = NT_RECORDER_SESSION_START, .session = "exceptions", .since = 2}, 1, 1, 1},
+        {{.kind = NT_RECORDER_SESSION_STOP, .session = "exceptions"}, 1, 1, 0},
+        {{.kind = NT_RECORDER_DETACH, .reason = "asked"}, 1, 0, 0},
+        {{.kind = NT_RECORDER_EXIT, .reason = NT_EXIT_KILLED}, 0, 0, 0},
     };
     NT_CLEANUP(rig_deinit) rig it;
 
@@ -323,42 +374,85 @@ TEST(story, each_file_repeats_what_stands_and_a_merge_tells_it_once) {
 
     nt_process *process = rig_process(&it, 5, 1, "Shop");
     for (size_t i = 0; i < NT_COUNT(steps); i++) {
-        rig_tell(&it, process, (int64_t)i * 10 + 5, steps[i].story);
+        rig_emit(&it, process, (int64_t)i * 10 + 5, steps[i].event);
         rig_rotate(&it, (int64_t)i * 10 + 10);
         CHECK_INT(heard_count(&it.last, NT_NAME_EVENTPIPE, 1), 1);
-        CHECK_INT(heard_count(&it.last, NT_NAME_NETTRACED, NT_STORY_ATTACH), steps[i].attaches);
-        CHECK_INT(heard_count(&it.last, NT_NAME_NETTRACED, NT_STORY_SESSION_START),
+        CHECK_INT(heard_count(&it.last, NT_NAME_NETTRACED, NT_RECORDER_ATTACH), steps[i].attaches);
+        CHECK_INT(heard_count(&it.last, NT_NAME_NETTRACED, NT_RECORDER_SESSION_START),
                   steps[i].sessions);
-        CHECK_INT(heard_count(&it.last, NT_NAME_NETTRACED, NT_STORY_SHED), steps[i].sheds);
+        CHECK_INT(heard_count(&it.last, NT_NAME_NETTRACED, NT_RECORDER_SHED), steps[i].sheds);
     }
     rig_merge(&it, it.files.items, NT_COUNT(steps));
     CHECK_INT(it.last.events.count, 1 + NT_COUNT(steps));
     for (size_t i = 0; i < NT_COUNT(steps); i++) {
         const heard_event *event = heard_find(&it.last, NT_NAME_NETTRACED, 0, i);
 
-        CHECK_INT(event->metadata->event_id, steps[i].story.kind);
+        CHECK_INT(event->metadata->event_id, steps[i].event.kind);
         CHECK_INT(event->pid, 5);
     }
 }
 
-TEST(story, every_kind_reads_back_as_it_was_written) {
-    nt_story told = {
-        .service = "\xc3\x96l", .session = "s", .reason = "r", .count = 3, .throttled = -1};
+TEST(event, new_labels_change_the_attach_that_files_repeat_and_end_no_session) {
+    NT_CLEANUP(nt_buf_deinit) nt_buf texts = {0};
+    NT_CLEANUP(rig_deinit) rig it;
+    nt_recorder_event event = {NT_RECORDER_ATTACH,
+                               {[NT_PROCESS_SERVICE] = "Shop", [NT_PROCESS_UNIT] = "a.service"},
+                               .since = 3};
+
+    rig_init(&it);
+
+    nt_process *process = rig_process(&it, 5, 1, "Shop");
+    rig_emit(&it, process, 3, event);
+    rig_emit(&it, process, 4,
+             (nt_recorder_event){NT_RECORDER_SESSION_START, .session = "baseline"});
+    event.kind = NT_RECORDER_RELABEL;
+    event.labels[NT_PROCESS_SERVICE] = "checkout";
+    rig_emit(&it, process, 5, event);
+    rig_rotate(&it, 10);
+    CHECK_TEXT(nt_process_name(process), "checkout");
+    CHECK_INT(process->active_states.count, 2);
+
+    const nt_active_state *attach = &process->active_states.items[0];
+    CHECK_INT(
+        nt_recorder_event_read(attach->metadata, nt_buf_span(&attach->payload), &texts, &event), 1);
+    CHECK_TEXT(event.labels[NT_PROCESS_SERVICE], "checkout");
+    CHECK_TEXT(event.labels[NT_PROCESS_UNIT], "a.service");
+    CHECK_INT(event.since, 3);
+
+    rig_emit(&it, process, 15, (nt_recorder_event){.kind = NT_RECORDER_USAGE});
+    rig_rotate(&it, 20);
+    CHECK_INT(heard_count(&it.last, NT_NAME_NETTRACED, NT_RECORDER_RELABEL), 0);
+    rig_merge(&it, it.files.items, 2);
+    CHECK_INT(heard_count(&it.last, NT_NAME_NETTRACED, NT_RECORDER_ATTACH), 1);
+    CHECK_INT(heard_count(&it.last, NT_NAME_NETTRACED, NT_RECORDER_SESSION_START), 1);
+}
+
+TEST(event, every_kind_reads_back_as_it_was_written) {
+    nt_recorder_event event = {.labels[NT_PROCESS_SERVICE] = "\xc3\x96l",
+                               .session = "s",
+                               .reason = "r",
+                               .count = 3,
+                               .throttled = -1};
     NT_CLEANUP(nt_buf_deinit) nt_buf texts = {0};
 
-    for (told.kind = NT_STORY_ATTACH; told.kind < NT_STORY_KINDS; told.kind++) {
+    for (event.kind = NT_RECORDER_ATTACH; event.kind < NT_RECORDER_KINDS; event.kind++) {
         NT_CLEANUP(nt_buf_deinit) nt_buf first = {0};
         NT_CLEANUP(nt_buf_deinit) nt_buf second = {0};
-        nt_metadata *metadata = nt_story_metadata(told.kind);
-        nt_story read;
+        nt_metadata *metadata = nt_recorder_event_metadata(event.kind);
+        nt_recorder_event read;
 
-        nt_story_write(&first, &told);
-        CHECK_INT(nt_story_read(metadata, nt_buf_span(&first), &texts, &read), 1);
-        nt_story_write(&second, &read);
+        nt_recorder_event_write(&first, &event);
+        CHECK_INT(nt_recorder_event_read(metadata, nt_buf_span(&first), &texts, &read), 1);
+        nt_recorder_event_write(&second, &read);
         CHECK_BYTES(nt_buf_span(&second), nt_buf_span(&first));
-        CHECK_TEXT(read.service, told.kind == NT_STORY_ATTACH ? told.service : "");
-        CHECK_INT(read.throttled, told.kind == NT_STORY_USAGE ? -1 : 0);
-        CHECK_INT(nt_story_read(metadata, (nt_span){first.data, first.size - 1}, &texts, &read), 0);
+        CHECK_TEXT(read.labels[NT_PROCESS_SERVICE],
+                   event.kind == NT_RECORDER_ATTACH || event.kind == NT_RECORDER_RELABEL
+                       ? event.labels[NT_PROCESS_SERVICE]
+                       : "");
+        CHECK_INT(read.throttled, event.kind == NT_RECORDER_USAGE ? -1 : 0);
+        CHECK_INT(
+            nt_recorder_event_read(metadata, (nt_span){first.data, first.size - 1}, &texts, &read),
+            0);
         nt_metadata_unref(metadata);
     }
 }

@@ -30,7 +30,7 @@
 
 struct actor {
     nt_process *process;
-    nt_source *source;
+    nt_stream_source *source;
     stream stream;
     size_t fed;
     uint32_t age;
@@ -56,19 +56,21 @@ static int take(void *context, const nt_record *record, nt_error *error) {
 static void begin_session(struct month *month, struct actor *actor) {
     actor->stream = (stream){.pid = actor->process->identity.pid, .ticks = month->time};
     actor->fed = 0;
-    actor->source = nt_source_new(&month->merger, &(nt_source_options){.process = actor->process});
+    actor->source = nt_stream_source_new(&month->merger,
+                                         &(nt_stream_source_options){.process = actor->process});
     CHECK(actor->source);
     rig_stream_begin(&actor->stream);
 }
 
 static void end_session(struct actor *actor) {
-    nt_source_free(actor->source);
+    nt_stream_source_free(actor->source);
     stream_deinit(&actor->stream);
 }
 
-static void tell(struct month *month, struct actor *actor, nt_story_kind kind) {
-    CHECK_INT(
-        nt_merger_tell(&month->merger, actor->process, month->time, &(nt_story){.kind = kind}), 0);
+static void emit(struct month *month, struct actor *actor, nt_recorder_event_kind kind) {
+    CHECK_INT(nt_merger_emit(&month->merger, actor->process, month->time,
+                             &(nt_recorder_event){.kind = kind}),
+              0);
 }
 
 static void begin_life(struct month *month, struct actor *actor) {
@@ -78,13 +80,13 @@ static void begin_life(struct month *month, struct actor *actor) {
     *actor = (struct actor){.process = nt_merger_process(&month->merger, &identity)};
     CHECK(actor->process);
     actor->process->live = true;
-    tell(month, actor, NT_STORY_ATTACH);
+    emit(month, actor, NT_RECORDER_ATTACH);
     begin_session(month, actor);
 }
 
 static void end_life(struct month *month, struct actor *actor) {
     end_session(actor);
-    tell(month, actor, NT_STORY_DETACH);
+    emit(month, actor, NT_RECORDER_DETACH);
     nt_process_unref(actor->process);
 }
 
@@ -94,8 +96,8 @@ static void feed(struct actor *actor) {
     nt_error error = {""};
 
     stream_flush(out);
-    nt_source_feed(actor->source, out->bytes.data + actor->fed, out->bytes.size - actor->fed,
-                   &error);
+    nt_stream_source_feed(actor->source, out->bytes.data + actor->fed, out->bytes.size - actor->fed,
+                          &error);
     CHECK_TEXT(error.message, "");
     actor->fed = out->bytes.size %= sizeof(uint32_t);
     out->event_ends.count = out->block_ends.count = out->flushed_events = 0;

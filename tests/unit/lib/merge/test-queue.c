@@ -19,7 +19,7 @@ struct trial {
     nt_thread *threads[CHOICES];
     nt_metadata *metadata[CHOICES]; /* the first of these three is NULL */
     nt_stack *stacks[CHOICES];
-    nt_labels *labels[CHOICES];
+    nt_event_labels *labels[CHOICES];
 };
 
 static void trial_init(struct trial *it, uint64_t seed) {
@@ -30,7 +30,7 @@ static void trial_init(struct trial *it, uint64_t seed) {
         it->threads[i] = nt_process_thread(process, i);
         it->metadata[i] = i ? nt_metadata_new("P", (uint32_t)i, "E", (nt_fields){0}) : NULL;
         it->stacks[i] = i ? nt_stack_new(0) : NULL;
-        it->labels[i] = i ? nt_labels_new() : NULL;
+        it->labels[i] = i ? nt_event_labels_new() : NULL;
     }
     it->next.thread = it->next.capture = it->threads[0];
     nt_process_unref(process);
@@ -44,7 +44,7 @@ static void trial_deinit(struct trial *it) {
         nt_thread_unref(it->threads[i]);
         nt_metadata_unref(it->metadata[i]);
         nt_stack_unref(it->stacks[i]);
-        nt_labels_unref(it->labels[i]);
+        nt_event_labels_unref(it->labels[i]);
     }
     nt_merger_deinit(&it->registry);
     free(it->expected.items);

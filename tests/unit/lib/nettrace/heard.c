@@ -22,7 +22,7 @@ static int on_event(void *context, const nt_event *event, nt_error *error) {
         .capture = event->capture->tid,
         .metadata = nt_metadata_ref(event->metadata),
         .stack = nt_stack_ref(event->stack),
-        .labels = nt_labels_ref(event->labels),
+        .labels = nt_event_labels_ref(event->labels),
         .processor = event->processor,
         .sorted = event->sorted,
     };
@@ -31,13 +31,13 @@ static int on_event(void *context, const nt_event *event, nt_error *error) {
     return kept->payload.failed || kept->row.failed ? nt_fail_memory(error) : 0;
 }
 
-static int on_loss(void *context, nt_thread_row *thread NT_UNUSED, int64_t time NT_UNUSED,
+static int on_loss(void *context, const nt_thread_row *thread NT_UNUSED, int64_t time NT_UNUSED,
                    uint32_t count, nt_error *error NT_UNUSED) {
     ((heard *)context)->lost += count;
     return 0;
 }
 
-static void on_thread_ended(void *context, nt_thread_row *thread NT_UNUSED) {
+static void on_thread_ended(void *context, const nt_thread_row *thread NT_UNUSED) {
     ((heard *)context)->threads_ended++;
 }
 
@@ -88,7 +88,7 @@ void heard_deinit(heard *out) {
 
         nt_metadata_unref(event->metadata);
         nt_stack_unref(event->stack);
-        nt_labels_unref(event->labels);
+        nt_event_labels_unref(event->labels);
         nt_buf_deinit(&event->payload);
         nt_buf_deinit(&event->row);
     }

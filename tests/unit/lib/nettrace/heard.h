@@ -8,7 +8,7 @@ typedef struct heard_event {
     uint64_t pid, tid, capture;
     nt_metadata *metadata;
     nt_stack *stack;
-    nt_labels *labels;
+    nt_event_labels *labels;
     nt_buf payload;
     nt_buf row; /* the `info` of its thread's row */
     uint32_t processor;

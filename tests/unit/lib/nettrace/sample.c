@@ -136,8 +136,8 @@ static nt_span span_of(const void *data, size_t size) {
 }
 
 void sample_check(const sample_event *expected, const heard_event *actual) {
-    static const nt_labels none;
-    const nt_labels *labels = actual->labels ? actual->labels : &none;
+    static const nt_event_labels none;
+    const nt_event_labels *labels = actual->labels ? actual->labels : &none;
     const stream_event *wire = &expected->wire;
 
     CHECK_INT(actual->true_time, expected->time);

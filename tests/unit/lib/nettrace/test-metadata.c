@@ -88,7 +88,7 @@ static int rewrite(const nt_metadata *metadata, uint32_t event_id, nt_metadata *
     nt_metadata_write_v6(&row, metadata, event_id);
     CHECK(row.size <= NT_V6_ROW_SIZE_MAX);
     return row.failed ? -ENOMEM
-                      : nt_metadata_read_v6(nt_cursor_over(row.data, row.size), &id, result);
+                      : nt_metadata_read(nt_cursor_over(row.data, row.size), true, &id, result);
 }
 
 static nt_metadata *rewritten(const nt_metadata *metadata, uint32_t event_id) {

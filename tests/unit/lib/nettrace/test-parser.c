@@ -208,6 +208,32 @@ TEST(parser, reads_every_label) {
     CHECK_INT(heard_find(&parsed, "P", 5, 1)->metadata->level, 4);
 }
 
+TEST(parser, lists_of_only_ids_mix_with_others_and_are_defined_once) {
+    NT_CLEANUP(stream_deinit) stream out = {.version = 6};
+    NT_CLEANUP(heard_deinit) heard parsed = {0};
+    static const uint32_t used[] = {3, 1, 2, 1, 3};
+
+    begin(&out);
+    stream_labels(&out, BYTES("\201first---activity"));
+    stream_labels(&out, BYTES("\1second--activity\204span-id8"));
+    stream_labels(&out, BYTES("\1third---activity\202related--16bytes"));
+    for (size_t i = 0; i < NT_COUNT(used); i++)
+        stream_add(&out, (stream_event){.metadata = 1, .thread = 1, .labels = used[i]});
+    stream_flush(&out);
+    out.last_labels = 0;
+    stream_labels(&out, BYTES("\201fourth--activity"));
+    CHECK_INT(parse(&parsed, &out), -EBADMSG);
+    CHECK_CONTAINS(parsed.error.message, "label list 1 is defined twice");
+    CHECK_INT(parsed.events.count, NT_COUNT(used));
+    for (size_t i = 0; i < NT_COUNT(used); i++) {
+        const nt_event_labels *labels = parsed.events.items[i].labels;
+
+        CHECK_INT(labels->activity.bytes[0], "fst"[used[i] - 1]);
+        CHECK_INT(labels->others.size > 0, used[i] == 2);
+        CHECK_INT(labels->related_activity.bytes[0], used[i] == 3 ? 'r' : 0);
+    }
+}
+
 TEST(parser, reads_thread_rows_and_their_removal) {
     NT_CLEANUP(stream_deinit) stream out = {.version = 6};
     NT_CLEANUP(heard_deinit) heard parsed = {0};
@@ -345,24 +371,35 @@ TEST(parser, survives_the_failure_of_any_allocation) {
     }
 }
 
-static bool is_second_type(const nt_metadata *metadata) {
-    return metadata->event_id == 6;
+static bool is_odd_type(const nt_metadata *metadata) {
+    return metadata->event_id / 100 % 2;
 }
 
-TEST(parser, events_go_unread_until_an_awaited_type_is_defined) {
-    for (unsigned version = 4; version <= 6; version++) {
-        NT_CLEANUP(heard_deinit) heard parsed = {.options.awaited = is_second_type};
-        NT_CLEANUP(stream_deinit) stream out = {.version = version};
+TEST(parser, picked_events_are_those_of_a_whole_parse_less_their_stacks) {
+    NT_CLEANUP(heard_deinit) heard parsed = {.options.picks = is_odd_type};
 
-        begin(&out);
-        stream_add(&out, (stream_event){.metadata = 1, .thread = 7, .ticks = 10});
-        stream_flush(&out);
-        stream_define(&out, (stream_type){.id = 2, .provider = "P", .event_id = 6, .level = 4});
-        stream_add(&out, (stream_event){.metadata = 1, .thread = 7, .ticks = 20});
-        stream_add(&out, (stream_event){.metadata = 2, .thread = 7, .ticks = 30});
-        CHECK_INT(parse(&parsed, &out), 0);
-        CHECK_INT(parsed.events.count, 2);
-        CHECK_INT(parsed.events.items[0].time, 20);
-        CHECK_INT(parsed.lost, 1);
+    for (uint64_t seed = 0; seed < UINT64_C(10) * SAMPLE_FORMS; seed++) {
+        NT_CLEANUP(sample_deinit) sample made;
+        uint64_t chunks = seed;
+        size_t picked = 0;
+
+        sample_make(&made, seed, 150);
+        CHECK_INT(heard_parse(&parsed, nt_buf_span(&made.stream.bytes), &chunks), 0);
+        for (size_t i = 0; i < made.events.count; i++) {
+            sample_event expected = made.events.items[i];
+
+            if (!is_odd_type(&(nt_metadata){.event_id = expected.wire.metadata + 1}))
+                continue;
+            CHECK(picked < parsed.events.count);
+
+            const heard_event *actual = &parsed.events.items[picked++];
+            expected.frame_count = 0;
+            sample_check(&expected, actual);
+            CHECK_INT(actual->tid, expected.wire.thread);
+            CHECK_INT(actual->capture, expected.wire.capture);
+        }
+        CHECK(picked > 0 && picked < made.events.count);
+        CHECK_INT(parsed.events.count, picked);
+        CHECK_INT(parsed.lost, 0);
     }
 }

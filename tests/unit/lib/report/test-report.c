@@ -1,13 +1,14 @@
 #include <jansson.h>
 #include <stdio.h>
 
+#include "lib/base/text.h"
 #include "lib/report/page.h"
 #include "tests/unit/lib/analysis/scene.h"
+#include "tests/unit/lib/report/page-data.h"
 #include "tests/unit/test.h"
 
 #define GC_ON NT_NAME_RUNTIME ":0x1:4"
 #define EXCEPTIONS_ON NT_NAME_RUNTIME ":0x8000:4"
-#define SECONDS 1000
 
 static const nt_look look = {.frames = 8};
 static scene s;
@@ -15,32 +16,36 @@ static nt_report report;
 static nt_buf out;
 
 static void attach(int64_t ms, int64_t since) {
-    scene_story(&s, ms, (nt_story){.kind = NT_STORY_ATTACH, .since = since * MS});
-    scene_story(&s, ms,
-                (nt_story){.kind = NT_STORY_SESSION_START, .session = "gc", .providers = GC_ON});
-    scene_story(&s, ms,
-                (nt_story){.kind = NT_STORY_SESSION_START,
-                           .session = "exceptions",
-                           .providers = EXCEPTIONS_ON});
+    scene_recorder_event(&s, ms,
+                         (nt_recorder_event){.kind = NT_RECORDER_ATTACH, .since = since * MS});
+    scene_recorder_event(&s, ms,
+                         (nt_recorder_event){.kind = NT_RECORDER_SESSION_START,
+                                             .session = "gc",
+                                             .providers = GC_ON});
+    scene_recorder_event(&s, ms,
+                         (nt_recorder_event){.kind = NT_RECORDER_SESSION_START,
+                                             .session = "exceptions",
+                                             .providers = EXCEPTIONS_ON});
 }
 
 static void usage(int64_t ms, int64_t cpu_ms, int64_t throttled_ms) {
-    scene_story(&s, ms,
-                (nt_story){.kind = NT_STORY_USAGE,
-                           .cpu = cpu_ms * MS,
-                           .rss = 4096,
-                           .throttled = throttled_ms * MS});
+    scene_recorder_event(&s, ms,
+                         (nt_recorder_event){.kind = NT_RECORDER_USAGE,
+                                             .cpu = cpu_ms * MS,
+                                             .rss = 4096,
+                                             .throttled = throttled_ms * MS});
 }
 
 static void begin(void) {
     nt_report_init(&report, &nt_view_overview, (nt_clock){0}, false);
-    scene_init(&s, nt_report_consumer(&report));
+    scene_init(&s, nt_analysis_consumer(&report.analysis));
     attach(0, 0);
 }
 
 static void finish(void) {
     CHECK_INT(s.status, 0);
-    CHECK_INT(nt_report_finish(&report), 0);
+    CHECK_INT(nt_analysis_finish(&report.analysis, 0, NULL), 0);
+    CHECK_INT(nt_report_finish(&report, false), 0);
 }
 
 static void end(void) {
@@ -50,15 +55,15 @@ static void end(void) {
 }
 
 static const char *render(const nt_view *view, bool as_json) {
-    NT_CLEANUP(nt_sheet_deinit) nt_sheet sheet = {0};
+    NT_CLEANUP(nt_result_deinit) nt_result result = {0};
 
     nt_buf_clear(&out);
-    CHECK_INT(nt_report_sheet(&report, view, SIZE_MAX, &sheet), 0);
+    CHECK_INT(nt_report_result(&report, view, as_json ? SIZE_MAX : 10, !as_json, &result), 0);
     if (!as_json) {
-        nt_render_sheet_text(&out, &sheet, &look);
+        nt_result_render_text(&out, &result, &look);
         return nt_buf_text(&out);
     }
-    nt_render_sheet_json(&out, &sheet);
+    nt_result_render_json(&out, &result);
 
     json_t *parsed = json_loads(nt_buf_text(&out), JSON_REJECT_DUPLICATES, NULL);
     CHECK(parsed);
@@ -71,9 +76,10 @@ static const char *render(const nt_view *view, bool as_json) {
 
 TEST(report, tells_none_from_not_recorded_and_from_shed) {
     begin();
-    scene_story(
-        &s, 4 * SECONDS,
-        (nt_story){.kind = NT_STORY_SHED, .session = "exceptions", .providers = EXCEPTIONS_ON});
+    scene_recorder_event(&s, 4 * SECONDS,
+                         (nt_recorder_event){.kind = NT_RECORDER_SHED,
+                                             .session = "exceptions",
+                                             .providers = EXCEPTIONS_ON});
     scene_loss(&s, 5 * SECONDS, 1, 7);
     usage(10 * SECONDS, 0, 0);
     finish();
@@ -90,10 +96,10 @@ TEST(report, tells_none_from_not_recorded_and_from_shed) {
 
 TEST(report, gives_a_slow_allocation_rate_to_the_byte) {
     begin();
-    scene_story(&s, 0,
-                (nt_story){.kind = NT_STORY_SESSION_START,
-                           .session = "ticks",
-                           .providers = NT_NAME_RUNTIME ":0x1:5"});
+    scene_recorder_event(&s, 0,
+                         (nt_recorder_event){.kind = NT_RECORDER_SESSION_START,
+                                             .session = "ticks",
+                                             .providers = NT_NAME_RUNTIME ":0x1:5"});
     nt_buf_put_u32(&s.payload, 100000); /* AllocationAmount */
     nt_buf_put_u32(&s.payload, 0);      /* AllocationKind */
     nt_buf_put_u16(&s.payload, 0);      /* ClrInstanceID */
@@ -104,6 +110,21 @@ TEST(report, gives_a_slow_allocation_rate_to_the_byte) {
     end();
 }
 
+TEST(report, spells_an_allocated_type_as_csharp_does) {
+    begin();
+    nt_buf_put(&s.payload, (uint32_t[]){100000, 0}, 2 * sizeof(uint32_t));
+    nt_buf_put_u16(&s.payload, 0);
+    nt_buf_put(&s.payload, (uint64_t[]){100000, 1}, 2 * sizeof(uint64_t));
+    nt_text_to_utf16(&s.payload, nt_span_of("Node[System.Guid,System.Int32]"));
+    nt_buf_put_u32(&s.payload, 0); /* HeapIndex */
+    s.version = 2;
+    scene_event(&s, 1 * SECONDS, 1, NT_NAME_RUNTIME, NT_CLR_GC_ALLOCATION_TICK, "");
+    finish();
+    CHECK_CONTAINS(render(&nt_view_allocations, false), "Node<Guid, int>");
+    CHECK_CONTAINS(JSON(allocations), "\"type\": \"Node[System.Guid,System.Int32]\"");
+    end();
+}
+
 TEST(report, counts_no_time_while_the_recorder_was_dead) {
     begin();
     usage(10 * SECONDS, 0, 0);
@@ -111,6 +132,27 @@ TEST(report, counts_no_time_while_the_recorder_was_dead) {
     usage(30 * SECONDS, 0, 0);
     finish();
     CHECK_CONTAINS(JSON(gc), "\"recorded\": \"partly\", \"recorded_ms\": 15000,");
+    end();
+}
+
+static void frozen(int64_t ms, int64_t since, const char *by) {
+    scene_recorder_event(
+        &s, ms, (nt_recorder_event){.kind = NT_RECORDER_FROZEN, .since = since * MS, .reason = by});
+}
+
+TEST(report, tells_of_each_freeze_once_with_its_whole_length) {
+    begin();
+    frozen(2 * SECONDS, SECONDS, NT_FROZEN_BY_SIGNAL);
+    frozen(9 * SECONDS, SECONDS, NT_FROZEN_BY_SIGNAL);
+    frozen(23 * SECONDS, 20 * SECONDS, NT_FROZEN_BY_CGROUP);
+    finish();
+    for (int i = 0; i < 2; i++) {
+        const char *json = i ? JSON(overview) : JSON(processes);
+
+        CHECK_CONTAINS(json, "Stopped by a signal or a debugger for at least 8 s");
+        CHECK_CONTAINS(json, "Frozen with its cgroup for at least 3 s");
+        CHECK(!strstr(json, "at least 1 s"));
+    }
     end();
 }
 
@@ -127,21 +169,6 @@ TEST(report, tells_a_rotation_from_missing_files) {
     end();
 }
 
-TEST(report, takes_a_gap_of_the_host_from_each_process) {
-    begin();
-
-    nt_process *host = nt_merger_foreign_process(&s.merger, 0, 0);
-    nt_story gap = {.kind = NT_STORY_GAP, .since = 2 * NT_SECOND, .until = 5 * NT_SECOND};
-    CHECK_INT(nt_merger_tell(&s.merger, host, gap.until, &gap), 0);
-    nt_process_unref(host);
-    usage(10 * SECONDS, 0, 0);
-    finish();
-    CHECK_INT(report.subjects.count, 1);
-    CHECK_CONTAINS(JSON(gc), "\"recorded\": \"partly\", \"recorded_ms\": 7000,");
-    CHECK_CONTAINS(TEXT(overview), "[host]   Nothing was recorded for 3 s");
-    end();
-}
-
 static void play_a_bad_end(void) {
     usage(0, 1000, 50);
     scene_suspend(&s, 1 * SECONDS, 1, NT_SUSPEND_FOR_GC);
@@ -151,9 +178,10 @@ static void play_a_bad_end(void) {
     usage(10 * SECONDS, 16000, 2050);
     scene_throw(&s, 11 * SECONDS, "Oops", "</script>\x1b");
     scene_suspend(&s, 12 * SECONDS, 1, NT_SUSPEND_FOR_GC);
-    scene_story(
+    scene_recorder_event(
         &s, 14 * SECONDS,
-        (nt_story){.kind = NT_STORY_EXIT, .reason = NT_EXIT_KILLED, .code = 9, .oom_kills = 1});
+        (nt_recorder_event){
+            .kind = NT_RECORDER_EXIT, .reason = NT_EXIT_KILLED, .code = 9, .oom_kills = 1});
 }
 
 TEST(report, explains_a_bad_end) {
@@ -161,26 +189,281 @@ TEST(report, explains_a_bad_end) {
     play_a_bad_end();
     finish();
     CHECK_CONTAINS(TEXT(overview), "00:00:01.000   42  Orders   GC pause of 3 s (gen 2,");
-    CHECK_CONTAINS(TEXT(overview), "of the time, in 1 pause\n");
     CHECK_CONTAINS(TEXT(overview), "throttled for 2 s");
     CHECK_CONTAINS(TEXT(overview),
                    "Last exception recorded before its end: Oops: </script>\\u001b");
-    CHECK_CONTAINS(TEXT(overview), "A GC pause began, and its end is not in the trace");
+    CHECK_CONTAINS(TEXT(overview), "A GC pause had lasted 2 s, and its end is not in the trace");
     CHECK_CONTAINS(TEXT(overview), "Killed by SIGKILL; the out-of-memory killer");
     CHECK_CONTAINS(JSON(processes), "\"cpu_ms\": 15000, \"max_cpu_share\": 1.5,");
     end();
 }
 
-TEST(report, counts_endless_messages_together) {
+static void begin_by_default(void) {
+    nt_report_init(&report, &nt_view_overview, (nt_clock){0}, false);
+    scene_init(&s, nt_analysis_consumer(&report.analysis));
+    scene_attach(&s, 0, 0);
+}
+
+static size_t occurrences(const char *text, const char *part) {
+    size_t count = 0;
+
+    for (; (text = strstr(text, part)); text++)
+        count++;
+    return count;
+}
+
+TEST(report, makes_one_row_of_messages_that_differ_in_their_numbers) {
     char message[32];
 
     begin();
     for (int i = 0; i < 1000; i++) {
-        snprintf(message, sizeof(message), "order %d", i);
+        snprintf(message, sizeof(message), "order %d failed", i * 7);
         scene_throw(&s, i, "Oops", message);
+        scene_throw(&s, i, "Other", i % 2 ? "too early" : "too late");
     }
     finish();
-    CHECK_CONTAINS(TEXT(exceptions), "980  00:00:00.999  Oops  [other messages]");
+    CHECK_CONTAINS(JSON(exceptions), "\"message\": \"order 0 failed\", \"examples\": [\"order 0 "
+                                     "failed\", \"order 7 failed\", \"order 14 failed\"]");
+    CHECK_INT(occurrences(JSON(exceptions), "\"message\""), 3);
+    end();
+}
+
+TEST(report, finds_a_deadlock_but_not_the_threads_that_queue_behind_it) {
+    begin_by_default();
+    scene_wait(&s, 1 * SECONDS, 4, 0xa, 1);
+    scene_wait(&s, 2 * SECONDS, 1, 0xb, 2);
+    scene_wait(&s, 2 * SECONDS, 2, 0xc, 3);
+    scene_wait(&s, 3 * SECONDS, 3, 0xa, 1);
+    scene_wait(&s, 4 * SECONDS, 5, 0xd, 6);
+    usage(10 * SECONDS, 0, 0);
+    finish();
+    CHECK_CONTAINS(JSON(contention), "\"waits\": 5, \"wait_ms\": 38000,");
+    CHECK_CONTAINS(JSON(contention), "\"thread\": 4, \"owner\": 1, \"cycle\": null,");
+    CHECK_INT(occurrences(JSON(contention), "\"cycle\": 1, \"lock\""), 3);
+    CHECK_CONTAINS(TEXT(overview),
+                   "00:00:03.000   42  Orders   Deadlock: thread 1 waits for a lock");
+    CHECK_INT(occurrences(TEXT(overview), "Deadlock"), 1);
+    end();
+}
+
+static void play_two_waits_across_a_discard(void) {
+    scene_wait(&s, 1 * SECONDS, 1, 77, 5);
+    scene_wait(&s, 1 * SECONDS, 2, 77, 5);
+    scene_recorder_event(&s, 5 * SECONDS, (nt_recorder_event){.kind = NT_RECORDER_DISCARDED});
+    scene_still_waiting(&s, 5 * SECONDS, 1, 1 * SECONDS);
+    scene_still_waiting(&s, 5 * SECONDS, 2, 1 * SECONDS);
+    usage(8 * SECONDS, 0, 0);
+}
+
+TEST(report, counts_each_wait_across_a_discard_once_whatever_the_range) {
+    for (int64_t from = 0; from < 8; from++) {
+        nt_report_init(&report, &nt_view_contention, (nt_clock){0}, false);
+        report.analysis.range.from = from * NT_SECOND;
+        scene_init(&s, nt_analysis_consumer(&report.analysis));
+        scene_attach(&s, 0, 0);
+        play_two_waits_across_a_discard();
+        finish();
+        CHECK_CONTAINS(JSON(contention), "\"waits\": 2,");
+        CHECK_CONTAINS(JSON(contention), "\"open\": 2, \"end_lost\": 0,");
+        CHECK_CONTAINS(JSON(contention), "\"count\": 2,");
+        end();
+    }
+}
+
+TEST(report, dates_each_episode_at_its_onset_with_its_own_figures) {
+    begin_by_default();
+    for (int64_t ms = 0; ms < 400 * SECONDS; ms += 500) {
+        int64_t waited = ms == 2 * SECONDS                           ? 300
+                         : ms >= 300 * SECONDS && ms < 310 * SECONDS ? 200
+                                                                     : 1;
+
+        scene_wait(&s, ms, 1, 0, 0);
+        scene_acquire(&s, ms + waited, 1, waited);
+    }
+    finish();
+    CHECK_INT(occurrences(JSON(overview), "\"lock_wait\""), 2);
+    CHECK_CONTAINS(TEXT(overview), "00:00:02.000   42  Orders   Waited 300 ms for a lock;");
+    CHECK_CONTAINS(TEXT(overview),
+                   "00:05:00.000   42  Orders   Waited 200 ms for a lock; 4 s in all");
+    end();
+}
+
+TEST(report, dates_each_growth_of_the_heap_at_its_onset) {
+    static const uint64_t megabytes[] = {20, 22, 21, 60, 140, 300, 25, 24, 25, 90, 400, 410};
+
+    begin_by_default();
+    for (size_t i = 0; i < NT_COUNT(megabytes); i++)
+        scene_heap(&s, (int64_t)i * SECONDS, megabytes[i] * NT_MIB);
+    finish();
+    CHECK_CONTAINS(TEXT(overview), "03.000   42  Orders   Heap grew from 20 MiB to 300 MiB in 2 s");
+    CHECK_CONTAINS(TEXT(overview), "09.000   42  Orders   Heap grew from 24 MiB to 410 MiB in 2 s");
+    end();
+}
+
+TEST(report, takes_a_short_starvation_for_routine_only_at_start_up) {
+    nt_report_init(&report, &nt_view_overview, (nt_clock){0}, false);
+    scene_init(&s, nt_analysis_consumer(&report.analysis));
+    scene_recorder_event(&s, 1, (nt_recorder_event){.kind = NT_RECORDER_ATTACH, .started = MS});
+    scene_pool(&s, 1 * SECONDS, 3, NT_POOL_STARVATION);
+    scene_pool(&s, 30 * SECONDS, 4, NT_POOL_STARVATION);
+    finish();
+    CHECK_CONTAINS(JSON(overview), "\"routine\": true, \"text\": \"Thread pool grew to 3");
+    CHECK_CONTAINS(JSON(overview), "\"routine\": false, \"text\": \"Thread pool starved");
+    end();
+}
+
+TEST(report, makes_no_claim_for_a_process_whose_end_is_missing) {
+    begin_by_default();
+    scene_recorder_event(
+        &s, SECONDS,
+        (nt_recorder_event){.kind = NT_RECORDER_EXIT, .reason = NT_EXIT_KILLED, .code = 6});
+    finish();
+    for (size_t i = 0; i < NT_VIEW_COUNT; i++) {
+        CHECK(!strcasestr(render(nt_views[i], false), "none happened"));
+        CHECK_CONTAINS(render(nt_views[i], false), "the end is missing");
+    }
+    end();
+}
+
+TEST(report, sums_up_thousands_of_clean_exits) {
+    begin_by_default();
+
+    nt_process *first = s.process;
+    for (int64_t i = 1; i <= 4000; i++) {
+        s.process = nt_merger_foreign_process(&s.merger, 0, 100 + (uint64_t)i);
+        CHECK(nt_process_labels_set(&s.process->labels, NT_PROCESS_SERVICE, nt_span_of("Job")) > 0);
+        scene_attach(&s, i, i);
+        scene_throw(&s, i, "Oops", "");
+        scene_recorder_event(&s, i,
+                             (nt_recorder_event){.kind = NT_RECORDER_EXIT,
+                                                 .reason = NT_EXIT_EXITED,
+                                                 .code = i == 7 ? 1 : i % 2 * 143});
+        scene_recorder_event(&s, i, (nt_recorder_event){.kind = NT_RECORDER_DETACH});
+        nt_process_unref(s.process);
+    }
+    s.process = first;
+    finish();
+    CHECK(occurrences(TEXT(overview), "\n") < 20);
+    CHECK_CONTAINS(TEXT(overview), "Exited with status 1\n");
+    CHECK_CONTAINS(TEXT(overview),
+                   "3999 of Job. Together they recorded 0 s of GC pauses, 3999 exc");
+    CHECK_INT(occurrences(JSON(overview), "\"pid\""), 4001);
+    end();
+}
+
+TEST(report, lists_open_activities_and_does_not_deny_them) {
+    begin_by_default();
+    s.activity = 1;
+    scene_event(&s, SECONDS, 1, "Shop", 1, "RequestStart");
+    usage(10 * SECONDS, 0, 0);
+    finish();
+    CHECK_CONTAINS(JSON(activities), "\"open_activities\": [{\"open_ms\": 9000,");
+    CHECK(!strstr(TEXT(activities), "None happened"));
+    CHECK_CONTAINS(TEXT(overview), "Shop/Request was still open after 9 s");
+    end();
+}
+
+TEST(report, does_not_trust_the_silence_of_a_provider_that_never_spoke) {
+    begin_by_default();
+    usage(10 * SECONDS, 0, 0);
+    finish();
+    CHECK(!strstr(TEXT(activities), "None happened"));
+    CHECK_CONTAINS(TEXT(activities), "sent nothing for Orders");
+    CHECK_CONTAINS(TEXT(threadpool), "None happened in Orders");
+    end();
+}
+
+static void wait_in(int64_t ms, uint64_t tid, uint64_t inner, uint64_t owner) {
+    s.stack = scene_stack(inner + 1, 0x1001);
+    scene_wait(&s, ms, tid, owner, owner);
+}
+
+TEST(report, names_the_method_that_asked_for_a_lock_and_doubts_a_wait_with_a_timeout) {
+    begin_by_default();
+    scene_method(&s, 0x1000, "Shop", "Pay");
+    scene_method(&s, 0x2000, "System.Diagnostics.Tracing.NativeRuntimeEventSource",
+                 "ContentionStart");
+    scene_method(&s, 0x3000, "System.Threading.Lock", "TryEnter_Outlined");
+    wait_in(SECONDS, 1, 0x2000, 2);
+    wait_in(SECONDS, 2, 0x2000, 1);
+    wait_in(SECONDS, 3, 0x3000, 4);
+    wait_in(SECONDS, 4, 0x3000, 3);
+    usage(10 * SECONDS, 0, 0);
+    finish();
+    CHECK_CONTAINS(TEXT(overview), "Deadlock: thread 1 waits in Shop.Pay for a lock");
+    CHECK_INT(occurrences(TEXT(overview), "Deadlock"), 1);
+    CHECK_CONTAINS(TEXT(overview), "in Shop.Pay; 18 s in all, in 2 waits");
+    CHECK_INT(occurrences(JSON(contention), "\"doubtful\": true"), 2);
+    end();
+}
+
+TEST(report, keeps_a_convoy_apart_from_an_earlier_wait_that_never_ends) {
+    begin_by_default();
+    scene_wait(&s, SECONDS, 1, 0, 0);
+    scene_wait(&s, 30 * SECONDS, 2, 0, 0);
+    scene_acquire(&s, 30 * SECONDS + 500, 2, 500);
+    usage(40 * SECONDS, 0, 0);
+    finish();
+    CHECK_CONTAINS(TEXT(overview), "01.000   42  Orders   Waited 39 s for a lock; still waiting");
+    CHECK_CONTAINS(TEXT(overview), "30.000   42  Orders   Waited 500 ms for a lock\n");
+    end();
+}
+
+static void activity(int64_t ms, uint8_t id, const char *provider, const char *name) {
+    s.activity = id;
+    scene_event(&s, ms, 1, provider, id * 2U + !!strstr(name, "Stop"), name);
+}
+
+TEST(report, finds_slow_requests_beside_hung_ones_and_takes_no_lifetime_for_either) {
+    begin_by_default();
+    activity(1, 1, "Microsoft.AspNetCore.Hosting", "HostStart");
+    activity(2, 2, "Microsoft-AspNetCore-Server-Kestrel", "ConnectionStart");
+    activity(10 * SECONDS, 3, "Shop", "RequestStart");
+    for (int64_t i = 0; i < 3; i++) {
+        activity(20 * SECONDS + i * 10, 4, "Shop", "RequestStart");
+        activity(20 * SECONDS + i * 10 + (i < 2 ? 1 : 2 * SECONDS), 4, "Shop", "RequestStop");
+    }
+    usage(30 * SECONDS, 0, 0);
+    finish();
+    CHECK_INT(occurrences(JSON(overview), "slow_activity"), 2);
+    CHECK_CONTAINS(TEXT(overview),
+                   "10.000   42  Orders   Shop/Request was still open after 20 s\n");
+    CHECK_CONTAINS(TEXT(overview), "20.020   42  Orders   Shop/Request took 2 s\n");
+    CHECK_CONTAINS(JSON(activities), "\"open\": 2,");
+    end();
+}
+
+TEST(report, says_that_it_cannot_see_what_hung_before_a_late_attach) {
+    begin_by_default();
+    scene_recorder_event(
+        &s, 9 * SECONDS,
+        (nt_recorder_event){.kind = NT_RECORDER_ATTACH, .started = MS, .since = 9 * NT_SECOND});
+    finish();
+    CHECK_CONTAINS(TEXT(contention), "already running when the recorder attached");
+    CHECK(!strstr(TEXT(gc), "already running"));
+    end();
+}
+
+TEST(report, misses_no_time_of_a_process_that_has_ended) {
+    begin_by_default();
+    scene_recorder_event(&s, 9 * SECONDS,
+                         (nt_recorder_event){.kind = NT_RECORDER_EXIT, .reason = NT_EXIT_EXITED});
+    scene_recorder_event(&s, 11 * SECONDS, (nt_recorder_event){.kind = NT_RECORDER_TRIGGER});
+    finish();
+    CHECK_CONTAINS(JSON(gc), "\"recorded\": \"yes\", \"recorded_ms\": 9000,");
+    end();
+}
+
+TEST(report, advises_no_profile_that_was_asked_for_already) {
+    nt_report_init(&report, &nt_view_overview, (nt_clock){0}, false);
+    scene_init(&s, nt_analysis_consumer(&report.analysis));
+    scene_recorder_event(&s, 0,
+                         (nt_recorder_event){.kind = NT_RECORDER_ATTACH, .providers = GC_ON});
+    usage(10 * SECONDS, 0, 0);
+    finish();
+    CHECK_CONTAINS(TEXT(gc),
+                   "Not recorded for Orders (pid 42). The session for collections was off");
+    CHECK_CONTAINS(TEXT(contention), "Not recorded for Orders (pid 42). To record lock waits, use");
     end();
 }
 
@@ -192,7 +475,7 @@ static int take_with_failure(void *context, const nt_record *record, nt_error *e
 
     test_fail_allocation_after(is_target ? successes_left : -1);
 
-    int r = nt_report_consumer(&report).take(&report, record, error);
+    int r = nt_analysis_take(&report.analysis, record, error);
     CHECK_INT(r, is_target && test_allocation_failed() ? -ENOMEM : 0);
     test_fail_allocation_after(-1);
     return r;
@@ -213,20 +496,22 @@ TEST(report, passes_on_each_failed_allocation_while_reading) {
 }
 
 TEST(report, passes_on_each_failed_allocation_while_making_the_page) {
+    const nt_page page = {"web", SIZE_MAX, .look = &look};
     bool failed = true;
 
     begin();
+    CHECK_INT(nt_page_prepare(&page, &report), 0);
     play_a_bad_end();
     finish();
     for (long successes = 0; failed; successes++) {
         nt_buf_deinit(&out);
         test_fail_allocation_after(successes);
 
-        int r = nt_page_render(&out, &report, "web", SIZE_MAX, &look);
+        int r = nt_page_render(&out, &page, &report);
         failed = test_allocation_failed();
         test_fail_allocation_after(-1);
         CHECK_INT(r, failed ? -ENOMEM : 0);
     }
-    CHECK_CONTAINS(nt_buf_text(&out), "Oops: \\u003c/script>");
+    CHECK_CONTAINS(page_unpack(&out), "Oops: </script>");
     end();
 }

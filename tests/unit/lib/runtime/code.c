@@ -39,3 +39,18 @@ nt_span code_module(nt_buf *out, const char *path) {
     nt_buf_put_u32(out, 0);
     return nt_buf_span(out);
 }
+
+nt_span code_built_module(nt_buf *out, const char *path, uint8_t build) {
+    code_module(out, path);
+    nt_buf_put(out, (uint8_t[16]){build}, 16);
+    return nt_buf_span(out);
+}
+
+nt_span code_location(nt_buf *out, uint8_t build, uint32_t token, uint32_t line) {
+    nt_buf_clear(out);
+    nt_buf_put(out, (uint8_t[16]){build}, 16);
+    nt_buf_put_u32(out, token);
+    nt_buf_put_u32(out, line);
+    nt_text_to_utf16(out, nt_span_of("Shop.cs"));
+    return nt_buf_span(out);
+}

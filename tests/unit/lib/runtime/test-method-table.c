@@ -3,7 +3,7 @@
 
 #define ADDRESSES 3000
 
-/* The size plus one of the method that starts at each address. */
+/* The size of the method that starts at each address. */
 typedef uint8_t model[ADDRESSES];
 
 static uint64_t model_floor(const model sizes, uint64_t address) {
@@ -13,8 +13,8 @@ static uint64_t model_floor(const model sizes, uint64_t address) {
 }
 
 static uint64_t model_overlap(const model sizes, const nt_method *method) {
-    for (uint64_t start = method->start + NT_MAX(method->size, 1) - 1; start; start--)
-        if (sizes[start] && start + NT_MAX(sizes[start] - 1U, 1) > method->start)
+    for (uint64_t start = method->start + method->size - 1; start; start--)
+        if (sizes[start] && start + sizes[start] > method->start)
             return start;
     return 0;
 }
@@ -51,7 +51,7 @@ static void step(nt_method_table *table, model sizes, const nt_method *method, b
     }
     test_fail_allocation_after(starve ? 0 : -1);
     if (nt_method_table_insert(table, method) == 0)
-        sizes[method->start] = (uint8_t)(method->size + 1);
+        sizes[method->start] = (uint8_t)method->size;
     else
         CHECK(test_allocation_failed());
     test_fail_allocation_after(-1);
@@ -70,7 +70,7 @@ TEST(method_table, agrees_with_a_model_in_rising_falling_and_random_order) {
         for (uint64_t i = 0; i < 4000; i++) {
             uint64_t places[] = {i * 5, 2900 - i * 5, test_random(&seed, 0)};
             nt_method method = {.start = 1 + places[i < 500 ? order : 2] % (ADDRESSES - 20),
-                                .size = (uint32_t)test_random(&seed, 6),
+                                .size = 1 + (uint32_t)test_random(&seed, 5),
                                 .name = name};
 
             step(&table, sizes, &method, i % 7 == 0);
@@ -90,10 +90,11 @@ TEST(method_table, scattered_methods_leave_its_pages_well_filled) {
     NT_CLEANUP(nt_name_pool_deinit) nt_name_pool pool = {0};
     NT_CLEANUP(nt_method_table_deinit) nt_method_table table = {0};
     nt_method method = {
+        .size = 1,
         .name = nt_method_name_intern(&pool, 0, (nt_span[3]){BYTES(""), BYTES("a\0"), BYTES("")})};
     uint64_t seed = 1;
 
-    /* A rundown in rising order, and then a fifth as many entry points in between. */
+    /* Methods come in rising order, and then a fifth as many in between. */
     for (uint64_t i = 0; i < 12000; i++) {
         method.start = i < 10000 ? i << 16 : test_random(&seed, 10000) << 16 | i;
         CHECK_INT(nt_method_table_insert(&table, &method), 0);

@@ -74,7 +74,7 @@ TEST(symbols, each_tier_of_a_method_has_its_extent_and_all_share_the_name) {
     CHECK_INT(it.pool.names.count, 1);
     CHECK_INT(it.symbols.revision, revision);
     nt_buf_clear(&it.text);
-    nt_method_name_format(&it.text, nt_symbols_find(&it.symbols, 1000)->name, true);
+    nt_method_name_format(&it.text, nt_symbols_find(&it.symbols, 1000)->name);
     CHECK_TEXT(nt_buf_text(&it.text), "Shop.Buy(int32)");
 }
 
@@ -95,29 +95,20 @@ TEST(symbols, a_reused_address_takes_the_new_name_with_or_without_an_unload) {
     CHECK_TEXT(name_at(&it, 1120), "");
 }
 
-TEST(symbols, an_entry_point_is_a_guess_until_a_rundown_tells_its_extent) {
+TEST(symbols, an_entry_point_names_nothing_since_its_extent_is_unknown) {
     NT_CLEANUP(end) struct fixture it;
 
     begin(&it);
     apply(&it, ENTRY_POINT, code_entry_point(&it.payload, 1000, "Early"));
-    CHECK_TEXT(name_at(&it, 1500), "Early?");
-    CHECK_TEXT(name_at(&it, 1000 + NT_MIB), "");
-    CHECK_INT(rundown(&it, 1000, 100, "Early"), 0);
-    apply(&it, ENTRY_POINT, code_entry_point(&it.payload, 1000, "Early"));
-    CHECK_TEXT(name_at(&it, 1050), "Early");
-    CHECK_TEXT(name_at(&it, 1500), "");
+    CHECK_TEXT(name_at(&it, 1000), "");
+    CHECK_TEXT(name_at(&it, 1050), "");
 }
 
-TEST(symbols, an_entry_point_takes_the_module_that_surrounds_it) {
+TEST(symbols, a_module_is_called_after_its_file_until_it_is_unloaded) {
     NT_CLEANUP(end) struct fixture it;
 
     begin(&it);
     apply(&it, MODULE_LOAD, code_module(&it.payload, "/srv/my shop/Shop.Core.dll"));
-    apply(&it, ENTRY_POINT, code_entry_point(&it.payload, 2000, "Between"));
-    load(&it, 1000, 10, "Below");
-    CHECK_INT(nt_symbols_module_id(&it.symbols, nt_symbols_find(&it.symbols, 2000)), 0);
-    load(&it, 3000, 10, "Above");
-    CHECK_INT(nt_symbols_module_id(&it.symbols, nt_symbols_find(&it.symbols, 2000)), CODE_MODULE);
     CHECK_TEXT(nt_symbols_module(&it.symbols, CODE_MODULE)->name, "Shop.Core");
     apply(&it, MODULE_UNLOAD, code_module(&it.payload, "Shop.Core.dll"));
     CHECK(!nt_symbols_module(&it.symbols, CODE_MODULE));
@@ -149,26 +140,6 @@ TEST(symbols, a_preview_does_not_rename_what_is_known) {
     CHECK_INT(rundown(&it, 1000, 100, "Now"), 0);
     CHECK_INT(rundown(&it, 1000, 100, "Later"), 1);
     CHECK_TEXT(name_at(&it, 1000), "Now");
-}
-
-TEST(symbols, an_address_that_a_whole_rundown_did_not_name_asks_no_more) {
-    NT_CLEANUP(end) struct fixture it;
-
-    begin(&it);
-    nt_symbols_note_unknown(&it.symbols, 1010);
-    nt_symbols_note_unknown(&it.symbols, 9000);
-    nt_symbols_note_unknown(&it.symbols, 9000);
-    CHECK_INT(it.symbols.wanted, 2);
-    nt_symbols_refresh_begin(&it.symbols);
-    nt_symbols_refresh_end(&it.symbols, false);
-    CHECK_INT(it.symbols.wanted, 2);
-
-    nt_symbols_refresh_begin(&it.symbols);
-    CHECK_INT(rundown(&it, 1000, 100, "Found"), 0);
-    nt_symbols_note_unknown(&it.symbols, 7000);
-    nt_symbols_refresh_end(&it.symbols, true);
-    nt_symbols_note_unknown(&it.symbols, 9000);
-    CHECK_INT(it.symbols.wanted, 1); /* the one that came during the rundown */
 }
 
 TEST(symbols, endless_methods_stop_at_the_limit) {

@@ -17,6 +17,17 @@ TEST(spool_names, a_name_has_the_host_the_time_and_the_sequence) {
                "web-1.example-20261225T031200Z-000042.nettrace.part");
 }
 
+TEST(spool_names, a_heap_snapshot_follows_its_trace_and_has_a_prefix_of_its_own) {
+    nt_stem trace = nt_stem_make("web", AT_0312, 42), heap = trace;
+    char key[NT_SPOOL_KEY_SIZE];
+
+    heap.heap = true;
+    CHECK(nt_stem_compare(&trace, &heap) < 0);
+    CHECK_TEXT(nt_spool_key(&heap, NT_SPOOL_TRACE, "ab", key),
+               "heaps/date=2026-12-25/host=web/machine=ab/"
+               "web-20261225T031200Z-000042.heap.nettrace.zst");
+}
+
 TEST(spool_names, a_host_name_is_made_safe) {
     CHECK_TEXT(nt_stem_make("../a b/\xc3\xa9", 0, 0).host, "_._a_b___");
     CHECK_TEXT(nt_stem_make("-rf", 0, 0).host, "_rf");
@@ -36,6 +47,7 @@ TEST(spool_names, every_name_parses_back) {
             host[at] = "a-0.Z/\n"[test_random(&seed, 7)];
         nt_stem stem =
             nt_stem_make(host, (int64_t)test_random(&seed, 0), test_random(&seed, 0) >> (i % 64));
+        stem.heap = i % 3 == 0;
         CHECK(nt_spool_parse(nt_spool_name(&stem, i % NT_SPOOL_KINDS, name), &parsed, &kind));
         CHECK_INT(nt_stem_compare(&stem, &parsed), 0);
         CHECK_INT(kind, i % NT_SPOOL_KINDS);
@@ -51,6 +63,7 @@ TEST(spool_names, other_files_are_not_mistaken_for_ours) {
         "a-20261325T031200Z-000042.nettrace",
         "a-2026122xT031200Z-000042.nettrace",
         "a-20261225T031200Z-42.nettrace",
+        "a-20261225T031200Z-000042.heaps.nettrace",
         "a-20261225T031200Z-0000042.nettrace",
         "a-20261225T031200Z-99999999999999999999.nettrace",
         "a-20261225T031200Z-000042.nettrace.zst.tmp",

@@ -7,7 +7,7 @@ TEST(summary, a_line_tells_zero_from_not_recorded) {
     nt_summary_source source = {nt_stem_make("web", 0, 7), "ab", labels, NT_COUNT(labels)};
     nt_summary_row row = {
         .time = 19 * NT_SECOND,
-        .service = "two\nlines",
+        .labels[NT_PROCESS_SERVICE] = "two\nlines",
         .coverage = {[NT_SUMMARY_GC] = NT_COVERAGE_FULL, [NT_SUMMARY_LOCKS] = NT_COVERAGE_PARTIAL},
         .processes = 1,
         .lost_events = UINT64_MAX,
@@ -26,5 +26,9 @@ TEST(summary, a_line_tells_zero_from_not_recorded) {
                "\"gc_pause_ms\":12.050,\"gc_pause_max_ms\":0.000,\"heap_bytes\":null,"
                "\"exceptions\":null,\"lock_waits\":0,\"lock_wait_ms\":0.000,"
                "\"lock_wait_max_ms\":0.000,\"starvations\":null,\"cpu_ms\":null,\"rss_bytes\":null,"
-               "\"throttled_ms\":null,\"partly_recorded\":[\"locks\"]}\n");
+               "\"throttled_ms\":null,\"large_heap_bytes\":null,"
+               "\"attached_ms\":0.000,\"requests\":null,\"requests_failed\":null,"
+               "\"requests_ms\":null,\"requests_recorded_ms\":null,\"calls_recorded_ms\":null,"
+               "\"cpu_sampled_ms\":null,\"cpu_methods\":[],"
+               "\"cpu_methods_ms\":[],\"partly_recorded\":[\"locks\"]}\n");
 }

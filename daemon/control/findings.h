@@ -1,8 +1,0 @@
-/* A survey's findings as the answers show them: what is wrong with a process, and what to do. */
-#pragma once
-
-#include "daemon/connector/protocol.h"
-#include "daemon/control/request.h"
-
-/* Adds it to "processes" or "stale_sockets" in the answer. */
-void findings_add(struct request *request, const struct finding *finding);

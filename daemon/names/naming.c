@@ -1,0 +1,693 @@
+/*
+ * A naming opens its process in the inspector, has the connector supply the map of its files, and
+ * then asks for names and their locations. It has at most one request of each kind under way, so
+ * processes take turns. Whatever changes its state ends by calling proceed().
+ */
+#include "daemon/names/naming.h"
+
+#include "daemon/base/log.h"
+#include "daemon/inspector/protocol.h"
+#include "daemon/names/locations.h"
+#include "daemon/names/namer.h"
+#include "daemon/names/trust.h"
+#include "daemon/names/unknowns.h"
+#include "lib/base/bucket.h"
+#include "lib/base/text.h"
+#include "lib/nettrace/format.h"
+#include "os/now.h"
+
+/* How long the merge waits for an address, and how long the owner waits for anything. */
+#define ADDRESS_PATIENCE (2 * NT_SECOND)
+#define PATIENCE (10 * NT_SECOND)
+
+/* Reading its maps takes a lock of the process, and a millisecond or two. */
+#define MAPS_PER_SECOND 1
+#define MAPS_AT_ONCE 20
+
+/*
+ * A short command sends most of its events as it exits, which is too late to learn where its files
+ * are. So for a while after its start its maps are read unprompted, each time that it has grown
+ * older by this share of its age. The rate is for all processes together.
+ */
+#define START_SPAN NT_SECOND
+#define START_AGE_SHARE 16
+#define START_MAPS_PER_SECOND 200
+
+/* A scan rests while this many of its methods wait for the events before them. */
+#define HELD_MAX 8192
+
+/* A scan that could not read this many methods, nor most, had the wrong layout. */
+#define SKIPPED_MAX 32
+
+/* The inspector learns which files it lacks from a map, and which debug files from those. */
+#define FETCHES_MAX 2
+
+#define STRIKES_MAX 2
+
+/* The version is looked for in each new map, but in no more than this many after the start. */
+#define VERSION_TRIES_MAX 8
+
+/* Events give a JIT-compiled method's tier in these bits of its flags. Memory does not. */
+#define METHOD_TIER_BITS UINT32_C(0x380)
+
+enum cause {
+    CAUSE_NONE,
+    CAUSE_PENDING,
+    CAUSE_MEMORY_DENIED,
+    CAUSE_OLD_RUNTIME,
+    CAUSE_UNKNOWN_BUILD,
+    CAUSE_UNTESTED,
+    CAUSE_DENIED,
+    CAUSE_HIDDEN,
+    CAUSE_EXITED,
+    CAUSE_HARMFUL,
+    CAUSE_NO_ANSWER,
+    CAUSE_NO_INSPECTOR,
+    CAUSE_NATIVE_AOT,
+};
+
+static const struct naming_status statuses[] = {
+    [CAUSE_NONE] = {NAMING_MEMORY, NULL, NULL, NULL},
+    [CAUSE_PENDING] = {NAMING_PENDING, NULL, NULL, NULL},
+    [CAUSE_MEMORY_DENIED] = {NAMING_FILES, "denied", "the daemon may not read its memory",
+                             "Give the daemon CAP_SYS_PTRACE, as the packaged service has it."},
+    [CAUSE_OLD_RUNTIME] = {NAMING_FILES, "old_runtime",
+                           "the memory of a runtime before .NET 6 cannot be read",
+                           "Move it to .NET 6 or later, or start it with a diagnostic port."},
+    [CAUSE_UNKNOWN_BUILD] = {NAMING_FILES, "unknown_build",
+                             "the layout of its runtime's memory is not known",
+                             "Update nettraced, or start it with a diagnostic port."},
+    [CAUSE_UNTESTED] = {NAMING_FILES, "untested_build",
+                        "its runtime is newer than nettraced, and is read only once a few newly "
+                        "compiled methods have shown that to work",
+                        "Wait for it to run new code, or update nettraced."},
+    [CAUSE_DENIED] = {NAMING_NOTHING, "denied", "the daemon may not look at its memory or files",
+                      "Give the daemon CAP_SYS_PTRACE, as the packaged service has it."},
+    [CAUSE_HIDDEN] = {NAMING_NOTHING, "hidden",
+                      "it is in a PID namespace that the daemon cannot see into",
+                      "Run the daemon on the host, or share the PID namespace with it."},
+    [CAUSE_EXITED] = {NAMING_NOTHING, "exited", "it ended before it could be read",
+                      "Start it with a diagnostic port."},
+    [CAUSE_HARMFUL] = {NAMING_NOTHING, "inspector_failed",
+                       "the inspector has twice died or hung while reading it",
+                       "Check the file systems that it has mapped, then detach and attach it."},
+    [CAUSE_NO_ANSWER] = {NAMING_NOTHING, "stuck", "looking at its memory and files does not end",
+                         "Check the file systems that it has mapped."},
+    [CAUSE_NO_INSPECTOR] = {NAMING_NOTHING, "no_inspector", "the inspector is not running",
+                            "See the daemon's log for why."},
+    [CAUSE_NATIVE_AOT] = {NAMING_NOTHING, "native_aot",
+                          "it is compiled with NativeAOT, and sends no stacks",
+                          "For stacks, publish it without PublishAot."},
+};
+
+/* What holds for one inspector, and is begun again with the next. */
+struct dialogue {
+    bool open_sent, opened;
+    bool mapped;      /* It has a map. */
+    bool mapping;     /* The connector has been asked for one. */
+    unsigned fetches; /* It has been asked again this often, for files that were lacking. */
+    int64_t mapping_since;
+    int64_t map_time;     /* The map is no older than this. */
+    int64_t lookup_since; /* zero unless one is under way */
+    int64_t slice_since;  /* zero unless one is under way */
+    bool scan_begun;
+    bool locating;
+    bool identify_owed, identifying;
+    bool checking; /* The lookup includes the load events to check. */
+};
+
+struct naming {
+    struct namer_client client;
+    struct namer *namer;
+    uint64_t process_number;
+    nt_process *process;
+    char *runtime;
+    int64_t created;
+    int64_t demanded; /* when the owner last gave it work */
+    int64_t started;  /* when its runtime was let start, or zero */
+    bool exited;
+    bool is_native; /* All its code is, so only CPU samples have stacks. */
+
+    struct dialogue dialogue;
+    bool map_stale;
+    nt_bucket maps;
+    bool scan_owed;
+    unsigned strikes;
+    enum cause obstacle; /* Unless it is CAUSE_NONE, nothing more is tried. */
+
+    bool probed; /* `memory` is known. */
+    enum memory_state memory;
+    bool has_files;
+    struct trust trust;
+    bool believed; /* Names from memory have been taken. */
+
+    char *version; /* This is the application's, or NULL. */
+    unsigned version_tries;
+
+    struct unknowns unknowns;
+    struct recent recent;
+    struct locations locations;
+    int64_t arrived; /* All its events up to this time have. */
+    bool gained;     /* names, since the open file last caught up */
+};
+
+static enum cause cause_of_memory(const struct naming *naming) {
+    if (trust_believes(&naming->trust))
+        return CAUSE_NONE;
+    if (naming->memory == MEMORY_DENIED)
+        return naming->has_files ? CAUSE_MEMORY_DENIED : CAUSE_DENIED;
+    if (naming->memory == MEMORY_OLD_RUNTIME)
+        return CAUSE_OLD_RUNTIME;
+    return naming->memory == MEMORY_UNTESTED && !trust_is_wrong(&naming->trust)
+               ? CAUSE_UNTESTED
+               : CAUSE_UNKNOWN_BUILD;
+}
+
+struct naming_status naming_status(const struct naming *naming) {
+    const struct namer *namer = naming->namer;
+    int64_t time = now();
+
+    if (naming->is_native || naming->obstacle)
+        return statuses[naming->is_native ? CAUSE_NATIVE_AOT : naming->obstacle];
+    if (!namer->running && time - namer->absent_since > ADDRESS_PATIENCE)
+        return statuses[CAUSE_NO_INSPECTOR];
+    if (naming->probed)
+        return statuses[cause_of_memory(naming)];
+    if (time - naming->created > PATIENCE)
+        return statuses[namer->running ? CAUSE_NO_ANSWER : CAUSE_NO_INSPECTOR];
+    return statuses[CAUSE_PENDING];
+}
+
+const char *naming_version(const struct naming *naming) {
+    return naming->version ? naming->version : "";
+}
+
+static void drop_names_from_memory(struct naming *naming) {
+    nt_symbols *symbols = &naming->process->symbols;
+
+    naming->believed = false;
+    recent_drop_held(&naming->recent);
+    for (const nt_method *method = nt_method_table_floor(&symbols->methods, UINT64_MAX); method;) {
+        uint64_t start = method->start;
+
+        if ((method->flags & (NT_METHOD_JITTED | METHOD_TIER_BITS)) == NT_METHOD_JITTED)
+            nt_symbols_remove(symbols, method);
+        method = nt_method_table_floor(&symbols->methods, start - 1);
+    }
+}
+
+static void log_wrong_build(const struct naming *naming, const char *evidence) {
+    unsigned long pid = naming->process->identity.pid;
+
+    log_write(LOG_WARNING, pid,
+              "the memory of .NET %s in pid %lu is not laid out as expected (%s), so no names are "
+              "read from that build's memory",
+              naming->runtime, pid, evidence);
+}
+
+/* `lacking` is a row of wanted_file. */
+static void ask_for_map(struct naming *naming, nt_span lacking) {
+    NT_CLEANUP(nt_buf_deinit) nt_buf body = {0};
+    struct dialogue *dialogue = &naming->dialogue;
+
+    nt_buf_put_u8(&body, !dialogue->mapped && !lacking.size);
+    nt_buf_put_span(&body, lacking);
+    dialogue->mapping = !body.failed;
+    dialogue->fetches = lacking.size ? dialogue->fetches + 1 : 0;
+    if (!body.failed)
+        wire_send(&naming->namer->link->wire,
+                  &(struct message){MESSAGE_INSPECT, naming->process_number, naming->client.number,
+                                    nt_buf_span(&body)},
+                  -1);
+}
+
+static void renew_map(struct naming *naming, int64_t time) {
+    naming->map_stale = false;
+    naming->dialogue.mapping_since = time;
+    ask_for_map(naming, (nt_span){0});
+}
+
+static void ask_for_names(struct naming *naming, int64_t time) {
+    NT_CLEANUP(nt_buf_deinit) nt_buf body = {0};
+    struct trust *trust = &naming->trust;
+    const unknown_list *asked = &naming->unknowns.asked;
+    struct look_up look_up = {.compiled = trust->build && !trust_is_wrong(trust)};
+
+    if (!trust->build || !trust_is_open(trust))
+        nt_method_table_deinit(&trust->checks);
+    unknowns_ask(&naming->unknowns, LOOK_UP_ADDRESSES_MAX - TRUST_CHECKS_MAX,
+                 naming->dialogue.map_time);
+    if (!asked->count && !trust->checks.count)
+        return;
+    for (size_t i = 0; i < asked->count; i++) {
+        look_up.modules += asked->items[i].is_module;
+        look_up.mapped += asked->items[i].is_mapped;
+    }
+    nt_buf_put(&body, &look_up, sizeof(look_up));
+    for (size_t i = 0; i < asked->count; i++)
+        nt_buf_put_u64(&body, asked->items[i].address);
+    for (const nt_method *check = NULL; (check = nt_method_table_next(&trust->checks, check));)
+        nt_buf_put_u64(&body, check->start);
+    namer_send(naming->namer, MESSAGE_LOOK_UP, naming->client.number, nt_buf_span(&body));
+    naming->dialogue.lookup_since = time;
+    naming->dialogue.checking = trust->checks.count;
+}
+
+static void ask_for_locations(struct naming *naming) {
+    NT_CLEANUP(nt_buf_deinit) nt_buf body = {0};
+    struct dialogue *dialogue = &naming->dialogue;
+    bool is_last_map = naming->exited && !dialogue->mapping;
+
+    locations_ask(&naming->locations, is_last_map ? INT64_MAX : dialogue->map_time, &body);
+    dialogue->locating = body.size && !body.failed;
+    if (dialogue->locating)
+        namer_send(naming->namer, MESSAGE_LOCATE, naming->client.number, nt_buf_span(&body));
+}
+
+static void ask_for_version(struct naming *naming, int64_t time) {
+    const char *name = nt_process_labels_get(&naming->process->labels, NT_PROCESS_ASSEMBLY);
+
+    naming->dialogue.identify_owed = false;
+    if (naming->version || naming->is_native || !*name ||
+        naming->version_tries == VERSION_TRIES_MAX)
+        return;
+    naming->version_tries += !naming->started || time - naming->started > START_SPAN;
+    naming->dialogue.identifying = true;
+    namer_send(naming->namer, MESSAGE_IDENTIFY, naming->client.number,
+               nt_text_prefix(nt_span_of(name), LOCATE_NAME_MAX));
+}
+
+static void take_version(struct naming *naming, nt_span text) {
+    naming->dialogue.identifying = false;
+    if (text.size)
+        naming->version = nt_text_copy(nt_text_prefix(text, NT_LIMIT_NAME));
+}
+
+static bool can_scan(const struct naming *naming) {
+    const nt_symbols *symbols = &naming->process->symbols;
+
+    return naming->scan_owed && trust_believes(&naming->trust) && !naming->exited &&
+           nt_symbols_memory(symbols) < symbols->memory_limit &&
+           recent_held(&naming->recent) < HELD_MAX;
+}
+
+/* Sends whatever can be sent. */
+static void proceed(struct naming *naming, int64_t time) {
+    struct dialogue *dialogue = &naming->dialogue;
+    struct unknowns *unknowns = &naming->unknowns;
+
+    /* Any process of the same build can have proved it wrong. */
+    if (naming->believed && trust_is_wrong(&naming->trust))
+        drop_names_from_memory(naming);
+    if (!naming->obstacle && naming->exited && !dialogue->mapped && !dialogue->mapping)
+        naming->obstacle = CAUSE_EXITED;
+    if (naming->obstacle) {
+        unknowns_give_up(unknowns, &unknowns->wanted);
+        locations_deinit(&naming->locations);
+    }
+    if (naming->obstacle || (naming->exited && !dialogue->mapping))
+        unknowns_give_up(unknowns, &unknowns->waiting);
+    if (naming->obstacle || !naming->namer->running)
+        return;
+    if (!dialogue->open_sent)
+        namer_open(naming->namer, &naming->client, naming->runtime);
+    dialogue->open_sent = true;
+    if (dialogue->opened && !dialogue->mapping && !naming->exited &&
+        (!dialogue->mapped || naming->map_stale || unknowns->waiting.count) &&
+        nt_bucket_take(&naming->maps, time, 1, MAPS_PER_SECOND, MAPS_AT_ONCE))
+        renew_map(naming, time);
+    if (dialogue->mapped && !dialogue->lookup_since)
+        ask_for_names(naming, time);
+    if (dialogue->mapped && !dialogue->locating)
+        ask_for_locations(naming);
+    if (dialogue->identify_owed && !dialogue->identifying)
+        ask_for_version(naming, time);
+    if (dialogue->mapped && !dialogue->slice_since && can_scan(naming)) {
+        uint8_t anew = !dialogue->scan_begun;
+
+        namer_send(naming->namer, MESSAGE_SCAN, naming->client.number, BODY_OF(anew));
+        dialogue->slice_since = time;
+        dialogue->scan_begun = true;
+    }
+}
+
+static void take_map(struct naming *naming, nt_span body) {
+    nt_cursor cursor = nt_cursor_over(body.data, body.size);
+    struct dialogue *dialogue = &naming->dialogue;
+    struct mapped_answer answer;
+
+    nt_cursor_copy(&cursor, &answer, sizeof(answer));
+
+    nt_span lacking = {cursor.at, nt_cursor_left(&cursor)};
+    for (struct wanted_file wanted; wanted_file_next(&cursor, &wanted);)
+        continue;
+    if (cursor.failed || answer.state >= MEMORY_STATES)
+        return;
+    naming->probed = true;
+    naming->has_files = answer.files;
+    naming->memory = (enum memory_state)answer.state;
+    if (naming->memory <= MEMORY_UNTESTED)
+        trust_set_build(&naming->trust, &naming->namer->builds,
+                        answer.build ? answer.build : naming->client.number,
+                        naming->memory == MEMORY_READABLE);
+    if (lacking.size && dialogue->fetches < FETCHES_MAX) {
+        ask_for_map(naming, lacking);
+        return;
+    }
+    /* Any that it still lacks were mapped between the looks. */
+    naming->map_stale |= lacking.size;
+    dialogue->mapping = false;
+    dialogue->mapped = true;
+    dialogue->identify_owed = true;
+    dialogue->map_time = dialogue->mapping_since;
+    unknowns_want_again(&naming->unknowns, &naming->unknowns.waiting);
+}
+
+static void take_failure(struct naming *naming, const struct message *message) {
+    struct dialogue *dialogue = &naming->dialogue;
+    int32_t status = 0;
+
+    message_body(message, &status, sizeof(status));
+    /* The first look has left a map, if only with the files that other processes use too. */
+    dialogue->mapped |= dialogue->fetches > 0;
+    naming->map_stale |= dialogue->fetches > 0;
+    dialogue->mapping = false;
+    naming->exited |= status == -ESRCH;
+    if (!dialogue->mapped && status == -ENXIO)
+        naming->obstacle = CAUSE_HIDDEN;
+    if (!dialogue->mapped && status == -EACCES)
+        naming->obstacle = CAUSE_DENIED;
+    unknowns_give_up(&naming->unknowns, &naming->unknowns.waiting);
+}
+
+static void take_method(struct naming *naming, enum record_kind kind, nt_span payload) {
+    const struct dialogue *dialogue = &naming->dialogue;
+    nt_symbols *symbols = &naming->process->symbols;
+    int64_t asked = NT_MIN(dialogue->lookup_since ? dialogue->lookup_since : INT64_MAX,
+                           dialogue->slice_since ? dialogue->slice_since : INT64_MAX);
+    nt_method method;
+
+    if (nt_method_event_read(payload, symbols->pool, &method) < 0)
+        return;
+    if (kind == RECORD_COMPILED && !trust_check(&naming->trust, &method))
+        log_wrong_build(naming, "a method differs from its load event");
+    if (kind == RECORD_PRECOMPILED || trust_believes(&naming->trust)) {
+        naming->believed |= kind != RECORD_PRECOMPILED;
+        naming->gained |= recent_take_reading(&naming->recent, symbols, &method,
+                                              kind == RECORD_UNLOADABLE, asked);
+    }
+    nt_method_name_unref(method.name);
+}
+
+static void take_native(struct naming *naming, nt_span payload) {
+    nt_symbols *symbols = &naming->process->symbols;
+    nt_native_function function;
+    nt_span name;
+
+    naming->gained |=
+        native_decode(payload, &function, &name) &&
+        nt_symbols_add_mapping(symbols, function.mapping_start, function.mapping_end,
+                               function.mapping_offset, function.path, function.build_id) >= 0 &&
+        nt_symbols_add_native(symbols, function.start, function.end, name) >= 0;
+}
+
+static void take_names(struct naming *naming, nt_span body) {
+    nt_cursor cursor = nt_cursor_over(body.data, body.size);
+    nt_symbols *symbols = &naming->process->symbols;
+    enum record_kind kind;
+
+    for (nt_span payload; record_next(&cursor, &kind, &payload);) {
+        if (kind == RECORD_LOCATION) {
+            nt_symbols_apply(symbols, naming->namer->location_metadata, payload);
+            naming->gained = true;
+        } else if (kind == RECORD_NO_PDB) {
+            locations_take_no_pdb(&naming->locations, payload);
+        } else if (kind == RECORD_NATIVE) {
+            take_native(naming, payload);
+        } else if (kind != RECORD_IMAGE && kind != RECORD_MODULE) {
+            take_method(naming, kind, payload);
+        } else if (kind == RECORD_IMAGE || trust_believes(&naming->trust)) {
+            nt_symbols_preview(symbols, naming->namer->module_metadata, payload);
+        }
+    }
+}
+
+static void end_locating(struct naming *naming) {
+    naming->map_stale |= locations_answered(&naming->locations);
+    naming->dialogue.locating = false;
+}
+
+static void end_lookup(struct naming *naming) {
+    struct dialogue *dialogue = &naming->dialogue;
+
+    unknowns_answered(&naming->unknowns, dialogue->map_time);
+    if (dialogue->checking)
+        nt_method_table_deinit(&naming->trust.checks);
+    dialogue->checking = false;
+    dialogue->lookup_since = 0;
+}
+
+static void end_slice(struct naming *naming, const struct message *message) {
+    struct scanned scanned = {0};
+
+    message_body(message, &scanned, sizeof(scanned));
+    naming->dialogue.slice_since = 0;
+
+    /* Without `scan_begun`, another scan was asked for meanwhile. */
+    if (scanned.more || !naming->dialogue.scan_begun)
+        return;
+    naming->scan_owed = false;
+    if (scanned.skipped > NT_MAX(scanned.found, SKIPPED_MAX) && trust_is_open(&naming->trust)) {
+        naming->trust.build->wrong = true;
+        log_wrong_build(naming, "most methods cannot be read");
+    }
+}
+
+static void on_message(struct namer_client *client, const struct message *message) {
+    struct naming *naming = NT_CONTAINER_OF(client, struct naming, client);
+    struct dialogue *dialogue = &naming->dialogue;
+
+    if (message->type == MESSAGE_OPENED)
+        dialogue->opened = dialogue->open_sent;
+    else if (message->type == MESSAGE_MAPPED && dialogue->mapping)
+        take_map(naming, message->body);
+    else if (message->type == MESSAGE_INSPECT_FAILED && dialogue->mapping)
+        take_failure(naming, message);
+    else if (message->type == MESSAGE_NAMES &&
+             (dialogue->lookup_since || dialogue->slice_since || dialogue->locating))
+        take_names(naming, message->body);
+    else if (message->type == MESSAGE_LOOKED_UP && dialogue->lookup_since)
+        end_lookup(naming);
+    else if (message->type == MESSAGE_SCANNED && dialogue->slice_since)
+        end_slice(naming, message);
+    else if (message->type == MESSAGE_LOCATED && dialogue->locating)
+        end_locating(naming);
+    else if (message->type == MESSAGE_IDENTIFIED && dialogue->identifying)
+        take_version(naming, message->body);
+    else if (message->type == MESSAGE_WANT_MAP)
+        naming->map_stale = true;
+    if (message->type != MESSAGE_NAMES)
+        locations_review(&naming->locations, now() - PATIENCE);
+    proceed(naming, now());
+}
+
+static void on_lost(struct namer_client *client, bool blamed) {
+    struct naming *naming = NT_CONTAINER_OF(client, struct naming, client);
+
+    naming->dialogue = (struct dialogue){0};
+    unknowns_want_again(&naming->unknowns, &naming->unknowns.asked);
+    unknowns_want_again(&naming->unknowns, &naming->unknowns.waiting);
+    if (!blamed || ++naming->strikes < STRIKES_MAX)
+        return;
+    naming->obstacle = CAUSE_HARMFUL;
+    log_write(LOG_WARNING, naming->process->identity.pid, "pid %lu is not inspected again: %s",
+              (unsigned long)naming->process->identity.pid, statuses[CAUSE_HARMFUL].reason);
+}
+
+static bool on_poll(struct namer_client *client) {
+    struct naming *naming = NT_CONTAINER_OF(client, struct naming, client);
+    struct dialogue *dialogue = &naming->dialogue;
+    int64_t time = now(), age = time - naming->started;
+
+    if (!naming->started || age > START_SPAN || naming->exited || naming->obstacle)
+        return false;
+    if (dialogue->mapped && !dialogue->mapping &&
+        time - dialogue->mapping_since >= age / START_AGE_SHARE &&
+        nt_bucket_take(&naming->namer->polled_maps, time, 1, START_MAPS_PER_SECOND, MAPS_AT_ONCE))
+        renew_map(naming, time);
+    return true;
+}
+
+struct naming *naming_new(struct namer *namer, uint64_t process_number, nt_process *process,
+                          const char *runtime) {
+    struct naming *naming = malloc(sizeof(*naming));
+    int64_t time = now();
+
+    if (!naming)
+        return NULL;
+    *naming = (struct naming){
+        .client = {.pid = process->identity.pid,
+                   .on_message = on_message,
+                   .on_lost = on_lost,
+                   .on_poll = on_poll},
+        .namer = namer,
+        .process_number = process_number,
+        .runtime =
+            nt_text_copy(nt_text_prefix(nt_span_of(runtime ? runtime : ""), VERSION_SIZE_MAX)),
+        .created = time,
+        .demanded = time,
+        .unknowns = {.symbols = &process->symbols, .recent = &naming->recent},
+        .locations = {.symbols = &process->symbols, .recent = &naming->recent},
+    };
+    if (!naming->runtime || namer_join(namer, &naming->client) < 0) {
+        free(naming->runtime);
+        free(naming);
+        return NULL;
+    }
+    naming->process = nt_process_ref(process);
+    proceed(naming, time);
+    return naming;
+}
+
+void naming_free(struct naming *naming) {
+    if (!naming)
+        return;
+    namer_leave(naming->namer, &naming->client);
+    trust_deinit(&naming->trust, &naming->namer->builds);
+    unknowns_deinit(&naming->unknowns);
+    locations_deinit(&naming->locations);
+    recent_deinit(&naming->recent);
+    nt_process_unref(naming->process);
+    free(naming->version);
+    free(naming->runtime);
+    free(naming);
+}
+
+void naming_rescan(struct naming *naming) {
+    naming->demanded = now();
+    naming->scan_owed = true;
+    naming->dialogue.scan_begun = false;
+    naming->map_stale |= naming->dialogue.mapped || naming->dialogue.mapping;
+    recent_drop_held(&naming->recent);
+    unknowns_forget(&naming->unknowns);
+    proceed(naming, naming->demanded);
+}
+
+static void note(struct naming *naming, struct unknown unknown) {
+    if (!unknowns_is_new(&naming->unknowns, unknown.address, unknown.is_module))
+        return;
+    unknown.seen = naming->demanded = now();
+    unknowns_add(&naming->unknowns, unknown);
+}
+
+void naming_see_event(struct naming *naming, const nt_metadata *metadata, nt_span payload) {
+    nt_symbols *symbols = &naming->process->symbols;
+    nt_role role = nt_role_of(metadata);
+    nt_method method;
+
+    /* A module is taken ahead of its time, so that its methods can be located ahead of theirs. */
+    if (role == NT_ROLE_MODULE_LOAD) {
+        unknowns_forget(&naming->unknowns);
+        nt_symbols_preview(symbols, metadata, payload);
+    }
+    /* This does not wait for a tick, since a file can only be had while its process lives. */
+    if (role == NT_ROLE_MODULE_LOAD || role == NT_ROLE_MODULE_UNLOAD) {
+        naming->map_stale = true;
+        proceed(naming, now());
+    }
+    if ((role != NT_ROLE_METHOD_LOAD && role != NT_ROLE_METHOD_UNLOAD) ||
+        nt_method_event_read(payload, symbols->pool, &method) < 0)
+        return;
+    naming->gained |= recent_take_event(&naming->recent, symbols, role, &method, now());
+
+    /* No event tells of a module that was loaded before the attach. */
+    if (role == NT_ROLE_METHOD_LOAD && (!naming->probed || trust_believes(&naming->trust)))
+        note(naming, (struct unknown){.address = method.module_id, .is_module = true});
+    if (role == NT_ROLE_METHOD_LOAD && !naming->dialogue.checking)
+        trust_expect(&naming->trust, &method);
+    nt_method_name_unref(method.name);
+}
+
+static void see_stack(struct naming *naming, const nt_stack *stack, bool is_sampled) {
+    for (size_t i = 0; i < nt_stack_frames(stack); i++)
+        note(naming, (struct unknown){.address = stack->frames[i], .is_sampled = is_sampled});
+
+    int64_t time = now();
+    if (!naming->obstacle && locations_see_stack(&naming->locations, stack, time))
+        naming->demanded = time;
+}
+
+void naming_see_stack(struct naming *naming, const nt_stack *stack) {
+    see_stack(naming, stack, false);
+}
+
+void naming_see_sample(struct naming *naming, const nt_stack *stack) {
+    see_stack(naming, stack, true);
+}
+
+void naming_see_watermark(struct naming *naming, int64_t watermark) {
+    naming->arrived = watermark;
+}
+
+void naming_started(struct naming *naming) {
+    naming->started = now();
+    namer_start_polling(naming->namer);
+}
+
+void naming_set_native(struct naming *naming) {
+    naming->is_native = true;
+}
+
+void naming_exited(struct naming *naming) {
+    naming->exited = true;
+    locations_review(&naming->locations, now() - PATIENCE);
+    proceed(naming, now());
+}
+
+static bool awaits_answers(const struct naming *naming) {
+    return unknowns_open(&naming->unknowns) || locations_open(&naming->locations);
+}
+
+int64_t naming_tick(struct naming *naming, int64_t time) {
+    struct recorder *recorder = naming->namer->recorder;
+    struct unknowns *unknowns = &naming->unknowns;
+
+    naming->gained |= recent_advance(&naming->recent, &naming->process->symbols, naming->arrived,
+                                     recorder->watermark, time);
+    unknowns_want_again(unknowns, &unknowns->held);
+    if (naming->gained)
+        recorder_catch_up(recorder, naming->process);
+    naming->gained = false;
+    if (unknowns_first_seen(&unknowns->waiting, time) < time - PATIENCE)
+        unknowns_give_up(unknowns, &unknowns->waiting);
+    locations_review(&naming->locations, time - PATIENCE);
+    proceed(naming, time);
+    if (!naming->namer->running || !awaits_answers(naming))
+        return INT64_MAX;
+
+    int64_t seen = locations_first_seen(&naming->locations, time - ADDRESS_PATIENCE, time);
+    seen = unknowns_first_seen(&unknowns->wanted, seen);
+    seen = unknowns_first_seen(&unknowns->asked, seen);
+    seen = unknowns_first_seen(&unknowns->waiting, seen);
+    seen = unknowns_first_seen(&unknowns->held, seen);
+
+    /* The event of a stack is at most the hold-back older than its arrival, or else it is late. */
+    return time - seen > ADDRESS_PATIENCE ? INT64_MAX : seen - recorder->config->limits->hold_back;
+}
+
+/* A scan is only for the stacks to come, so nobody waits for it. */
+bool naming_settled(const struct naming *naming) {
+    if (now() - naming->demanded > PATIENCE)
+        return true;
+    if (naming->is_native)
+        return !naming->gained && !awaits_answers(naming);
+    return !naming->gained && (naming_status(naming).reach == NAMING_NOTHING ||
+                               (naming->probed && !awaits_answers(naming)));
+}
+
+size_t naming_take_unnamed(struct naming *naming) {
+    size_t count = naming->unknowns.unnamed;
+
+    naming->unknowns.unnamed = 0;
+    return count;
+}

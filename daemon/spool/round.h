@@ -1,0 +1,66 @@
+/*
+ * One round of maintenance: it pins, compresses and deletes the spool's finished files, and takes
+ * an inventory. It blocks, and shares nothing with the loop: it is given copies of all that
+ * it needs. Only files that a daemon wrote in this folder are touched: see hosts.h.
+ */
+#pragma once
+
+#include "conf/words.h"
+#include "daemon/spool/hosts.h"
+#include "daemon/spool/retention.h"
+#include "lib/store/receipts.h"
+
+#define ROUND_NAME_SIZE 128
+#define ROUND_REASON_SIZE 256
+
+struct destination {
+    char name[ROUND_NAME_SIZE];
+    unsigned takes;
+    nt_ship_status status; /* a result, whose `updated` is zero if the shipper has never run */
+};
+
+/* A stretch of time whose files are to be pinned. */
+struct pin_window {
+    nt_interval utc;
+    char reason[ROUND_REASON_SIZE];
+    conf_list files; /* a result: the paths of those that are pinned */
+    size_t dropped;  /* a result: how many did not fit the budget */
+};
+
+/* What the spool holds after the round. */
+struct inventory {
+    bool taken; /* Otherwise the round has failed or is still to come, and the rest is zero. */
+    uint64_t files, bytes; /* of traces, the open one included, with the files beside them */
+    uint64_t pinned_files, pinned_bytes;
+    uint64_t foreign_files; /* traces of other hosts, which count for nothing else */
+    uint64_t free_bytes;
+    int64_t oldest; /* UTC, at which the oldest trace was opened; zero if there is none */
+    NT_ARRAY(struct destination) destinations;
+};
+
+struct round {
+    char *directory;
+    char *full_path; /* the same folder, as clients are told of it */
+    char *receipts;
+    nt_stem host; /* Only its host counts. */
+    struct retention_rules rules;
+    bool compress;
+    int64_t utc; /* the present, against which the traces' ages are measured */
+    NT_ARRAY(struct pin_window) windows;
+
+    /* These are the results. */
+    struct inventory inventory;
+    uint64_t deleted, deleted_unshipped, unpinned;
+    bool more; /* Compressing is left for another round, so that deleting never waits long. */
+    int status;
+    nt_error error; /* the last failure */
+
+    /* It holds these only while it runs. */
+    int fd;
+    nt_spool_listing listing;
+    struct hosts hosts;
+    NT_ARRAY(struct retention_file) files;
+};
+
+void round_run(struct round *round);
+void round_deinit(struct round *round);

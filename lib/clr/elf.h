@@ -1,0 +1,16 @@
+/* Finds a runtime's exports in an ELF file that is loaded into a process, without the file. */
+#pragma once
+
+#include "lib/clr/reader.h"
+
+typedef struct nt_clr_exports {
+    uint64_t dac_table;  /* The address of g_dacTable, or 0. */
+    uint64_t descriptor; /* That of DotNetRuntimeContractDescriptor, or 0. */
+} nt_clr_exports;
+
+/*
+ * Also sets the machine and the build id in `info`. Fails with -EIO if nothing can be read at
+ * `base`, and with -ENOEXEC unless a 64-bit ELF file is there that has one of the exports.
+ */
+int nt_clr_read_elf(nt_clr_reader *reader, uint64_t base, nt_clr_exports *exports,
+                    nt_clr_info *info, nt_error *error);

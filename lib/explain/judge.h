@@ -1,0 +1,14 @@
+/* From what was observed to the explanation: finds episodes, asks the causes, and chains them. */
+#pragma once
+
+#include "lib/explain/incident.h"
+#include "lib/explain/observed.h"
+
+/* Takes a finished host, and fills in a zeroed explanation. 0 or -ENOMEM. */
+int nt_judge_host(nt_host *host, nt_explanation *explanation);
+
+/* Adds the span, the number of processes, and the notes on what was looked at. */
+int nt_judge_scope(const nt_host *host, nt_explanation *explanation);
+
+/* Adds notes on what stands out in the processes that none of the incidents is about. */
+int nt_judge_steady(const nt_host *host, nt_explanation *explanation);

@@ -1,0 +1,16 @@
+/* A histogram of durations, in bounded memory. A zeroed one is empty and ready. */
+#pragma once
+
+#include "lib/base/map.h"
+
+typedef struct nt_histogram {
+    nt_map counts; /* The key is the duration without its low bits. */
+    uint64_t count, sum, min, max;
+} nt_histogram;
+
+void nt_histogram_deinit(nt_histogram *histogram);
+int nt_histogram_add(nt_histogram *histogram, uint64_t value);
+int nt_histogram_merge(nt_histogram *histogram, const nt_histogram *more);
+
+/* The least value that `percent` of all do not exceed, to within 0.4%. Zero if there is none. */
+uint64_t nt_histogram_percentile(const nt_histogram *histogram, unsigned percent);

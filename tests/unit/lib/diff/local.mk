@@ -1,0 +1,1 @@
+unit_tests_SOURCES += tests/unit/lib/diff/test-diff.c

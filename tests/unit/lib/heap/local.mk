@@ -1,0 +1,2 @@
+unit_tests_SOURCES += \
+	tests/unit/lib/heap/test-dominators.c
