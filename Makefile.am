@@ -43,4 +43,5 @@ include tests/fake-runtime/local.mk
 include man/local.mk
 include completion/local.mk
 include debian/local.mk
+include rpm/local.mk
 include docs/local.mk
