@@ -44,4 +44,5 @@ include man/local.mk
 include completion/local.mk
 include debian/local.mk
 include rpm/local.mk
+include kubernetes/local.mk
 include docs/local.mk

@@ -1,0 +1,5 @@
+EXTRA_DIST += \
+	.dockerignore \
+	Containerfile \
+	kubernetes/chart \
+	kubernetes/sidecar.yaml
