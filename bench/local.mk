@@ -1,5 +1,8 @@
 EXTRA_DIST += \
+	bench/page.py \
+	bench/request_cost.py \
 	bench/shedding.py \
+	bench/stuck_threads.py \
 	bench/fleet_summaries.py \
 	bench/fleet_traces.py
 
@@ -11,10 +14,13 @@ EXTRA_DIST += \
 	bench/suite/__main__.py \
 	bench/suite/application.py \
 	bench/suite/growth.py \
+	bench/suite/harm.py \
+	bench/suite/heap.py \
 	bench/suite/inputs.py \
 	bench/suite/meter.py \
 	bench/suite/peers.py \
 	bench/suite/reading.py \
 	bench/suite/recording.py \
+	bench/suite/sampling.py \
 	bench/suite/storing.py \
 	bench/suite/table.py

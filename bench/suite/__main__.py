@@ -10,9 +10,10 @@ import traceback
 from pathlib import Path
 from typing import Callable, Iterator
 
+import pytest
 from support import dotnet
 
-from . import application, growth, reading, recording, storing
+from . import application, growth, harm, heap, reading, recording, sampling, storing
 from .table import HEADING, Row, Settings
 
 GROUPS: dict[str, Callable[[Settings], Iterator[Row]]] = {
@@ -20,6 +21,8 @@ GROUPS: dict[str, Callable[[Settings], Iterator[Row]]] = {
     "merge": reading.merge,
     "analyse": reading.analyse,
     "range": reading.time_range,
+    "ten-seconds": reading.ten_seconds,
+    "heap": heap.report,
     "flood": recording.flood,
     "one": recording.one_process,
     "hundred": recording.hundred_processes,
@@ -29,10 +32,13 @@ GROUPS: dict[str, Callable[[Settings], Iterator[Row]]] = {
     "requests": application.requests,
     "exceptions": application.exceptions,
     "profiles": application.profiles,
+    "cpu": sampling.cpu,
+    **harm.GROUPS,
     "file-growth": growth.of_files,
     "daemon-growth": growth.of_daemon,
 }
 ON_REQUEST = {"file-growth", "daemon-growth"}
+HARM_RUNTIMES = (6, 8, 10)
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -40,14 +46,24 @@ def parse_arguments() -> argparse.Namespace:
         prog="bench/run",
         description=__doc__,
         epilog=f"Groups: {', '.join(GROUPS)}. The default is all but the last two, which compare "
-        "each size with ten times that. Inputs are kept in $NETTRACED_CACHE/bench "
-        "(~/.cache/nettraced/bench), which may be deleted at any time.",
+        "each size with ten times that. 'harm' stands for all that begin so. Inputs are kept in "
+        "$NETTRACED_CACHE/bench (~/.cache/nettraced/bench), which may be deleted at any time.",
     )
     parser.add_argument("groups", nargs="*", metavar="GROUP", help="the rows to measure")
     parser.add_argument("--scale", type=float, default=1, help="multiply every size by this")
     parser.add_argument("--effort", type=float, default=1, help="and every count of runs by this")
+    parser.add_argument(
+        "--runtime",
+        type=int,
+        action="append",
+        choices=[each for each in dotnet.ALL_RUNTIMES if each >= min(HARM_RUNTIMES)],
+        help="measure harm on this .NET, not on 6, 8 and 10; may be repeated",
+    )
     parser.add_argument("--no-build", action="store_true", help="install and build nothing")
     arguments = parser.parse_args()
+    arguments.groups = [
+        name for word in arguments.groups for name in (harm.GROUPS if word == "harm" else [word])
+    ]
     for name in arguments.groups:
         if name not in GROUPS:
             parser.error(f"there is no group '{name}'; choose from {', '.join(GROUPS)}")
@@ -69,6 +85,8 @@ def measure(name: str, settings: Settings) -> bool:
     try:
         for row in GROUPS[name](settings):
             print(row, flush=True)
+    except pytest.skip.Exception as missing:
+        print(Row(name, f"not measured: {missing}"), flush=True)
     except (AssertionError, OSError):
         traceback.print_exc()
         print(Row(name, "failed"), flush=True)
@@ -79,7 +97,7 @@ def measure(name: str, settings: Settings) -> bool:
 
 def main() -> int:
     arguments = parse_arguments()
-    settings = Settings(arguments.scale, arguments.effort)
+    settings = Settings(arguments.scale, arguments.effort, arguments.runtime or HARM_RUNTIMES)
     names = arguments.groups or [name for name in GROUPS if name not in ON_REQUEST]
     most_files = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
     resource.setrlimit(resource.RLIMIT_NOFILE, (most_files, most_files))

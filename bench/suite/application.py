@@ -3,6 +3,11 @@
 Two runs of a service differ by more than the 1% that is to be shown, and so do two seconds on a
 shared machine. So twin services are loaded at once on one core, which cancels the machine, and take
 turns at being recorded, which cancels the difference between them.
+
+Under the default profile a turn holds a whole burst of recorded requests and its pause. It follows
+some load, which spends the budget that a process starts with. A burst's own cost is that of the
+first second after an attach. In a storm the daemon's turn holds the time before the session is shed
+and one retry; dotnet-trace sheds nothing, so its turns stay short.
 """
 
 import contextlib
@@ -26,8 +31,8 @@ Recorder = Callable[[Service], ContextManager[object]]
 
 # dotnet-sampled-thread-time is another name for sampling.
 PROFILES = (
-    *("waits", "allocations", "jit", "counters", "logs", "http", "sampling"),
-    *("dotnet-common", "gc-verbose", "gc-collect"),
+    *("waits", "allocations", "jit", "counters", "logs", "app-logs", "http", "sampling"),
+    *("requests", "routes", "trace-ids", "dotnet-common", "gc-verbose", "gc-collect"),
 )
 
 # Code is optimised once, at its first call. Otherwise the cost of a request keeps drifting.
@@ -37,8 +42,9 @@ STEADY = {"DOTNET_TieredCompilation": 0, "DOTNET_ReadyToRun": 0}
 THROWS_ONLY = ("--providers", "Microsoft-Windows-DotNETRuntime:0x8000:2")
 
 STORM_SECONDS = 30  # holds the time before the session is shed, and one retry
+CYCLE_SECONDS = 16  # holds one burst of recorded requests, and the pause that pays for it
 WARM_UP_SECONDS = 3
-SNAPSHOT_SECONDS = 0.25  # by when the daemon has asked for its first rundown
+NAMING_SECONDS = 0.25  # for the inspector to read the methods compiled before the attach
 QUIET_CPU_SECONDS = 0.002
 QUIET_INTERVAL = 0.05
 
@@ -73,11 +79,18 @@ class Twins:
         flags = ["--pid", service.pid, "--profile", profile]
         daemon = start_daemon(self.sandbox, *flags, wrapper=peers.on_core(-1))
         daemon.wait_recording(service)
-        time.sleep(SNAPSHOT_SECONDS)
+        time.sleep(NAMING_SECONDS)
         yield
         self.shed.append(daemon.ask("status")["sessions"]["shed"] > 0)
         daemon.stop()
         shutil.rmtree(daemon.output)
+
+    @contextlib.contextmanager
+    def nettraced_for_long(self, service: Service) -> Iterator[None]:
+        """A lasting load has spent the budget that a process starts with."""
+        with self.nettraced(service):
+            peers.load(self.sandbox, [service], self.path, WARM_UP_SECONDS)
+            yield
 
     @contextlib.contextmanager
     def dotnet_trace(self, service: Service, args: Args = ()) -> Iterator[None]:
@@ -109,20 +122,22 @@ class Twins:
         return f"untraced: {Sample(self.untraced, 'µs')}{shed}"
 
 
-def _compare(twins: Twins, work: str, rounds: int, peer_rounds: int, target: int) -> Row:
-    ours = Overhead([twins.ratio(twins.nettraced) for _ in range(rounds)])
+def _compare(twins: Twins, recorder: Recorder, work: str, rounds: int, target: int) -> Row:
+    ours = Overhead([twins.ratio(recorder) for _ in range(rounds)])
     # dotnet-trace sheds nothing, so one second of it costs the same as the next.
     notes, twins.seconds = twins.notes(), 1
-    theirs = Overhead([twins.ratio(twins.dotnet_trace) for _ in range(peer_rounds)])
+    theirs = Overhead([twins.ratio(twins.dotnet_trace) for _ in range(rounds)])
     cells = (str(ours), f"dotnet-trace: {theirs}", notes, f"under {target}%")
     return Row(f"CPU per request, {work}", *cells, ours.under(target))
 
 
 def requests(settings: Settings) -> Iterator[Row]:
     with Sandbox() as sandbox:
-        twins = Twins(sandbox, "/work")
-        yield _compare(twins, "default profile", settings.runs(16, 2), settings.runs(3, 2), 1)
+        twins = Twins(sandbox, "/work", seconds=CYCLE_SECONDS)
+        yield _compare(twins, twins.nettraced_for_long, "default profile", settings.runs(4, 2), 1)
         rounds = range(settings.runs(4, 2))
+        burst = Overhead([twins.ratio(twins.nettraced) for _ in rounds])
+        yield Row("The same during a burst, in which every request is recorded", str(burst))
         control = Overhead([twins.ratio(contextlib.nullcontext) for _ in rounds])
         yield Row("The same with nothing attached, as a control", str(control))
 
@@ -130,14 +145,14 @@ def requests(settings: Settings) -> Iterator[Row]:
 def exceptions(settings: Settings) -> Iterator[Row]:
     few = settings.runs(3, 2)
     with Sandbox() as sandbox:
-        twins, rounds = Twins(sandbox, "/mixed"), settings.runs(6, 2)
-        yield _compare(twins, "one in ten throws", rounds, few, 3)
+        twins = Twins(sandbox, "/mixed", seconds=CYCLE_SECONDS)
+        yield _compare(twins, twins.nettraced_for_long, "one in ten throws", few, 3)
         least = partial(twins.dotnet_trace, args=THROWS_ONLY)
-        floor = Overhead([twins.ratio(least) for _ in range(rounds)])
+        floor = Overhead([twins.ratio(least) for _ in range(settings.runs(6, 2))])
         yield Row("The same with only the throws recorded", "", f"dotnet-trace: {floor}")
     with Sandbox() as sandbox:
         twins = Twins(sandbox, "/throw", seconds=STORM_SECONDS)
-        yield _compare(twins, f"a storm of {STORM_SECONDS} s", few, few, 10)
+        yield _compare(twins, twins.nettraced, f"a storm of {STORM_SECONDS} s", few, 10)
 
 
 def profiles(settings: Settings) -> Iterator[Row]:

@@ -53,6 +53,8 @@ def of_files(settings: Settings) -> Iterator[Row]:
         yield _command_row(runs, "`report top`", ["report", "top"], *traces)
         speedscope = ["convert", "--format", "speedscope", *output]
         yield _command_row(runs, "`convert --format speedscope`", speedscope, *traces)
+        files = [[inputs.full_file(settings.size(reading.FILE_MB * n))] for n in FACTORS]
+        yield _command_row(runs, "`merge`, 10 s", ["merge", *reading.TEN_SECONDS, *output], *files)
 
 
 def of_daemon(settings: Settings) -> Iterator[Row]:

@@ -1,16 +1,22 @@
 """Traces to read. Each is made once for its size, and kept outside the tree."""
 
+import math
 import shutil
 import signal
 import struct
 import sys
+import urllib.parse
 from datetime import datetime, timedelta, timezone
 from pathlib import Path
 from typing import Callable
 
 from support.cli import nettrace, nettrace_json
+from support.daemon import start_daemon
+from support.dotnet_trace import capture
 from support.environment import CACHE
 from support.fake_runtime import FAKE_PROVIDER, start_fake_runtime
+from support.gcdump import HEAP_DUMP
+from support.load import run_load
 from support.sandbox import Sandbox
 from support.workload import ACTIVITY_IDS, PROVIDER, start_service, start_workload
 
@@ -27,10 +33,17 @@ SERVICE_PROVIDERS = (
 )
 
 STREAMS_EVENTS_A_SECOND = 2_000_000
+REQUESTS_A_SECOND = {"/work": 15, "/mixed?every=5": 20, "/allocate?kb=600": 10, "/lock?ms=5": 5}
+
+# Of the workload's `graph`, and the bytes that the runtime must buffer to lose none of them.
+OBJECTS_A_STEP = 11
+BUFFER_AN_OBJECT, BUFFER_MB_LEAST = 100, 256
 
 SPOOL_START = datetime(2026, 1, 1, tzinfo=timezone.utc)
 SPOOL_FILE_AGE = timedelta(minutes=15)
 SPOOL_FILE_SIZE = 64 * MB
+MINUTE = timedelta(minutes=1)
+MERGED_GROWTH = 1.35  # Interleaved events repeat their threads and labels.
 
 # Where a file's header has its date, and its ticks a second.
 V5_DATE, V5_FREQUENCY, V6_DATE = 53, 77, 24
@@ -77,6 +90,51 @@ def service(megabytes: int) -> Path:
         assert collector.wait() == 0, collector.log
 
     return _cached(f"service-{megabytes}", make)[0]
+
+
+def recording(seconds: int) -> bytes:
+    """A real ASP.NET Core service under a steady load, recorded with the default profile."""
+    path = CACHE / "bench" / f"page-{seconds}.nettrace"
+    if not path.exists():
+        with Sandbox() as sandbox:
+            service = start_service(sandbox, name="Catalog")
+            daemon = start_daemon(sandbox)
+            daemon.wait_recording(service)
+            counts = {route: rate * seconds for route, rate in REQUESTS_A_SECOND.items()}
+            port = urllib.parse.urlsplit(service.url).port or 0
+            run_load(port, counts, rate=sum(REQUESTS_A_SECOND.values()))
+            nettrace("merge", *daemon.stop(), "-o", sandbox / "one.nettrace")
+            path.parent.mkdir(parents=True, exist_ok=True)
+            shutil.copy(sandbox / "one.nettrace", path)
+    return path.read_bytes()
+
+
+def copy_of(trace: bytes, number: int) -> bytes:
+    """That recording as another service's. Each replacement keeps its length, and so the file
+    stays valid."""
+    at = trace.index(b"boot_id") + len(b"boot_id") + 1
+    boot_id = trace[at : at + 36].decode()
+    names = {boot_id: f"{number:08x}{boot_id[8:]}", "Catalog": f"App{number:04}"}
+    for old, new in (names | {"Shop": f"S{number:03x}"}).items():
+        for encoding in ("utf-8", "utf-16-le"):
+            trace = trace.replace(old.encode(encoding), new.encode(encoding))
+    return trace
+
+
+def heap_snapshots(objects: int) -> list[Path]:
+    """Two heap dumps of one real process, between which a leak grows by a hundredth."""
+
+    def make(sandbox: Sandbox, folder: Path) -> None:
+        app = start_workload(sandbox)
+        app.run("graph", count=math.ceil(objects / OBJECTS_A_STEP))
+        buffer = f"--buffersize={BUFFER_MB_LEAST + objects * BUFFER_AN_OBJECT // MB}"
+        for name in ("first", "second"):
+            with capture(sandbox, app, "--providers", HEAP_DUMP, buffer) as path:
+                app.run("hello")
+            shutil.move(path, folder / f"{name}.nettrace")
+            app.run("graph", count=objects // 200, only="leak")
+
+    return _cached(f"heap-{objects}", make)
 
 
 def streams(count: int, events: int) -> list[Path]:
@@ -135,3 +193,27 @@ def spool(megabytes: int, trace: Path) -> list[Path]:
             _patch(path, V6_DATE, _date(opened))
 
     return _cached(f"spool-{megabytes}", make)
+
+
+def full_file(megabytes: int) -> Path:
+    """A file of the daemon's usual age and about this size, from as many services as that takes.
+    Each repeats one real minute, and has names of its own."""
+
+    def make(sandbox: Sandbox, folder: Path) -> None:
+        minutes, services = sandbox.folder("minutes"), sandbox.folder("services")
+        real, first = sandbox / "real.nettrace", sandbox / "first.nettrace"
+        real.write_bytes(recording(60))
+        _patch(real, V6_DATE, _date(SPOOL_START))
+
+        # The cut leaves out the Detach, after which every method would be named again.
+        for index in range(SPOOL_FILE_AGE // MINUTE):
+            path = minutes / f"{index}.nettrace"
+            nettrace("merge", real, "--until", (SPOOL_START + MINUTE).isoformat(), "-o", path)
+            _patch(path, V6_DATE, _date(SPOOL_START + index * MINUTE))
+        nettrace("merge", minutes, "-o", first)
+        trace = first.read_bytes()
+        for number in range(max(1, round(megabytes * MB / (len(trace) * MERGED_GROWTH)))):
+            (services / f"{number}.nettrace").write_bytes(copy_of(trace, number))
+        nettrace("merge", services, "-o", folder / "full.nettrace")
+
+    return _cached(f"full-{megabytes}", make)[0]

@@ -48,6 +48,11 @@ def nettrace_cost(*args: object) -> Cost:
     return cost_of(built("nettrace"), *args)
 
 
+def quiet_cost(*args: object) -> Cost:
+    """For a command of nettrace whose output is too large to keep."""
+    return cost_of("sh", "-c", 'exec "$@" >/dev/null', "sh", built("nettrace"), *args)
+
+
 def interleave(runs: int, contenders: Mapping[K, Callable[[], V]]) -> dict[K, list[V]]:
     """Runs each in turn, so that a change in the machine's speed reaches them all."""
     results: dict[K, list[V]] = {name: [] for name in contenders}
@@ -58,9 +63,11 @@ def interleave(runs: int, contenders: Mapping[K, Callable[[], V]]) -> dict[K, li
 
 
 def family(process: Process) -> list[int]:
-    """Its pid and its children's: the daemon counts with its connector."""
-    children = run("pgrep", "--parent", process.pid, status=None).stdout
-    return [process.pid, *map(int, children.split())]
+    """Its pid and its descendants': the daemon counts with its connector and its inspector."""
+    pids = [process.pid]
+    for parent in pids:
+        pids += map(int, run("pgrep", "--parent", parent, status=None).stdout.split())
+    return pids
 
 
 def cpu_seconds(pids: Iterable[int]) -> float:

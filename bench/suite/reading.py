@@ -7,16 +7,31 @@ from pathlib import Path
 from typing import Iterator, Sequence
 
 from support.cli import nettrace_json
+from support.environment import program
+from support.process import run
 from support.sandbox import Sandbox
 
 from . import inputs, peers
-from .meter import interleave, memory_of, nettrace_cost, packed_size_of, seconds_of, size_of
+from .meter import (
+    interleave,
+    memory_of,
+    nettrace_cost,
+    packed_size_of,
+    quiet_cost,
+    seconds_of,
+    size_of,
+)
 from .table import Row, Sample, Settings, number, size_row
 
 FLOOD_EVENTS = 8_000_000
 STREAM_EVENTS = 8_000_000
 SERVICE_MB = 200
 SPOOL_MB = 2000
+FILE_MB = 64
+
+# They lie in the middle of a full file.
+SINCE, UNTIL = (inputs.SPOOL_START + timedelta(seconds=second) for second in (470, 480))
+TEN_SECONDS = ["--since", SINCE.isoformat(), "--until", UNTIL.isoformat()]
 
 
 def _beside_trace_event(
@@ -42,6 +57,9 @@ def _speed_row(work: str, ours: Sample, peer: str, theirs: Sample, target: int) 
 
 
 def parse(settings: Settings) -> Iterator[Row]:
+    """`nettrace info` as a whole process, beside TraceEvent counting events without decoding
+    them, less its runtime's start.
+    """
     traces = {
         "a flood": inputs.flood(settings.size(FLOOD_EVENTS)),
         "a service's trace": inputs.service(settings.size(SERVICE_MB)),
@@ -52,6 +70,7 @@ def parse(settings: Settings) -> Iterator[Row]:
 
 
 def merge(settings: Settings) -> Iterator[Row]:
+    """The streams are fake and interleave event by event, which is the worst case for time."""
     costs = {}
     with Sandbox() as sandbox:
         merged = sandbox / "merged.nettrace"
@@ -99,6 +118,7 @@ def analyse(settings: Settings) -> Iterator[Row]:
 
 
 def time_range(settings: Settings) -> Iterator[Row]:
+    """The spool is made of copies of the service's trace, each stretched to 15 minutes."""
     trace = inputs.service(settings.size(SERVICE_MB))
     files = inputs.spool(settings.size(SPOOL_MB), trace)
     since = inputs.SPOOL_START + inputs.SPOOL_FILE_AGE + timedelta(minutes=5)
@@ -121,3 +141,36 @@ def time_range(settings: Settings) -> Iterator[Row]:
         "the same, within a quarter",
         times <= 1.25,
     )
+
+
+def ten_seconds(settings: Settings) -> Iterator[Row]:
+    trace = inputs.full_file(settings.size(FILE_MB))
+    with Sandbox() as sandbox:
+        packed = sandbox / "full.nettrace.zst"
+        run(program("zstd"), "--quiet", trace, "-o", packed)
+        commands = ten_second_commands(sandbox)
+        jobs = [(name, trace) for name in commands] + [("report overview", packed)]
+        for name, file in jobs:
+            contenders = {
+                "part": partial(quiet_cost, *commands[name], *TEN_SECONDS, file),
+                "whole": partial(quiet_cost, *commands[name], file),
+            }
+            part, whole = map(seconds_of, interleave(settings.runs(3), contenders).values())
+            share = part.median / whole.median
+            yield Row(
+                f"`{name}`, 10 s of {size_of([trace]):.0f} MB{' in zstd' * (file == packed)}",
+                str(part),
+                f"the whole file: {whole}",
+                f"{share:.2f} of the time",
+                "0.1",
+                share <= 0.1,
+            )
+
+
+def ten_second_commands(sandbox: Sandbox) -> dict[str, Sequence[object]]:
+    return {
+        "print": ["print"],
+        "report gc": ["report", "gc"],
+        "report overview": ["report", "overview"],
+        "merge": ["merge", "-o", sandbox / "merged.nettrace"],
+    }

@@ -94,6 +94,7 @@ def flood_cost(start: Collector, events: int) -> Cost:
 
 
 def flood(settings: Settings) -> Iterator[Row]:
+    """A real process writes events with stacks. The plain copy is `cat` from its socket."""
     starts: Sequence[Collector] = (flood_daemon, _flood_dotnet_trace, _flood_copy)
     events = settings.size(FLOOD_EVENTS)
     costs = interleave(settings.runs(5), {s: partial(flood_cost, s, events) for s in starts})
@@ -196,6 +197,7 @@ def figures_of(crowds: Sequence[Crowd]) -> tuple[Sample, Sample]:
 
 
 def thousand_processes(settings: Settings) -> Iterator[Row]:
+    """Fake runtimes make up the events, and what they sent is compared with the files."""
     count = settings.size(1000)
     crowds = [record_crowd(count) for _ in range(settings.runs(3))]
     memory, cpu = figures_of(crowds)
@@ -225,6 +227,7 @@ def _idle_row(work: str, daemon: Daemon, windows: int) -> Row:
 
 
 def idle(settings: Settings) -> Iterator[Row]:
+    """An empty folder, and then a PID namespace of sleeping processes, which needs root."""
     with Sandbox() as sandbox:
         yield _idle_row("Nothing to record in a folder", start_daemon(sandbox), settings.runs(2))
     if os.geteuid() != 0:

@@ -40,6 +40,9 @@ def _sizes(
 
 
 def disk(settings: Settings) -> Iterator[Row]:
+    """The daemon's files also hold method names. On .NET 10 they hold next to none of the
+    events of `catch` and `finally`, which the copies get.
+    """
     with Sandbox() as sandbox:
         services = [start_service(sandbox) for _ in range(3)]
 

@@ -15,6 +15,7 @@ T_95 = {1: 12.71, 2: 4.30, 3: 3.18, 4: 2.78, 5: 2.57, 7: 2.36, 9: 2.26, 14: 2.14
 class Settings:
     scale: float
     effort: float
+    runtimes: Sequence[int]  # of the harm groups
 
     def size(self, usual: float) -> int:
         return max(1, round(usual * self.scale))
