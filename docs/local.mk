@@ -1,22 +1,23 @@
 dist_doc_DATA = \
 	docs/architecture.md \
+	docs/budget.md \
 	docs/configuration.md \
 	docs/control.md \
 	docs/discovery.md \
-	docs/export.md \
+	docs/explain.md \
 	docs/file-format.md \
 	docs/fleet.md \
-	docs/forwarding.md \
 	docs/fuzzing.md \
 	docs/investigations.md \
+	docs/kubernetes.md \
 	docs/limits.md \
 	docs/metrics.md \
-	docs/names.md \
 	docs/operations.md \
+	docs/otlp.md \
 	docs/overview.png \
 	docs/performance.md \
 	docs/reading.md \
-	docs/record.md \
+	docs/recording.md \
 	docs/reports.md \
 	docs/security.md \
 	docs/shipping.md \
