@@ -7,7 +7,6 @@ dist_doc_DATA = \
 	docs/explain.md \
 	docs/file-format.md \
 	docs/fleet.md \
-	docs/fuzzing.md \
 	docs/investigations.md \
 	docs/kubernetes.md \
 	docs/limits.md \

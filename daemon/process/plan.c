@@ -1,3 +1,9 @@
+/*
+ * CPU samples and requests each travel through profiles and unions as one provider, so that
+ * triggers, duty cycles and the budget need nothing more for them. Here the one for requests
+ * becomes a session of the real providers. Those never mix with the same providers asked for by
+ * name, which have stacks and no budget.
+ */
 #include "daemon/process/plan.h"
 
 #include <stdio.h>

@@ -1,6 +1,6 @@
 /*
  * Turns the merger's records into NetTrace v6 files that each stand alone, in the form that
- * Microsoft's readers need (docs/file-format.md has the reasons):
+ * Microsoft's readers need (docs/file-format.md describes it):
  *
  *  - process and thread ids are unique within a file, and sequence numbers start at 1;
  *  - a process is introduced ahead of its first event: its name, runtime and active state;

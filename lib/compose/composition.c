@@ -1,3 +1,15 @@
+/*
+ * Much of a file's form serves TraceEvent:
+ *
+ *  - It makes one process of two that share a pid, and tracks threads by id alone. So ids are
+ *    unique within a file, with substitutes that Linux never gives out.
+ *  - After a sequence point, a stale stack id silently loses the stack, a stale label id is fatal,
+ *    and a first sequence number above 1 reads as loss. So all of those begin anew.
+ *  - It fails on an empty event block, and version 3.1.23 also on a reused metadata id or a Level
+ *    label. So metadata is never flushed, and such labels become metadata rows.
+ *  - The runtime sends a ProcessInfo whenever any session stops, which would add thread time that
+ *    never was. So a file has only the one that introduces the process.
+ */
 #include "lib/compose/composition.h"
 
 #include <inttypes.h>

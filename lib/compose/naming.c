@@ -9,6 +9,15 @@
  *
  * A torn file lacks its last "end" events. So where two dynamic methods had one address, TraceEvent
  * may there give the last one's frames the earlier name.
+ *
+ * TraceEvent looks for a native symbol's module among those mapped by then, so a mapping follows
+ * its metadata and precedes its symbols. It gives a symbol to each process that has used its
+ * mapping's id, so ids are unique within the file. The kernel's symbols name nothing on pid 0, so
+ * each process has its own. Where a library takes the addresses of an unloaded one, TraceEvent
+ * keeps the earlier names.
+ *
+ * The runtime has no event for source lines. Ours is under the rundown's provider, so that readers
+ * pass over it as they do over names.
  */
 #include "lib/compose/naming.h"
 
