@@ -56,4 +56,5 @@ dist_sql_DATA = \
 	sql/clickhouse-cluster.sql \
 	sql/clickhouse-upgrade.sql \
 	sql/clickhouse.sql \
-	sql/duckdb.sql
+	sql/duckdb.sql \
+	sql/queries.sql

@@ -1,6 +1,7 @@
 """The two engines that query summaries, set up by the files of sql/."""
 
 import json
+import re
 from pathlib import Path
 from typing import Any, Optional
 
@@ -95,9 +96,10 @@ def duckdb(folder: Path, select: str) -> Any:
 
 
 def documented_query(title: str, engine: str) -> str:
-    """The query of docs/fleet.md that opens with "-- TITLE", for "DuckDB" or "ClickHouse"."""
-    blocks = (ROOT / "docs/fleet.md").read_text().split("```sql\n")[1:]
-    queries = [query.strip() for block in blocks for query in block.split("```")[0].split(";\n")]
+    """The example that opens with "-- TITLE", for "DuckDB" or "ClickHouse"."""
+    blocks = re.findall(r"```sql\n(.*?)```", (ROOT / "docs/fleet.md").read_text(), re.DOTALL)
+    examples = "\n".join([*blocks, (ROOT / "sql/queries.sql").read_text()])
+    queries = [query.strip().removesuffix(";") for query in examples.split("\n\n")]
     headings = (f"-- {title}", f"-- {title} ({engine})")
     (query,) = [query for query in queries if query.split("\n")[0] in headings]
     if engine == "ClickHouse":
