@@ -354,7 +354,7 @@ const cli_command cli_record = {
         "  -n, --name NAME      the processes with this name, which may be a shell pattern\n"
         "  --all                every .NET process, also those that start later\n"
         "  --duration TIME      stop after this long, such as 30s\n"
-        "  --profile NAME,...   what to record (default: CPU, GC, locks, pool, exceptions)\n"
+        "  --profile NAME,...   what to record (requests, CPU, GC, locks, pool, exceptions)\n"
         "  --providers SPEC     the same, in dotnet-trace's syntax\n"
         "  --force              allow keywords that force a garbage collection\n"
         "  --buffer-size SIZE   what a session may buffer in the application (64M)\n"

@@ -19,8 +19,8 @@ const cli_command cli_reload = {
     .help = "Usage: nettrace reload [--json]\n"
             "Apply the daemon's configuration files. Only sessions whose providers or buffers\n"
             "change are restarted. A bad file is reported, and the old configuration stays.\n"
-            "The output directory, socket_dir, diagnostic_port and the control socket change\n"
-            "only with a restart.\n\n"
+            "The output directory, socket_dir, diagnostic_port, the control socket, and the\n"
+            "periods and per_thread of [cpu] change only with a restart.\n\n"
             "Example:\n"
             "  nettraced --check-config && nettrace reload\n",
     .run = run,

@@ -20,7 +20,7 @@ static const char help[] =
     "  --no-network              forbid itself all but Unix sockets, for use in a container\n"
     "  --no-auto-attach          record only on request\n"
     "  --old-runtimes            also record .NET Core 3.1 and .NET 5\n"
-    "  --profile NAME[,NAME]     what to record (default: CPU, GC, locks, pool, exceptions)\n"
+    "  --profile NAME[,NAME]     what to record (requests, CPU, GC, locks, pool, exceptions)\n"
     "  --providers SPEC          the same, in dotnet-trace's syntax\n"
     "  --force                   allow keywords that force a garbage collection\n"
     "  --buffer-size SIZE        what a session may buffer in the application (64M)\n"
