@@ -75,4 +75,8 @@ def test_the_reference_has_every_key_with_its_default():
     listed = defaults("docs/configuration.md", r"^## \[(\w+).*", r"^\| `(\w+)` \| `?(.*?)`? ?\|")
     as_for_a_trigger = ("on", "service", "threshold", "for", "type", "route", "provider", "event")
     listed |= {("forward", key): listed["trigger", key] for key in as_for_a_trigger}
+    manual = (ROOT / "docs/configuration.md").read_text()
+    (overrides,) = re.findall(r"can also override (.*?)\soverrides", manual, re.DOTALL)
+    listed |= {("target", key): "" for key in re.findall(r"`(\w+)`", overrides)}
+    listed["target", "force"] = listed["discovery", "force"]
     assert listed == shipped
