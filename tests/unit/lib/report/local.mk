@@ -1,4 +1,5 @@
 unit_tests_SOURCES += \
+	tests/unit/lib/report/fixture.h \
 	tests/unit/lib/report/page-data.h \
 	tests/unit/lib/report/test-cpu.c \
 	tests/unit/lib/report/test-figures.c \

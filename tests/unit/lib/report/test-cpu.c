@@ -3,7 +3,7 @@
 #include <stdio.h>
 
 #include "lib/report/page.h"
-#include "tests/unit/lib/analysis/scene.h"
+#include "tests/unit/lib/report/fixture.h"
 #include "tests/unit/lib/report/page-data.h"
 #include "tests/unit/test.h"
 
@@ -20,10 +20,7 @@ enum {
     STUB = 0x800,
 };
 
-static const nt_look look = {.frames = 8};
-static scene s;
-static nt_report report;
-static nt_buf out;
+/* This is the JSON that was read last, which lasts until the next is. */
 static json_t *document;
 
 static void begin_unsampled(const nt_view *view) {
@@ -47,39 +44,10 @@ static void begin(const nt_view *view) {
     scene_cpu_session(&s, 0, NT_RECORDER_SESSION_START);
 }
 
-static void finish(void) {
-    CHECK_INT(s.status, 0);
-    CHECK_INT(nt_analysis_finish(&report.analysis, 0, NULL), 0);
-    CHECK_INT(nt_report_finish(&report, false), 0);
-}
-
-static void end(void) {
-    nt_report_deinit(&report);
-    scene_deinit(&s);
-    nt_buf_deinit(&out);
-    json_decref(document);
-    document = NULL;
-}
-
-static const char *text_of(const nt_view *view) {
-    NT_CLEANUP(nt_result_deinit) nt_result result = {0};
-
-    nt_buf_clear(&out);
-    CHECK_INT(nt_report_result(&report, view, 10, true, &result), 0);
-    nt_result_render_text(&out, &result, &look);
-    return nt_buf_text(&out);
-}
-
 /* Returns the process's part of the JSON. */
 static json_t *json_of(const nt_view *view) {
-    NT_CLEANUP(nt_result_deinit) nt_result result = {0};
-
-    nt_buf_clear(&out);
-    CHECK_INT(nt_report_result(&report, view, SIZE_MAX, false, &result), 0);
-    nt_result_render_json(&out, &result);
     json_decref(document);
-    document = json_loads(nt_buf_text(&out), JSON_REJECT_DUPLICATES, NULL);
-    CHECK(document);
+    document = json_loads(render(view, true), 0, NULL);
     return json_array_get(json_object_get(document, "processes"), 0);
 }
 
@@ -133,7 +101,7 @@ TEST(cpu_report, leads_from_native_code_and_the_kernel_to_the_application) {
                    "libcrypto.so.3!sha256 400 Shop.Tokens.Sign, ");
     CHECK_CONTAINS(ROWS(cpu, "inclusive", "method", "ms"), "Shop.Program.Main() 750, ");
     CHECK_CONTAINS(ROWS(cpu, "inclusive", "method", "ms"), "Shop.Cart.Price() 250, ");
-    CHECK_CONTAINS(text_of(&nt_view_cpu), "sha256 (in libcrypto.so.3)");
+    CHECK_CONTAINS(TEXT(cpu), "sha256 (in libcrypto.so.3)");
     CHECK_CONTAINS(ROWS(cpu, "threads", "thread", "ms", "name"),
                    "1 500 Shop.Tokens.Sign, 2 250 Shop.Cart.Price, 3 150 [JIT], ");
     end();
@@ -179,8 +147,8 @@ TEST(cpu_report, does_not_blame_the_application_for_a_sample_without_frames) {
     CHECK_TEXT(FIGURES(cpu, "application_share", "kernel_share", "unknown_share"), "0.1 0.3 0.6");
     CHECK_TEXT(ROWS(cpu, "callers", "name", "part"),
                "[unknown] unknown, [kernel] kernel, [unnamed] application");
-    CHECK_CONTAINS(text_of(&nt_view_cpu), "UNKNOWN");
-    CHECK_CONTAINS(text_of(&nt_view_cpu), "no frame at all: 60");
+    CHECK_CONTAINS(TEXT(cpu), "UNKNOWN");
+    CHECK_CONTAINS(TEXT(cpu), "no frame at all: 60");
     end();
 }
 
@@ -193,7 +161,7 @@ TEST(cpu_report, the_mark_of_a_cut_stack_is_no_method) {
     json_t *cpu = json_of(&nt_view_cpu);
     CHECK_TEXT(ROWS(cpu, "inclusive", "name", "ms"), "Shop.Cart.Price 100");
     CHECK_TEXT(ROWS(cpu, "methods", "name", "ms"), "[unknown] 300, Shop.Cart.Price 100");
-    CHECK(!strstr(text_of(&nt_view_cpu), NT_FRAME_CUT));
+    CHECK(!strstr(TEXT(cpu), NT_FRAME_CUT));
     end();
 }
 
@@ -219,7 +187,7 @@ TEST(cpu_report, compares_with_the_kernel_only_where_both_were_counting) {
     finish();
     CHECK_TEXT(FIGURES(json_of(&nt_view_cpu), "recorded", "cpu_ms", "counted_ms", "sampled_share"),
                "partly 6000 9000 1");
-    CHECK(!strstr(text_of(&nt_view_cpu), "the kernel counted"));
+    CHECK(!strstr(TEXT(cpu), "the kernel counted"));
     end();
 }
 
@@ -235,8 +203,8 @@ TEST(cpu_report, says_what_the_samples_miss) {
     scene_usage(&s, 10 * SECONDS, 8000);
     finish();
     CHECK_TEXT(FIGURES(json_of(&nt_view_cpu), "sampled_share", "kernel_share"), "0.25 -");
-    CHECK_CONTAINS(text_of(&nt_view_cpu), "add up to 2 s where the kernel counted 8 s");
-    CHECK_CONTAINS(text_of(&nt_view_cpu),
+    CHECK_CONTAINS(TEXT(cpu), "add up to 2 s where the kernel counted 8 s");
+    CHECK_CONTAINS(TEXT(cpu),
                    "time in the kernel was not sampled, because it is forbidden. Allow it.");
     end();
 }
@@ -246,7 +214,7 @@ TEST(cpu_report, tells_idle_from_not_recorded) {
     scene_usage(&s, 10 * SECONDS, 0);
     finish();
     CHECK_TEXT(FIGURES(json_of(&nt_view_cpu), "recorded", "cpu_ms"), "yes 0");
-    CHECK_CONTAINS(text_of(&nt_view_cpu), "No sample found a running thread in Orders");
+    CHECK_CONTAINS(TEXT(cpu), "No sample found a running thread in Orders");
     end();
 
     begin_unsampled(&nt_view_cpu);
@@ -258,8 +226,7 @@ TEST(cpu_report, tells_idle_from_not_recorded) {
     scene_usage(&s, 10 * SECONDS, 0);
     finish();
     CHECK_TEXT(FIGURES(json_of(&nt_view_cpu), "recorded", "cpu_ms"), "no -");
-    CHECK_CONTAINS(text_of(&nt_view_cpu),
-                   "CPU samples were not recorded, because it is forbidden. Allow it.");
+    CHECK_CONTAINS(TEXT(cpu), "CPU samples were not recorded, because it is forbidden. Allow it.");
     end();
 }
 
@@ -305,7 +272,7 @@ TEST(cpu_report, an_episode_ends_when_another_method_takes_over_for_good) {
                              "Used 2 s of CPU within 1.95 s, 100% for Shop.Tokens.Sign, "
                              "Used 3 s of CPU within 2.95 s, 100% for Shop.Cart.Price, "
                              "Used 9 s of CPU");
-    CHECK(!strstr(text_of(&nt_view_overview), "no frame at all"));
+    CHECK(!strstr(TEXT(overview), "no frame at all"));
     end();
 }
 
@@ -385,10 +352,9 @@ TEST(cpu_report, lost_samples_count_in_every_range_that_they_may_be_of) {
         finish();
         CHECK_TEXT(FIGURES(json_of(&nt_view_cpu), "lost_samples", "lost"),
                    until > 10 ? "7 0" : "0 0");
-        CHECK_CONTAINS(text_of(&nt_view_cpu),
-                       until > 10 ? "7 CPU samples were lost" : "No sample found");
-        CHECK(until < 10 || !strstr(text_of(&nt_view_cpu), "No sample found"));
-        CHECK_CONTAINS(text_of(&nt_view_gc), "None happened");
+        CHECK_CONTAINS(TEXT(cpu), until > 10 ? "7 CPU samples were lost" : "No sample found");
+        CHECK(until < 10 || !strstr(TEXT(cpu), "No sample found"));
+        CHECK_CONTAINS(TEXT(gc), "None happened");
         end();
     }
 }

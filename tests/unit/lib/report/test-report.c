@@ -1,19 +1,13 @@
-#include <jansson.h>
 #include <stdio.h>
 
 #include "lib/base/text.h"
 #include "lib/report/page.h"
-#include "tests/unit/lib/analysis/scene.h"
+#include "tests/unit/lib/report/fixture.h"
 #include "tests/unit/lib/report/page-data.h"
 #include "tests/unit/test.h"
 
 #define GC_ON NT_NAME_RUNTIME ":0x1:4"
 #define EXCEPTIONS_ON NT_NAME_RUNTIME ":0x8000:4"
-
-static const nt_look look = {.frames = 8};
-static scene s;
-static nt_report report;
-static nt_buf out;
 
 static void attach(int64_t ms, int64_t since) {
     scene_recorder_event(&s, ms,
@@ -41,38 +35,6 @@ static void begin(void) {
     scene_init(&s, nt_analysis_consumer(&report.analysis));
     attach(0, 0);
 }
-
-static void finish(void) {
-    CHECK_INT(s.status, 0);
-    CHECK_INT(nt_analysis_finish(&report.analysis, 0, NULL), 0);
-    CHECK_INT(nt_report_finish(&report, false), 0);
-}
-
-static void end(void) {
-    nt_report_deinit(&report);
-    scene_deinit(&s);
-    nt_buf_deinit(&out);
-}
-
-static const char *render(const nt_view *view, bool as_json) {
-    NT_CLEANUP(nt_result_deinit) nt_result result = {0};
-
-    nt_buf_clear(&out);
-    CHECK_INT(nt_report_result(&report, view, as_json ? SIZE_MAX : 10, !as_json, &result), 0);
-    if (!as_json) {
-        nt_result_render_text(&out, &result, &look);
-        return nt_buf_text(&out);
-    }
-    nt_result_render_json(&out, &result);
-
-    json_t *parsed = json_loads(nt_buf_text(&out), JSON_REJECT_DUPLICATES, NULL);
-    CHECK(parsed);
-    json_decref(parsed);
-    return nt_buf_text(&out);
-}
-
-#define TEXT(view) render(&nt_view_##view, false)
-#define JSON(view) render(&nt_view_##view, true)
 
 TEST(report, tells_none_from_not_recorded_and_from_shed) {
     begin();
@@ -120,7 +82,7 @@ TEST(report, spells_an_allocated_type_as_csharp_does) {
     s.version = 2;
     scene_event(&s, 1 * SECONDS, 1, NT_NAME_RUNTIME, NT_CLR_GC_ALLOCATION_TICK, "");
     finish();
-    CHECK_CONTAINS(render(&nt_view_allocations, false), "Node<Guid, int>");
+    CHECK_CONTAINS(TEXT(allocations), "Node<Guid, int>");
     CHECK_CONTAINS(JSON(allocations), "\"type\": \"Node[System.Guid,System.Int32]\"");
     end();
 }

@@ -1,14 +1,10 @@
 #include <stdio.h>
 
 #include "lib/base/text.h"
-#include "lib/report/page.h"
 #include "lib/report/routes.h"
-#include "tests/unit/lib/analysis/scene.h"
+#include "tests/unit/lib/report/fixture.h"
 #include "tests/unit/test.h"
 
-static scene s;
-static nt_report report;
-static nt_buf out;
 static int64_t now;
 static unsigned served;
 
@@ -18,27 +14,6 @@ static void begin(void) {
     scene_attach(&s, 0, 0);
     scene_requests_session(&s, 0, NT_RECORDER_SESSION_START);
     now = served = 0;
-}
-
-static void finish(void) {
-    CHECK_INT(s.status, 0);
-    CHECK_INT(nt_analysis_finish(&report.analysis, now * MS, NULL), 0);
-    CHECK_INT(nt_report_finish(&report, false), 0);
-}
-
-static const char *json_of(const nt_view *view) {
-    NT_CLEANUP(nt_result_deinit) nt_result result = {0};
-
-    nt_buf_clear(&out);
-    CHECK_INT(nt_report_result(&report, view, SIZE_MAX, false, &result), 0);
-    nt_result_render_json(&out, &result);
-    return nt_buf_text(&out);
-}
-
-static void end(void) {
-    nt_report_deinit(&report);
-    scene_deinit(&s);
-    nt_buf_deinit(&out);
 }
 
 /* Each of its commands takes `ms`, or else the request itself does. */
@@ -67,9 +42,9 @@ TEST(report_requests, folds_slugs_and_scans_but_keeps_real_routes_and_all_counts
             serve("/cart", 1, 0);
     }
     serve("/export", 500, 0);
-    finish();
+    finish_at(now);
 
-    const char *json = json_of(&nt_view_requests);
+    const char *json = JSON(requests);
     CHECK_CONTAINS(json, "\"requests\": 3151,");
     CHECK_CONTAINS(json, "\"total_ms\": 1500, \"count\": 1500,");
     CHECK_CONTAINS(json, "\"total_ms\": 150, \"count\": 150,");
@@ -87,16 +62,16 @@ TEST(report_requests, estimates_from_bursts_and_takes_no_cut_off_request_for_hun
     scene_request(&s, now, 1, "99", "/a");
     scene_requests_session(&s, 2 * SECONDS, NT_RECORDER_SHED);
     now = 10 * SECONDS;
-    finish();
+    finish_at(now);
 
-    const char *json = json_of(&nt_view_requests);
+    const char *json = JSON(requests);
     CHECK_CONTAINS(
         json,
         "\"requests\": 20, \"estimated_requests\": 100, \"per_second\": 10, \"finished\": 19,");
     CHECK_CONTAINS(json, "\"open\": 0, \"cut_off\": 1,");
     CHECK_CONTAINS(json, "\"count\": null, \"per_second\": null");
     CHECK_CONTAINS(json, "long ones are too rare");
-    CHECK(!strstr(json_of(&nt_view_overview), "open_request"));
+    CHECK(!strstr(JSON(overview), "open_request"));
     end();
 }
 
@@ -108,8 +83,8 @@ TEST(report_requests, counts_a_request_once_in_whatever_order_its_calls_end) {
     scene_stop(&s, 3, 1, "1/2", SCENE_HTTP);
     scene_stop(&s, 4, 1, "1/1", SCENE_HTTP);
     scene_stop(&s, now = 5, 1, "1", SCENE_HOSTING);
-    finish();
-    CHECK_CONTAINS(json_of(&nt_view_requests),
+    finish_at(now);
+    CHECK_CONTAINS(JSON(requests),
                    "\"requests\": 1, \"calls_per_request\": 2, \"max_per_request\": 2");
     end();
 }
@@ -125,9 +100,9 @@ TEST(report_requests, does_not_take_dropped_statements_for_the_same) {
         scene_stop(&s, ++now, 1, "1", SCENE_NPGSQL);
     }
     scene_stop(&s, now, 1, "1", SCENE_HOSTING);
-    finish();
-    CHECK_CONTAINS(json_of(&nt_view_overview), "Up to 20 calls, alike or not, were made");
-    CHECK_CONTAINS(json_of(&nt_view_requests), "\"statement\": \"[not stored]\"");
+    finish_at(now);
+    CHECK_CONTAINS(JSON(overview), "Up to 20 calls, alike or not, were made");
+    CHECK_CONTAINS(JSON(requests), "\"statement\": \"[not stored]\"");
     end();
 }
 
@@ -142,9 +117,9 @@ TEST(report_requests, finds_slow_looping_failing_and_hung_requests) {
         scene_event(&s, now, 1, SCENE_HOSTING, 5, "UnhandledException");
         serve("/pay", 200, 0);
     }
-    finish();
+    finish_at(now);
 
-    const char *json = json_of(&nt_view_overview);
+    const char *json = JSON(overview);
     CHECK_CONTAINS(json, "The same call was made up to 30 times in one request: GET /list calls "
                          "PostgreSQL: SELECT ?");
     CHECK_CONTAINS(json, "2 requests took from 1 s to 2.5 s. The slowest: GET /report, mostly in "
@@ -153,7 +128,7 @@ TEST(report_requests, finds_slow_looping_failing_and_hung_requests) {
     CHECK_CONTAINS(json,
                    "A request was still open after 5.23 s: GET /hung, waiting for billing:80/{n}");
     CHECK(!strstr(json, "slow_activity"));
-    CHECK_CONTAINS(json_of(&nt_view_requests), "\"max_per_request\": 30, \"route\": \"GET /list\"");
+    CHECK_CONTAINS(JSON(requests), "\"max_per_request\": 30, \"route\": \"GET /list\"");
     end();
 }
 
@@ -166,16 +141,16 @@ TEST(report_requests, the_default_does_not_stand_for_activities) {
     begin();
     ask_by_name(NT_RECORDER_SESSION_START, NT_NAME_RUNTIME ":0x14001:4");
     serve("/a", 100, 1);
-    finish();
-    CHECK_CONTAINS(json_of(&nt_view_activities), "\"recorded\": \"no\"");
-    CHECK_CONTAINS(json_of(&nt_view_activities), "To record EventSources, add the profile");
+    finish_at(now);
+    CHECK_CONTAINS(JSON(activities), "\"recorded\": \"no\"");
+    CHECK_CONTAINS(JSON(activities), "To record EventSources, add the profile");
     end();
 
     begin();
     ask_by_name(NT_RECORDER_SESSION_START, "Misspelt");
     serve("/a", 100, 1);
-    finish();
-    CHECK_CONTAINS(json_of(&nt_view_activities), "sent nothing");
+    finish_at(now);
+    CHECK_CONTAINS(JSON(activities), "sent nothing");
     end();
 }
 
@@ -184,10 +159,9 @@ TEST(report_requests, providers_that_are_asked_for_by_name_give_activities_too) 
     ask_by_name(NT_RECORDER_SESSION_START, SCENE_HOSTING "," SCENE_NPGSQL);
     for (int i = 0; i < 9; i++)
         serve("/a", i ? 10 : 2000, 1);
-    finish();
-    CHECK_CONTAINS(json_of(&nt_view_activities),
-                   "\"finished\": 18, \"max_ms\": 2000, \"open\": 0,");
-    CHECK_CONTAINS(json_of(&nt_view_overview), "slow_activity");
+    finish_at(now);
+    CHECK_CONTAINS(JSON(activities), "\"finished\": 18, \"max_ms\": 2000, \"open\": 0,");
+    CHECK_CONTAINS(JSON(overview), "slow_activity");
     end();
 }
 
@@ -199,8 +173,8 @@ TEST(report_requests, an_activity_does_not_outlast_the_session_that_asked_for_it
     ask_by_name(NT_RECORDER_SESSION_STOP, SCENE_HOSTING);
     scene_stop(&s, 20, 1, "1", SCENE_HOSTING);
     now = 10 * SECONDS;
-    finish();
-    CHECK_CONTAINS(json_of(&nt_view_activities), "\"open_ms\": 10,");
+    finish_at(now);
+    CHECK_CONTAINS(JSON(activities), "\"open_ms\": 10,");
     end();
 }
 
@@ -209,9 +183,9 @@ TEST(report_requests, keeps_the_whole_latency_of_a_request_that_began_before_the
     report.analysis.range = (nt_interval){150 * MS, 250 * MS};
     for (int i = 0; i < 4; i++)
         serve("/a", 100, 0);
-    finish();
+    finish_at(now);
 
-    const char *json = json_of(&nt_view_requests);
+    const char *json = JSON(requests);
     CHECK_CONTAINS(json, "\"requests\": 2,");
     CHECK_CONTAINS(json, "\"max_ms\": 100, \"open\": 1,");
     end();
@@ -233,7 +207,7 @@ TEST(report_requests, a_metered_route_of_a_controller_begins_with_a_slash) {
     nt_buf_put(&s.payload, (int32_t[]){3, 1}, 2 * sizeof(int32_t));
     s.fields = (nt_fields){fields, NT_COUNT(fields)};
     scene_event(&s, ++now, 1, NT_NAME_METRICS, 6, "HistogramValuePublished");
-    finish();
-    CHECK_CONTAINS(json_of(&nt_view_requests), "\"GET /api/Orders/{id}\"");
+    finish_at(now);
+    CHECK_CONTAINS(JSON(requests), "\"GET /api/Orders/{id}\"");
     end();
 }

@@ -1,8 +1,6 @@
 #include <jansson.h>
 
-#include "lib/report/render.h"
-#include "lib/report/report.h"
-#include "tests/unit/lib/analysis/scene.h"
+#include "tests/unit/lib/report/fixture.h"
 #include "tests/unit/test.h"
 
 enum {
@@ -17,10 +15,6 @@ enum {
     POOL_WAIT = 0x9000,
 };
 
-static scene s;
-static nt_report report;
-static nt_buf out;
-
 static void begin(void) {
     nt_report_init(&report, &nt_view_overview, (nt_clock){0}, false);
     scene_init(&s, nt_analysis_consumer(&report.analysis));
@@ -30,30 +24,6 @@ static void begin(void) {
     scene_method(&s, BOOK, "Shop", "Book");
     scene_method(&s, AUDIT, "Shop", "Audit");
     scene_method(&s, MAIN, "Shop", "Main");
-}
-
-static void finish(void) {
-    CHECK_INT(s.status, 0);
-    CHECK_INT(nt_analysis_finish(&report.analysis, 0, NULL), 0);
-    CHECK_INT(nt_report_finish(&report, false), 0);
-}
-
-static void end(void) {
-    nt_report_deinit(&report);
-    scene_deinit(&s);
-    nt_buf_deinit(&out);
-}
-
-static const char *render(const nt_view *view, bool as_json) {
-    NT_CLEANUP(nt_result_deinit) nt_result result = {0};
-
-    nt_buf_clear(&out);
-    CHECK_INT(nt_report_result(&report, view, SIZE_MAX, false, &result), 0);
-    if (as_json)
-        nt_result_render_json(&out, &result);
-    else
-        nt_result_render_text(&out, &result, &(nt_look){.frames = 8});
-    return nt_buf_text(&out);
 }
 
 static void snapshot(int64_t ms, int64_t count) {
@@ -82,7 +52,7 @@ static void thread(int64_t ms, uint64_t tid, const char *name, uint64_t inner, u
 
 /* Returns the rows of groups as "snapshot:first thread*count", in their order. */
 static const char *groups(void) {
-    json_t *document = json_loads(render(&nt_view_threads, true), 0, NULL);
+    json_t *document = json_loads(JSON(threads), 0, NULL);
     json_t *process = json_array_get(json_object_get(document, "processes"), 0);
     json_t *row;
     size_t i;
@@ -113,10 +83,9 @@ TEST(threads, a_holder_is_named_by_the_events_and_explains_the_finding) {
     scene_acquire(&s, 3000, 1, 0);
     scene_acquire(&s, 3000, 2, 0);
     finish();
-    CHECK_CONTAINS(render(&nt_view_overview, false),
+    CHECK_CONTAINS(TEXT(overview),
                    "held a lock that 2 threads were waiting for while it was in Shop.Audit");
-    CHECK_CONTAINS(render(&nt_view_threads, false),
-                   "waiting up to 1 s for a lock that thread 3 holds");
+    CHECK_CONTAINS(TEXT(threads), "waiting up to 1 s for a lock that thread 3 holds");
     CHECK_CONTAINS(nt_buf_text(&out), "1, 2 (clerk)");
     CHECK(!strchr(nt_buf_text(&out), '\x1b'));
     end();
@@ -130,7 +99,7 @@ TEST(threads, a_named_holder_that_is_far_from_its_waiters_may_have_let_go) {
     thread(2000, 3, "", SLEEP, SLEEP);
     scene_acquire(&s, 3000, 1, 0);
     finish();
-    CHECK_CONTAINS(render(&nt_view_threads, false), "a lock that thread 3 probably holds");
+    CHECK_CONTAINS(TEXT(threads), "a lock that thread 3 probably holds");
     end();
 }
 
@@ -144,8 +113,7 @@ TEST(threads, without_events_a_holder_is_presumed_only_if_it_is_alone_in_the_met
     thread(2000, 2, "", SLEEP, BOOK);
     thread(2000, 3, "", AUDIT, BOOK);
     finish();
-    CHECK_CONTAINS(render(&nt_view_threads, false),
-                   "thread 2 probably held a lock that 1 thread was");
+    CHECK_CONTAINS(TEXT(threads), "thread 2 probably held a lock that 1 thread was");
     CHECK_CONTAINS(nt_buf_text(&out), "not found; these traces have only 3 of its threads\n");
     end();
 }
@@ -161,7 +129,7 @@ TEST(threads, a_cycle_takes_waits_that_have_lasted_and_that_the_stacks_bear_out)
     }
     finish();
 
-    const char *text = strstr(render(&nt_view_threads, false), "there was a deadlock");
+    const char *text = strstr(TEXT(threads), "there was a deadlock");
     CHECK(text && !strstr(text + 1, "there was a deadlock"));
     CHECK_CONTAINS(text, "thread 1 waited in Shop.Book for thread 2, and thread 2 waited in "
                          "Shop.Audit for thread 1");
@@ -176,7 +144,7 @@ TEST(threads, waiters_are_told_of_when_the_holder_has_gone) {
     thread(3000, 1, "", ENTER, BOOK);
     thread(3000, 2, "", ENTER, BOOK);
     finish();
-    CHECK_CONTAINS(render(&nt_view_threads, false),
+    CHECK_CONTAINS(TEXT(threads),
                    "2 threads were waiting in Shop.Book for a lock whose holder was not found");
     end();
 }
@@ -189,7 +157,7 @@ TEST(threads, a_wait_that_timed_out_is_over_although_the_thread_is_still_in_its_
     snapshot(3000, 1);
     thread(3000, 1, "", BOOK, MAIN);
     finish();
-    CHECK_CONTAINS(render(&nt_view_threads, true), "\"state\": \"blocked\"");
+    CHECK_CONTAINS(JSON(threads), "\"state\": \"blocked\"");
     CHECK_CONTAINS(nt_buf_text(&out), "no lock wait, I/O or blocked pool thread");
     end();
 }
@@ -262,14 +230,13 @@ TEST(threads, time_is_split_without_counting_any_twice_and_a_spike_is_placed) {
     reading(10000, 2000, 700, 1400, 4000);
     finish();
     CHECK_CONTAINS(
-        render(&nt_view_threads, true),
+        JSON(threads),
         "\"running_ms\": 2000, \"cpu_wait_ms\": 200, \"throttled_ms\": 500, \"io_ms\": 4000, "
         "\"blocked_ms\": 93300, \"max_cpu_share\": 1, \"max_cpu_time\": \"1970-01-01T00:00:03.");
     CHECK_CONTAINS(nt_buf_text(&out), "00:00:02.000000000Z\", \"running_share\": 0,");
     CHECK_CONTAINS(nt_buf_text(&out), "00:00:04.000000000Z\", \"running_share\": 1,");
     CHECK_CONTAINS(nt_buf_text(&out), "00:00:05.000000000Z\", \"running_share\": 0,");
-    CHECK_CONTAINS(render(&nt_view_overview, false),
-                   "Threads were in I/O for about 4 s within 5 s");
+    CHECK_CONTAINS(TEXT(overview), "Threads were in I/O for about 4 s within 5 s");
     end();
 }
 
@@ -278,7 +245,7 @@ TEST(threads, older_files_say_not_recorded_rather_than_zero) {
     scene_usage(&s, 0, 0);
     scene_usage(&s, 10000, 500);
     finish();
-    CHECK_CONTAINS(render(&nt_view_threads, true), "\"running_ms\": 500, \"cpu_wait_ms\": null,");
+    CHECK_CONTAINS(JSON(threads), "\"running_ms\": 500, \"cpu_wait_ms\": null,");
     CHECK_CONTAINS(nt_buf_text(&out), "\"io_ms\": null, \"blocked_ms\": null,");
     end();
 }
