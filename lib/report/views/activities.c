@@ -129,12 +129,15 @@ static int notice(nt_reported *reported, void *context, const nt_derived *derive
         !strcmp(derived->activity.provider, NT_NAME_HOSTING))
         return 0;
 
-    /* An activity that a gap interrupted has turned out to be open after it. */
+    /*
+     * An activity that a gap interrupted has turned out to be open after it, so its earlier count
+     * is taken back. It may have counted as open without being among the oldest.
+     */
     if (derived->repeated) {
-        if (nt_top_n_remove(&state->oldest, item.time))
-            state->open--;
+        if (nt_top_n_remove(&state->oldest, item.time) || !state->unpaired)
+            state->open -= state->open > 0;
         else
-            state->unpaired -= state->unpaired > 0;
+            state->unpaired--;
     }
     if (derived->ending == NT_END_LOST) {
         state->unpaired++;
@@ -234,7 +237,7 @@ static void tabulate(const nt_reported *reported NT_UNUSED, const void *context,
                nt_cell_number(activity->doubtful), nt_cell_text(provider_of(activity->kind)),
                nt_cell_text(name_of(activity->kind)), nt_cell_text(activity->text));
     }
-    section->omitted[OPEN] = (size_t)state->open - state->oldest.count;
+    section->omitted[OPEN] = NT_MAX(state->open, state->oldest.count) - state->oldest.count;
     for (size_t i = 0; i < state->slowest.count; i++) {
         const nt_ranked *activity = &state->slowest.items[i];
 

@@ -1,6 +1,8 @@
+#include <inttypes.h>
 #include <math.h>
 
 #include "lib/analysis/series-limits.h"
+#include "lib/base/units.h"
 #include "lib/decode/values.h"
 #include "lib/report/process.h"
 
@@ -248,6 +250,10 @@ static void tabulate(const nt_reported *reported NT_UNUSED, const void *context,
                               "argument of " NT_NAME_METRICS ", or record fewer meters.",
                               state->reached[i]);
     }
+    if (state->left_out)
+        nt_section_remark(section, "%" PRIu64 " %s left out, because it has too many series.",
+                          state->left_out,
+                          nt_plural(state->left_out, "reading is", "readings are"));
     for (const struct series *series = NULL; (series = nt_dict_next(&state->series, series));) {
         const char *parts[PARTS + 1] = {(const char *)nt_dict_key(series).data};
 

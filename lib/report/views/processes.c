@@ -5,6 +5,7 @@
 #include "lib/report/process.h"
 #include "lib/store/summary.h"
 
+/* Past this many entries, only a crash and an exit are still listed. */
 #define HISTORY_MAX 1000
 
 enum {
@@ -63,6 +64,7 @@ struct state {
     char *exit_reason;
     const char *crash; /* This is the word for its kind, or NULL. */
     NT_ARRAY(nt_finding) history;
+    size_t history_omitted;
     nt_finding freeze;    /* Later events may prolong it. Its text is NULL if there is none. */
     size_t freeze_listed; /* This is its place in the history, from 1, or zero for none. */
     nt_episodes throttling, loss;
@@ -140,7 +142,7 @@ static int finish_freeze(nt_reported *reported, struct state *state) {
     return nt_findings_add(&reported->findings, freeze, &text);
 }
 
-/* A freeze is told of again every few seconds while it lasts, and makes one entry. */
+/* The recorder repeats its event every few seconds during a freeze. All make one entry. */
 static int note_freeze(nt_reported *reported, struct state *state, nt_finding entry, nt_buf *text) {
     if (!state->freeze.text || entry.span.from > state->freeze.span.until) {
         bool fits = state->history.count < HISTORY_MAX;
@@ -148,6 +150,7 @@ static int note_freeze(nt_reported *reported, struct state *state, nt_finding en
         if (finish_freeze(reported, state) < 0 || (fits && !NT_ARRAY_PUSH(&state->history, entry)))
             return -ENOMEM;
         state->freeze_listed = fits ? state->history.count : 0;
+        state->history_omitted += !fits;
     }
     free(state->freeze.text);
     state->freeze = entry;
@@ -174,9 +177,13 @@ static int note_recorder_event(nt_reported *reported, struct state *state,
     }
     if (nt_history_stands_out(event) && nt_findings_add(&reported->findings, entry, text) < 0)
         return -ENOMEM;
-    if (!entry.kind || (state->history.count >= HISTORY_MAX && event->kind != NT_RECORDER_EXIT &&
-                        event->kind != NT_RECORDER_CRASH))
+    if (!entry.kind)
         return 0;
+    if (state->history.count >= HISTORY_MAX && event->kind != NT_RECORDER_EXIT &&
+        event->kind != NT_RECORDER_CRASH) {
+        state->history_omitted++;
+        return 0;
+    }
     entry.text = nt_buf_steal_text(text);
     if (entry.text && NT_ARRAY_PUSH(&state->history, entry))
         return 0;
@@ -249,6 +256,11 @@ static void tabulate(const nt_reported *reported, const void *context, nt_sectio
         NT_ROW(section, HISTORY, nt_cell_time(entry->span.from), nt_cell_text(entry->kind),
                nt_cell_text(entry->text));
     }
+    if (state->history_omitted)
+        nt_section_remark(section, "%zu later %s not listed. A shorter range shows all.",
+                          state->history_omitted,
+                          nt_plural(state->history_omitted, "entry of its history is",
+                                    "entries of its history are"));
     for (nt_interval step = nt_series_first_step(reported->span, NT_SUMMARY_INTERVAL);
          step.from <= reported->span.until; step = nt_series_next_step(step)) {
         nt_point cpu = nt_series_over(&state->cpu, step);

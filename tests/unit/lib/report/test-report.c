@@ -1,7 +1,9 @@
 #include <stdio.h>
 
+#include "lib/analysis/tracker.h"
 #include "lib/base/text.h"
 #include "lib/report/page.h"
+#include "lib/report/top-n.h"
 #include "tests/unit/lib/report/fixture.h"
 #include "tests/unit/lib/report/page-data.h"
 #include "tests/unit/test.h"
@@ -322,6 +324,68 @@ TEST(report, lists_open_activities_and_does_not_deny_them) {
     CHECK_CONTAINS(JSON(activities), "\"open_activities\": [{\"open_ms\": 9000,");
     CHECK(!strstr(TEXT(activities), "None happened"));
     CHECK_CONTAINS(TEXT(overview), "Shop/Request was still open after 9 s");
+    end();
+}
+
+TEST(report, counts_each_open_activity_once_across_missing_files_however_many_there_are) {
+    const int64_t count = NT_TOP_N + 50;
+
+    begin_by_default();
+    for (int64_t i = 1; i <= count; i++)
+        scene_event(&s, i, (uint64_t)i, "Shop", 1, "OrderStart");
+    usage(10 * SECONDS, 0, 0);
+    scene_attach(&s, 900 * SECONDS, 0);
+    for (int64_t i = 1; i <= count; i++) {
+        nt_recorder_event event = {.kind = NT_RECORDER_STILL_OPEN,
+                                   .what = nt_tracker_word(NT_ACTIVITY),
+                                   .since = i * MS,
+                                   .provider = "Shop",
+                                   .name = "Order"};
+        nt_thread *thread = nt_process_thread(s.process, (uint64_t)i);
+
+        CHECK_INT(nt_merger_emit_on(&s.merger, thread, NULL, 900 * NT_SECOND, &event), 0);
+        nt_thread_unref(thread);
+    }
+    usage(905 * SECONDS, 0, 0);
+    finish();
+    CHECK_CONTAINS(JSON(activities), "\"open\": 150, \"unpaired\": 0,");
+    end();
+}
+
+TEST(report, says_how_much_of_a_long_history_is_not_listed) {
+    begin_by_default();
+    for (int64_t ms = 1; ms <= 1006; ms++)
+        scene_recorder_event(&s, ms, (nt_recorder_event){.kind = NT_RECORDER_TRIGGER});
+    frozen(3 * SECONDS, 2 * SECONDS, NT_FROZEN_BY_SIGNAL);
+    frozen(4 * SECONDS, 2 * SECONDS, NT_FROZEN_BY_SIGNAL);
+    finish();
+
+    /* The attach and 999 of the triggers are listed. */
+    CHECK_CONTAINS(TEXT(processes), "Orders (pid 42): 8 later entries of its history are not");
+    end();
+}
+
+TEST(report, says_that_readings_past_its_memory_for_series_are_left_out) {
+    static const nt_field fields[] = {{"meterName", .type = NT_TYPE_STRING16},
+                                      {"instrumentName", .type = NT_TYPE_STRING16},
+                                      {"unit", .type = NT_TYPE_STRING16},
+                                      {"tags", .type = NT_TYPE_STRING16},
+                                      {"lastValue", .type = NT_TYPE_STRING16}};
+    char text[512];
+
+    begin_by_default();
+    for (int i = 0; i < 4200; i++) {
+        snprintf(text, sizeof(text), "%0500d", i);
+        for (size_t field = 0; field < NT_COUNT(fields); field++)
+            nt_text_to_utf16(&s.payload, nt_span_of(text));
+        s.fields = (nt_fields){fields, NT_COUNT(fields)};
+        scene_event(&s, i, 1, NT_NAME_METRICS, 5, "GaugeValuePublished");
+    }
+    finish();
+
+    /* The notes follow megabytes of rows, which a failure should not print. */
+    const char *end_of_text = strchr(TEXT(counters), 0) - 500;
+    CHECK_CONTAINS(end_of_text, "readings are left out, because it has too many series");
     end();
 }
 
