@@ -11,12 +11,12 @@ EXTRA_DIST += \
 	scripts/demo \
 	scripts/deps \
 	scripts/faults \
-	scripts/page-picture \
 	scripts/fuzz \
 	scripts/incidents \
 	scripts/install-deps \
 	scripts/layers.awk \
 	scripts/lint \
+	scripts/page-picture \
 	scripts/soak \
 	scripts/test \
 	scripts/test-arm64 \

@@ -1,15 +1,10 @@
 #include "lib/diff/flame.h"
 
 #include "lib/analysis/cpu.h"
-#include "lib/base/text.h"
+#include "lib/export/folded.h"
 
 static void put_name(nt_buf *out, const char *name) {
-    size_t start = out->size;
-
-    nt_text_printable(out, nt_span_of(*name ? name : NT_FRAME_UNNAMED));
-    for (size_t i = start; i < out->size; i++)
-        if (out->data[i] == ';')
-            out->data[i] = ',';
+    nt_folded_put_name(out, *name ? name : NT_FRAME_UNNAMED);
 }
 
 static void put_stack(nt_buf *out, const nt_stacks *stacks, const nt_profile_entry *entry) {

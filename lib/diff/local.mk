@@ -18,5 +18,6 @@ libnettrace_a_SOURCES += \
 	lib/diff/render-json.c \
 	lib/diff/render-text.c \
 	lib/diff/render.h \
+	lib/diff/service.h \
 	lib/diff/side.c \
 	lib/diff/side.h

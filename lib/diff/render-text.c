@@ -4,6 +4,7 @@
 
 #include "lib/base/units.h"
 #include "lib/diff/render.h"
+#include "lib/report/notes.h"
 #include "lib/report/wording.h"
 
 enum {
@@ -189,16 +190,7 @@ static void add_notes(nt_result *result, const nt_diff *diff) {
                                 "in each second."
                               : "");
     nt_result_note(result, &text);
-    for (const nt_remark *remark = NULL; (remark = nt_dict_next(&result->remarks, remark));) {
-        for (size_t i = 0; i < NT_MIN(remark->count, NT_NAMED_MAX); i++) {
-            nt_buf_put_text(&text, i ? ", " : "");
-            nt_wording_name(&text, remark->sections[i]);
-        }
-        if (remark->count > NT_NAMED_MAX)
-            nt_buf_printf(&text, " and %zu more", remark->count - NT_NAMED_MAX);
-        nt_buf_printf(&text, ": %s", nt_side_name(remark));
-        nt_result_note(result, &text);
-    }
+    nt_notes_add_remarks(result);
 }
 
 int nt_diff_result(const nt_diff *diff, size_t limit, nt_result *result) {

@@ -5,7 +5,6 @@
 #include "lib/analysis/cpu.h"
 #include "lib/base/text.h"
 #include "lib/decode/normalize.h"
-#include "lib/report/callees.h"
 #include "lib/report/traffic.h"
 #include "lib/runtime/readable.h"
 
@@ -127,7 +126,7 @@ static int add_call(const struct entry *entry) {
     const nt_callee *callee = &entry->derived->call.callee;
     nt_buf *name = &entry->side->report.shared.scratch;
 
-    if (entry->derived->ending != NT_ENDED || callee->kind > NT_CALL_DATABASE)
+    if (entry->derived->ending != NT_ENDED || nt_callee_is_part(callee))
         return 0;
 
     int r = count_call(entry, NT_MEASURE_CALLS, callee->dependency);

@@ -1,4 +1,6 @@
 /* Folded stacks: a line for each, with frames from the outermost on, a space and the weight. */
+#include "lib/export/folded.h"
+
 #include <inttypes.h>
 
 #include "lib/base/text.h"
@@ -6,8 +8,7 @@
 
 #define SEPARATOR ';'
 
-/* The format has no escapes, so a name must give up its separators and line breaks. */
-static void put_name(nt_buf *out, const char *name) {
+void nt_folded_put_name(nt_buf *out, const char *name) {
     size_t start = out->size;
 
     nt_text_printable(out, nt_span_of(name));
@@ -20,19 +21,20 @@ static void put_line(nt_weighing *weighing, const nt_profile_entry *entry) {
     const nt_export_process *process = nt_weighing_owner(weighing, entry)->process;
     nt_buf *out = &weighing->export.out;
 
-    put_name(out, process->name);
+    nt_folded_put_name(out, process->name);
     if (process->place) {
         nt_buf_put_text(out, NT_PLACE_JOINT);
-        put_name(out, process->place);
+        nt_folded_put_name(out, process->place);
     }
     nt_buf_printf(out, " (%" PRIu64 ")", process->pid);
     for (size_t depth = entry->stack->count; depth-- > 0;) {
         nt_buf_put_u8(out, SEPARATOR);
-        put_name(out, nt_stacks_frame(&weighing->export.stacks, entry->stack, depth)->name);
+        nt_folded_put_name(out,
+                           nt_stacks_frame(&weighing->export.stacks, entry->stack, depth)->name);
     }
     if (*entry->label) {
         nt_buf_put_u8(out, SEPARATOR);
-        put_name(out, entry->label);
+        nt_folded_put_name(out, entry->label);
     }
     nt_buf_printf(out, " %" PRIu64 "\n", entry->weight);
 }

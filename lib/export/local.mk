@@ -11,6 +11,7 @@ libnettrace_a_SOURCES += \
 	lib/export/export.h \
 	lib/export/exporter.h \
 	lib/export/folded.c \
+	lib/export/folded.h \
 	lib/export/formats.c \
 	lib/export/heph-attributes.c \
 	lib/export/heph-attributes.h \

@@ -50,17 +50,3 @@ int nt_callees_add(nt_callees *callees, nt_reported *reported, const nt_derived 
     }
     return nt_traffic_add(&row->traffic, reported, call);
 }
-
-void nt_callee_put(nt_buf *out, const nt_callee *callee) {
-    static const char *const openings[NT_CALL_KINDS] = {
-        [NT_CALL_DNS] = "the lookup of ",
-        [NT_CALL_CONNECT] = "a connection to ",
-        [NT_CALL_CONNECTION_WAIT] = "a connection to ",
-    };
-
-    nt_buf_put_text(out, openings[callee->kind] ?: "");
-    nt_buf_put_text(out, callee->dependency);
-    if (callee->kind == NT_CALL_DATABASE && *callee->operation)
-        nt_buf_put_text(out, ": ");
-    nt_buf_put_text(out, callee->operation);
-}

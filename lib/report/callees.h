@@ -22,6 +22,3 @@ void nt_callees_deinit(nt_callees *callees);
 /* Fails only with -ENOMEM. */
 int nt_callees_add(nt_callees *callees, nt_reported *reported, const nt_derived *call,
                    bool by_operation);
-
-/* Appends such as "billing:8080/invoices/{n}", or "PostgreSQL: SELECT 1". Not escaped. */
-void nt_callee_put(nt_buf *out, const nt_callee *callee);

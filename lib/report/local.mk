@@ -1,6 +1,20 @@
 libnettrace_a_SOURCES += \
-	lib/report/top-n.c \
-	lib/report/top-n.h \
+	lib/report/callees.c \
+	lib/report/callees.h \
+	lib/report/coverage.c \
+	lib/report/coverage.h \
+	lib/report/cpu-episodes.c \
+	lib/report/cpu-episodes.h \
+	lib/report/findings.c \
+	lib/report/findings.h \
+	lib/report/histogram.c \
+	lib/report/histogram.h \
+	lib/report/history.c \
+	lib/report/history.h \
+	lib/report/idle.c \
+	lib/report/idle.h \
+	lib/report/main-route.c \
+	lib/report/main-route.h \
 	lib/report/metered.c \
 	lib/report/metered.h \
 	lib/report/notes.c \
@@ -14,39 +28,27 @@ libnettrace_a_SOURCES += \
 	lib/report/page-writer.h \
 	lib/report/page.c \
 	lib/report/page.h \
+	lib/report/process.c \
+	lib/report/process.h \
 	lib/report/render-json.c \
 	lib/report/render-text.c \
 	lib/report/render.h \
 	lib/report/report.c \
 	lib/report/report.h \
+	lib/report/request-findings.c \
+	lib/report/request-findings.h \
+	lib/report/result.c \
+	lib/report/result.h \
 	lib/report/routes.c \
 	lib/report/routes.h \
 	lib/report/series.c \
 	lib/report/series.h \
 	lib/report/slices.c \
 	lib/report/slices.h \
-	lib/report/request-findings.c \
-	lib/report/request-findings.h \
-	lib/report/result.c \
-	lib/report/result.h \
-	lib/report/callees.c \
-	lib/report/callees.h \
-	lib/report/coverage.c \
-	lib/report/coverage.h \
-	lib/report/cpu-episodes.c \
-	lib/report/cpu-episodes.h \
-	lib/report/idle.c \
-	lib/report/idle.h \
-	lib/report/findings.c \
-	lib/report/findings.h \
-	lib/report/histogram.c \
-	lib/report/histogram.h \
-	lib/report/process.c \
-	lib/report/process.h \
-	lib/report/history.c \
-	lib/report/history.h \
 	lib/report/stuck.c \
 	lib/report/stuck.h \
+	lib/report/top-n.c \
+	lib/report/top-n.h \
 	lib/report/traffic.c \
 	lib/report/traffic.h \
 	lib/report/view.c \

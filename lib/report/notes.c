@@ -141,10 +141,7 @@ static void note_recording(nt_result *result, const nt_view *view) {
 }
 
 static void note_text(nt_result *result, const char *sentence) {
-    NT_CLEANUP(nt_buf_deinit) nt_buf text = {0};
-
-    nt_buf_put_text(&text, sentence);
-    nt_result_note(result, &text);
+    result->failed |= nt_strings_add(&result->notes, nt_span_of(sentence)) < 0;
 }
 
 /* Sections are in the order of their names, so those of one service are neighbours. */
@@ -234,19 +231,23 @@ static bool has_figures(const nt_result *result, const nt_view *view) {
     return false;
 }
 
+void nt_notes_add_remarks(nt_result *result) {
+    NT_CLEANUP(nt_buf_deinit) nt_buf text = {0};
+
+    for (const nt_remark *remark = NULL; (remark = nt_dict_next(&result->remarks, remark));) {
+        put_names(&text, remark, false);
+        nt_buf_printf(&text, ": %s", (const char *)nt_dict_key(remark).data);
+        nt_result_note(result, &text);
+    }
+}
+
 void nt_notes_add(nt_result *result, const nt_view *view, const nt_report *report) {
     if (!result->section_count)
         note_text(result, "Nothing was recorded: there is no process in these traces or times.");
     note_folded(result, view, report);
     if (view->things)
         note_recording(result, view);
-    for (const nt_remark *remark = NULL; (remark = nt_dict_next(&result->remarks, remark));) {
-        NT_CLEANUP(nt_buf_deinit) nt_buf text = {0};
-
-        put_names(&text, remark, false);
-        nt_buf_printf(&text, ": %s", (const char *)nt_dict_key(remark).data);
-        nt_result_note(result, &text);
-    }
+    nt_notes_add_remarks(result);
     if (view == &nt_view_overview && result->section_count)
         note_text(result,
                   "What stands out may be only a symptom. 'nettrace explain' looks for the cause.");

@@ -4,7 +4,6 @@
  */
 #pragma once
 
-#include "lib/analysis/heaviest.h"
 #include "lib/analysis/profile.h"
 #include "lib/report/findings.h"
 #include "lib/report/series.h"
@@ -98,22 +97,6 @@ int nt_reported_notice(nt_reported *reported, const nt_derived *derived);
  * of memory. Past a limit it returns a placeholder.
  */
 const char *nt_reported_keep(nt_reported *reported, const char *text);
-
-/* This finds the route in which most of some things happened. Zeroed, it is ready. */
-typedef struct nt_main_route {
-    nt_heavy slots[4];
-} nt_main_route;
-
-int nt_main_route_add(nt_main_route *routes, nt_reported *reported, const nt_derived *derived,
-                      uint64_t weight);
-
-/* These are the columns, and the cells, of that route and its share of `whole`, a lower bound. */
-#define NT_MAIN_ROUTE_COLUMNS                                                                      \
-    {"route", "Most in route", NT_CELL_TEXT, .optional = true}, {                                  \
-        "route_share", "Share", NT_CELL_SHARE, .optional = true                                    \
-    }
-nt_cell nt_main_route_name(const nt_main_route *routes);
-nt_cell nt_main_route_share(const nt_main_route *routes, uint64_t whole);
 
 /* Whether events were lost, or may have been, so that a zero proves nothing. */
 bool nt_reported_is_incomplete(const nt_reported *reported);

@@ -3,7 +3,7 @@
 #include <inttypes.h>
 
 #include "lib/base/units.h"
-#include "lib/report/callees.h"
+#include "lib/report/traffic.h"
 
 #define SLOW NT_SECOND
 
@@ -164,7 +164,7 @@ int nt_request_findings_add(nt_request_findings *found, nt_reported *reported,
     int r = 0;
 
     /* The parts of a call show in it, and an open call shows in its request. */
-    if (!is_request && derived->call.callee.kind > NT_CALL_DATABASE)
+    if (!is_request && nt_callee_is_part(&derived->call.callee))
         return 0;
     if (derived->ending != NT_ENDED) {
         if (!nt_episodes_is_lasting(age, true) || (!is_request && derived->route))

@@ -1,8 +1,6 @@
 #include "lib/report/traffic.h"
 
-#include "lib/report/callees.h"
-
-/* There is one of these for each route, and a table over time has at most 20 steps. */
+/* Each route has its own series, so they are kept short. A table has at most 20 steps of time. */
 #define POINTS_MAX 40
 
 void nt_traffic_deinit(nt_traffic *traffic) {
@@ -12,7 +10,7 @@ void nt_traffic_deinit(nt_traffic *traffic) {
     nt_histogram_deinit(&traffic->latencies);
 }
 
-static void limit(nt_traffic *traffic) {
+static void limit_points(nt_traffic *traffic) {
     traffic->begun.points_max = traffic->failed.points_max = traffic->timed.points_max = POINTS_MAX;
 }
 
@@ -21,7 +19,7 @@ int nt_traffic_add(nt_traffic *traffic, const nt_reported *reported, const nt_de
     int64_t time = nt_reported_utc(reported, derived->start);
     uint64_t age = (uint64_t)nt_derived_age(derived);
 
-    limit(traffic);
+    limit_points(traffic);
     if (!derived->repeated && nt_series_add(&traffic->begun, time, 1) < 0)
         return -ENOMEM;
     if (derived->ending != NT_ENDED)
@@ -37,7 +35,7 @@ int nt_traffic_add(nt_traffic *traffic, const nt_reported *reported, const nt_de
 }
 
 int nt_traffic_merge(nt_traffic *traffic, const nt_traffic *more) {
-    limit(traffic);
+    limit_points(traffic);
     traffic->finished += more->finished;
     if (nt_series_merge(&traffic->begun, &more->begun) < 0 ||
         nt_series_merge(&traffic->failed, &more->failed) < 0 ||
@@ -46,11 +44,25 @@ int nt_traffic_merge(nt_traffic *traffic, const nt_traffic *more) {
     return nt_histogram_merge(&traffic->latencies, &more->latencies);
 }
 
+void nt_callee_put(nt_buf *out, const nt_callee *callee) {
+    static const char *const openings[NT_CALL_KINDS] = {
+        [NT_CALL_DNS] = "the lookup of ",
+        [NT_CALL_CONNECT] = "a connection to ",
+        [NT_CALL_CONNECTION_WAIT] = "a connection to ",
+    };
+
+    nt_buf_put_text(out, openings[callee->kind] ?: "");
+    nt_buf_put_text(out, callee->dependency);
+    if (callee->kind == NT_CALL_DATABASE && *callee->operation)
+        nt_buf_put_text(out, ": ");
+    nt_buf_put_text(out, callee->operation);
+}
+
 static int slice_call(nt_reported *reported, const nt_derived *call, nt_amount amount) {
     const nt_callee *callee = &call->call.callee;
     nt_buf *name = &reported->shared->scratch;
 
-    if (callee->kind > NT_CALL_DATABASE)
+    if (nt_callee_is_part(callee))
         return 0;
     nt_buf_clear(name);
     nt_callee_put(name, callee);

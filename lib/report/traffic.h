@@ -38,3 +38,11 @@ void nt_traffic_step(const nt_traffic *traffic, const nt_reported *reported, nt_
 static inline const nt_outcome *nt_outcome_of(const nt_derived *derived) {
     return derived->kind == NT_REQUEST ? &derived->request.outcome : &derived->call.outcome;
 }
+
+/* Whether it is a lookup or a connection, which is usually a part of another call. */
+static inline bool nt_callee_is_part(const nt_callee *callee) {
+    return callee->kind > NT_CALL_DATABASE;
+}
+
+/* Appends a name such as "billing:8080/invoices/{n}" or "PostgreSQL: SELECT 1", unescaped. */
+void nt_callee_put(nt_buf *out, const nt_callee *callee);

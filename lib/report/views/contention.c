@@ -4,6 +4,7 @@
 #include "lib/analysis/waits.h"
 #include "lib/base/units.h"
 #include "lib/report/histogram.h"
+#include "lib/report/main-route.h"
 #include "lib/report/open-waits.h"
 
 /* Waits stand out where they add up to this much in a second. */

@@ -5,7 +5,7 @@
 #include "lib/base/text.h"
 #include "lib/base/units.h"
 #include "lib/report/history.h"
-#include "lib/report/process.h"
+#include "lib/report/main-route.h"
 
 /*
  * Messages often hold ids. A site is one row, with examples, if it has more messages than this, or

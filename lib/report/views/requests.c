@@ -267,7 +267,7 @@ static int notice_call(nt_reported *reported, struct state *state, const nt_deri
     if (nt_callees_add(&state->dependencies, reported, derived, false) < 0 ||
         note_ending(&state->unfinished_calls, reported, derived) < 0)
         return -ENOMEM;
-    if (derived->call.callee.kind > NT_CALL_DATABASE)
+    if (nt_callee_is_part(&derived->call.callee))
         return 0;
     return nt_traffic_add(&state->calls, reported, derived) < 0
                ? -ENOMEM
@@ -444,7 +444,7 @@ static void tabulate_step(const nt_reported *reported, const struct state *state
     if (state->routes.rows.count)
         add_step(section, OVER_TIME, reported, &state->requests, step, heaviest);
     for (const nt_callee_row *row = NULL; (row = nt_dict_next(&state->dependencies, row));)
-        if (row->callee.kind <= NT_CALL_DATABASE)
+        if (!nt_callee_is_part(&row->callee))
             add_step(section, DEPENDENCIES_OVER_TIME, reported, &row->traffic, step,
                      row->callee.dependency);
 }
