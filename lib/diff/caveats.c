@@ -7,7 +7,7 @@
 
 #define ROUTES_NAMED 3
 
-/* With less than this of a side, only very large changes stand out. */
+/* In a side that is shorter than this, only very large changes stand out. */
 #define SECONDS_MIN 5
 
 /* A route with fewer requests may be missing from the other side by chance. */
@@ -108,9 +108,11 @@ static void say_of_side(struct writer *writer, int side) {
     else if (own->incomplete)
         SAY(writer, "events may be missing %s, so its counts may be too low.", sides[side]);
     if (own->unfinished)
-        SAY(writer, "%" PRIu64 " %s open for over %s %s, and did not end. No latency has that.",
+        SAY(writer,
+            "%" PRIu64 " %s open for over %s %s, and did not end, so the latencies leave %s out.",
             own->unfinished, nt_plural(own->unfinished, "request was", "requests were"),
-            nt_format_duration(NT_DIFF_UNFINISHED, text), sides[side]);
+            nt_format_duration(NT_DIFF_UNFINISHED, text), sides[side],
+            nt_plural(own->unfinished, "it", "them"));
     for (nt_measure_kind kind = 0; kind < NT_MEASURE_KINDS; kind++)
         overflowed |= own->overflowed[kind];
     if (overflowed)

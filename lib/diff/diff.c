@@ -16,10 +16,10 @@
 /* The scheduler alone moves a latency by less than this from one minute to the next. */
 #define LATENCY_CHANGE_MIN (2.0 * NT_MILLISECOND)
 
-/* Fewer events could show no change, so they use none of the chance above. */
+/* A figure with fewer events cannot show a change, so it takes no share of FALSE_ALARMS. */
 #define EVENTS_MIN 6
 
-/* With fewer requests, such as only health checks, they are not what the service works for. */
+/* A service with fewer requests, such as only health checks, is compared by the second. */
 #define REQUESTS_MIN 30
 #define LOAD_MIN 0.5
 
@@ -175,7 +175,7 @@ static int by_impact(const void *a, const void *b) {
 }
 
 /* A mean says nothing new where the typical latency has changed the same way. */
-static bool is_told(const nt_differences *changes, const nt_difference *mean) {
+static bool repeats_typical(const nt_differences *changes, const nt_difference *mean) {
     for (size_t i = 0; nt_measure_table[mean->kind].form == NT_MEASURE_MEAN && i < changes->count;
          i++)
         if (changes->items[i].kind + 1 == mean->kind &&
@@ -193,11 +193,11 @@ static int sift(nt_diff_service *service, double chance) {
     for (size_t i = 0; i < count; i++) {
         nt_difference each = changes->items[i];
 
-        if (each.by_events > chance || is_told(changes, &each))
+        if (each.by_events > chance || repeats_typical(changes, &each))
             continue;
         if (each.by_blocks <= chance)
             changes->items[changes->count++] = each;
-        else if (differs_by(&each, UNSTEADY_FACTOR_MIN) && !is_told(unsteady, &each) &&
+        else if (differs_by(&each, UNSTEADY_FACTOR_MIN) && !repeats_typical(unsteady, &each) &&
                  !NT_ARRAY_PUSH(unsteady, each))
             return -ENOMEM;
     }

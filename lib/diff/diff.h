@@ -16,7 +16,7 @@
 typedef struct nt_diff {
     const nt_side *sides[NT_SIDES];
     NT_ARRAY(nt_diff_service) services; /* The one with the largest change is first. */
-    size_t compared;                    /* So many figures were. */
+    size_t compared;                    /* This many figures were compared. */
 } nt_diff;
 
 /* Both sides must be finished. Release the diff also on failure. */

@@ -15,13 +15,12 @@ typedef struct nt_diff_flame {
     nt_dict stacks;          /* It is empty unless both sides have samples of one kind. */
     bool is_cpu;             /* Otherwise it has the runtime's samples of running managed code. */
     double exposure;         /* The later side had so many requests or seconds. */
-    double sample[NT_SIDES]; /* One sample weighs about this much, which tells the noise. */
+    double sample[NT_SIDES]; /* One sample weighs about this much, which sets the noise. */
 } nt_diff_flame;
 
 /* Fails only with -ENOMEM. Release the flame also then. */
 int nt_diff_flame_init(nt_diff_flame *flame, const nt_diff *diff, const nt_diff_service *service);
 void nt_diff_flame_deinit(nt_diff_flame *flame);
 
-/* Appends "Service;Outer;Inner BASE AFTER" for each stack, in microseconds, as flamegraph.pl takes.
- */
+/* Appends "Service;Outer;Inner BASE AFTER" for each stack, in microseconds, for flamegraph.pl. */
 void nt_diff_render_folded(nt_buf *out, const nt_diff *diff);

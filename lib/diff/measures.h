@@ -3,6 +3,10 @@
 
 #include "lib/analysis/topics.h"
 
+/*
+ * The code relies on this order. Each latency is followed by its mean and its failures, each count
+ * of calls by their latency, and the kinds for dependencies by the same kinds for operations.
+ */
 typedef enum nt_measure_kind {
     NT_MEASURE_LATENCY,
     NT_MEASURE_MEAN_LATENCY,
@@ -47,8 +51,8 @@ typedef struct nt_measure_info {
     nt_topic topic;
     nt_measure_form form;
     nt_measure_unit unit;
-    double cost;         /* One unit counts as so many nanoseconds, or for zero as a call's time. */
-    double least_impact; /* A change of fewer nanoseconds in each second is not worth telling. */
+    double cost;         /* A unit costs this many nanoseconds. Zero means a call's mean time. */
+    double least_impact; /* A change of fewer nanoseconds in each second is not reported. */
 } nt_measure_info;
 
 extern const nt_measure_info nt_measure_table[NT_MEASURE_KINDS];

@@ -14,8 +14,7 @@ static nt_span repository_of(const nt_process_labels *labels) {
     return (nt_span){(const uint8_t *)image, (size_t)(last - image) + strcspn(last, ":@")};
 }
 
-/* A container may get a new name at each start, and a workload may be tried in another namespace.
- */
+/* A container may get a new name at each start, and a workload may move to another namespace. */
 static bool has_moved(const struct namesakes *namesakes) {
     if (namesakes->counts[NT_BASE] != 1 || namesakes->counts[NT_AFTER] != 1)
         return false;

@@ -25,7 +25,7 @@ typedef struct nt_difference {
     /* These are the nanoseconds that it costs or saves in each second, under the later load. */
     double impact;
 
-    double by_events, by_blocks; /* See noise.h. */
+    double by_events, by_blocks; /* These are the chances that it is only noise. See noise.h. */
     bool in_bursts;              /* A side recorded it for only a part of its time. */
     bool with_loss;              /* A side lost some of what it is made from. */
 } nt_difference;

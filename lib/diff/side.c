@@ -45,7 +45,7 @@ static nt_side_service *service_of(nt_side *side, const nt_reported *reported) {
     return entry->pointer = service;
 }
 
-/* Widens the blocks until they reach that far. */
+/* Returns the block that holds this time, and first widens the blocks until one does. */
 static int block_at(nt_side_service *service, int64_t utc) {
     int64_t since = nt_time_clamp(NT_MAX(utc, service->origin) - service->origin);
 
@@ -91,7 +91,7 @@ static int add(const struct entry *entry, nt_measure_kind kind, nt_span subject,
     return 0;
 }
 
-/* The kind `latency` is followed by those for the mean and for the failures. */
+/* Adds to the kind `latency`, and to those for its mean and its failures. See measures.h. */
 static int add_outcome(const struct entry *entry, nt_measure_kind latency, const char *name) {
     const nt_outcome *outcome = nt_outcome_of(entry->derived);
     double age = (double)nt_derived_age(entry->derived);
@@ -117,7 +117,7 @@ static int add_request(const struct entry *entry) {
     return add_outcome(entry, NT_MEASURE_LATENCY, request->route);
 }
 
-/* The kind `calls` is followed by those of add_outcome(). */
+/* Adds to the kind `calls`, and to those for their outcome. */
 static int count_call(const struct entry *entry, nt_measure_kind calls, const char *name) {
     return add(entry, calls, nt_span_of(name), 1, 0) ?: add_outcome(entry, calls + 1, name);
 }

@@ -7,9 +7,9 @@
 #include "lib/analysis/stacks.h"
 
 typedef struct nt_chart {
-    const nt_named_stack *open; /* the frames that have begun; NULL for none */
-    NT_ARRAY(int64_t) since;    /* when each of them did, outermost first */
-    int64_t until;              /* the end of the last sample */
+    const nt_named_stack *open; /* These frames have begun. It is NULL for none. */
+    NT_ARRAY(int64_t) since;    /* This has when each began, outermost first. */
+    int64_t until;              /* The last sample ended then. */
     bool begun;
 } nt_chart;
 

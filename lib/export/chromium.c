@@ -33,8 +33,7 @@
 
 #define CATEGORY_RUNTIME "runtime"
 
-/* A kernel's timer is late by less than this part of its period. A longer gap is time off the CPU.
- */
+/* The kernel's timer is late by under a tenth of its period. A longer gap is time off the CPU. */
 #define CPU_JITTER_SHARE 10
 
 /* A thread has a flame chart for each kind of sample. */
@@ -420,7 +419,7 @@ static int finish(nt_export *export, nt_error *error) {
 
         for (; track.chart < CHARTS; track.chart++)
             nt_chart_close(&thread->charts[track.chart], (nt_chart_sink){put_frame, &track});
-        r = nt_export_relieve(export, error);
+        r = nt_export_write_if_large(export, error);
     }
     rename_namesakes((struct chromium *)export);
     nt_json_close(json, ']');

@@ -11,9 +11,9 @@
 
 /* CTF has no optional fields, so one type of event has a class for each shape that it takes. */
 enum {
-    NT_CTF_REST = 0x1, /* bytes follow the last field */
-    NT_CTF_RAW = 0x2,  /* the payload is bytes alone */
-    NT_CTF_LATE = 0x4, /* the true time precedes the payload */
+    NT_CTF_REST = 0x1, /* Bytes follow the last field. */
+    NT_CTF_RAW = 0x2,  /* The payload is only bytes. */
+    NT_CTF_LATE = 0x4, /* The true time precedes the payload. */
     NT_CTF_DECLARED = NT_CTF_REST | NT_CTF_RAW | NT_CTF_LATE,
 
     /*
@@ -24,7 +24,7 @@ enum {
     NT_CTF_FIRST_STRING_EMPTY = 0x10,
 };
 
-/* All that precedes the event classes, whose ids begin at 1. `clock` ties timestamps to UTC. */
+/* Appends all but the event classes, whose ids begin at 1. `clock` ties timestamps to UTC. */
 void nt_ctf_declare_trace(nt_buf *out, const nt_header *header, nt_clock clock);
 
 void nt_ctf_declare_event(nt_buf *out, const nt_metadata *metadata, uint64_t shape, uint32_t id);

@@ -38,28 +38,28 @@ struct packet_context {
     int64_t begin, end;
     uint64_t content_bits, packet_bits;
     uint64_t number;
-    uint64_t discarded; /* in the stream so far */
+    uint64_t discarded; /* This counts all that the stream has lost so far. */
 };
 
 struct stream {
     nt_export_process process;
-    struct packet_context context; /* of the open packet, or else the next */
-    nt_buf packet;                 /* empty if none is open */
+    struct packet_context context; /* It is the open packet's, or else the next one's. */
+    nt_buf packet;                 /* It is empty if none is open. */
 };
 
 /* Event types with the same declaration share one kind, and so their CTF event classes. */
 struct kind {
-    nt_map classes; /* their ids, by shape */
+    nt_map classes; /* This has the id of the class for each shape. */
 };
 
 struct ctf {
     nt_export export;
-    int64_t bias; /* keeps timestamps, which have no sign, above zero */
+    int64_t bias; /* Timestamps have no sign, so this is added to keep them above zero. */
     nt_dict kinds;
     nt_side_table kinds_by_metadata;
     uint32_t classes;
     size_t buffered;
-    nt_buf payload; /* scratch */
+    nt_buf payload; /* An event's class depends on its payload, so that is encoded first, here. */
 };
 
 static int begin(nt_export *export, const nt_record *first, nt_error *error) {

@@ -12,38 +12,39 @@
 typedef struct nt_export_process {
     uint32_t id;
     uint64_t pid;
-    char *name; /* never empty, and text from a traced process */
+    char *name; /* It comes from a traced process, and is never empty. */
     nt_process_labels labels;
-    char *place;           /* nt_export_ids_tell_apart() may set it */
-    uint32_t first_thread; /* the position of the one by which it appeared */
+    char *place;           /* It is NULL unless nt_export_ids_tell_apart() has set it. */
+    uint32_t first_thread; /* This is the position of the thread with which it appeared. */
     nt_map threads;
 } nt_export_process;
 
 typedef struct nt_export_thread {
-    uint32_t id;  /* also for the thread that stands for the whole process */
-    uint64_t tid; /* zero for that one */
+    uint32_t id;  /* The thread that stands for the whole process has one too. */
+    uint64_t tid; /* It is zero for that thread. */
     uint64_t local_tid;
-    uint32_t position; /* in `threads` */
+    uint32_t position; /* This is its index in the ids' `threads`. */
     nt_export_process *process;
-    char *name; /* NULL if unknown, and text from a traced process */
+    char *name; /* It comes from a traced process, and is NULL if unknown. */
 } nt_export_thread;
 
 typedef struct nt_export_ids {
     size_t process_size, thread_size;
     nt_dict processes;
-    NT_ARRAY(nt_export_thread *) threads; /* in order of appearance */
+    NT_ARRAY(nt_export_thread *) threads; /* They are in order of appearance. */
     nt_side_table by_thread; /* An entry's revision is the serial of the thread's process. */
     nt_map taken_pids, taken_tids;
     uint32_t substitutes;
 } nt_export_ids;
 
-/* The sizes of the format's entries, or zero. */
+/* Takes the sizes of the format's own entries, or zero where it has none. */
 void nt_export_ids_init(nt_export_ids *ids, size_t process_size, size_t thread_size);
 void nt_export_ids_deinit(nt_export_ids *ids);
 
+/* This is the slow path of nt_export_ids_find(). */
 nt_export_thread *nt_export_ids_add(nt_export_ids *ids, nt_thread *thread);
 
-/* Finds the entry, or makes one whose extension is zeroed. NULL when out of memory. */
+/* Finds the entry, or makes one whose extension is zeroed. Returns NULL when out of memory. */
 static inline nt_export_thread *nt_export_ids_find(nt_export_ids *ids, nt_thread *thread) {
     const nt_side_entry *entry = nt_side_table_find(&ids->by_thread, thread);
 
@@ -57,16 +58,16 @@ static inline nt_export_thread *nt_export_ids_find(nt_export_ids *ids, nt_thread
 /* Gives a place to each process that shares its name with one elsewhere. Fails with -ENOMEM. */
 int nt_export_ids_tell_apart(nt_export_ids *ids);
 
-/* Appends the name and any place. Not escaped. */
+/* Appends the name and any place, unescaped. */
 void nt_export_ids_put_process(nt_buf *out, const nt_export_process *process);
 
-/* Appends what a viewer calls the thread, such as "Thread 4242 (Kestrel)". Not escaped. */
+/* Appends what a viewer calls the thread, such as "Thread 4242 (Kestrel)", unescaped. */
 void nt_export_ids_put_thread(nt_buf *out, const nt_export_thread *thread);
 
-/* A thread id that no thread has or will get, for a track of the format's own. */
+/* Returns a thread id that no thread has or will get, for a track of the format's own. */
 uint32_t nt_export_ids_spare(nt_export_ids *ids);
 
-/* The process that appeared after `process`, the first for NULL, or NULL at the end. */
+/* Returns the process that appeared after `process`, the first for NULL, or NULL at the end. */
 static inline nt_export_process *nt_export_ids_next(const nt_export_ids *ids,
                                                     const nt_export_process *process) {
     return nt_dict_next(&ids->processes, process);

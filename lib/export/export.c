@@ -26,14 +26,10 @@ int nt_export_write(nt_export *export, const char *file, nt_buf *bytes, nt_error
     return r;
 }
 
-int nt_export_relieve(nt_export *export, nt_error *error) {
+int nt_export_write_if_large(nt_export *export, nt_error *error) {
     if (export->out.size < WRITE_SIZE)
         return nt_buf_status(&export->out);
     return nt_export_write(export, NULL, &export->out, error);
-}
-
-static int explain(int r, nt_error *error) {
-    return r == -ENOMEM ? nt_fail_memory(error) : r;
 }
 
 static int begin(nt_export *export, const nt_record *first, nt_error *error) {
@@ -74,7 +70,7 @@ static int take(void *context, void **state NT_UNUSED, const nt_record *record, 
         export->counts.lost += record->lost;
     if (r >= 0 && export->exporter->take)
         r = export->exporter->take(export, record, error);
-    return r < 0 ? r : nt_export_relieve(export, error);
+    return r < 0 ? r : nt_export_write_if_large(export, error);
 }
 
 nt_export *nt_export_new(const nt_export_format *format, const nt_export_options *options) {
@@ -109,7 +105,9 @@ int nt_export_finish(nt_export *export, nt_error *error) {
     int r = nt_export_ids_tell_apart(&export->ids);
     if (r == 0 && export->exporter->finish)
         r = export->exporter->finish(export, error);
-    return explain(r < 0 ? r : nt_export_write(export, NULL, &export->out, error), error);
+    if (r >= 0)
+        r = nt_export_write(export, NULL, &export->out, error);
+    return r == -ENOMEM ? nt_fail_memory(error) : r;
 }
 
 const nt_export_counts *nt_export_count(const nt_export *export) {

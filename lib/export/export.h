@@ -27,8 +27,8 @@ typedef struct nt_export_format {
 
 /* What the stacks of a profile are weighed by. */
 typedef enum nt_weight {
-    NT_WEIGHT_DEFAULT, /* all where the format can hold several, else thread time or else CPU time
-                        */
+    /* This is all weights if the format can hold several. Else it is thread time, or CPU time. */
+    NT_WEIGHT_DEFAULT,
     NT_WEIGHT_THREAD_TIME,
     NT_WEIGHT_ALLOCATIONS,
     NT_WEIGHT_CONTENTION,
@@ -41,7 +41,7 @@ typedef struct nt_export_options {
     const nt_header *header; /* It gives the records' clock, and must outlive the export. */
     nt_weight weight;
     bool merge_threads;
-    size_t runs_max; /* how many changes of stack speedscope keeps in order; zero for its default */
+    size_t runs_max; /* speedscope keeps this many changes of stack in order, if it is not zero. */
 
     /*
      * Appends bytes to the output. `file` is NULL, or for a folder the name of a file in it, which
@@ -54,23 +54,23 @@ typedef struct nt_export_options {
 /* What a person should know about the result, since not every format can say it. */
 typedef struct nt_export_counts {
     uint64_t lost;
-    uint64_t lost_samples; /* the kernel's, where the output has those */
-    uint64_t moved;        /* late events that the format could not keep at their true time */
-    uint64_t omitted;      /* events of Universal.Events that the format cannot hold */
-    uint64_t frames, unnamed_frames; /* of a profile */
-    bool unordered;                  /* a profile had too many samples to keep their order */
+    uint64_t lost_samples; /* These are the kernel's, and count only if the output has such. */
+    uint64_t moved;        /* The format could not keep these late events at their true time. */
+    uint64_t omitted;      /* The format cannot hold these events of Universal.Events. */
+    uint64_t frames, unnamed_frames; /* Only a profile counts these. */
+    bool unordered;                  /* A profile had too many samples to keep their order. */
 } nt_export_counts;
 
 /* Ends with a row whose name is NULL. */
 extern const nt_export_format nt_export_formats[];
 
-/* NULL if there is none of that name. */
+/* Returns NULL if there is none of that name. */
 const nt_export_format *nt_export_format_find(const char *name);
 
 /* Returns a name such as "thread-time", or NULL for NT_WEIGHT_DEFAULT. */
 const char *nt_weight_name(nt_weight weight);
 
-/* NULL when out of memory. */
+/* Returns NULL when out of memory. */
 nt_export *nt_export_new(const nt_export_format *format, const nt_export_options *options);
 
 /* Takes NULL. */

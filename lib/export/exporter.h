@@ -11,7 +11,7 @@
 #define NT_EXPORT_LOSS "Lost events"
 #define NT_EXPORT_UNFINISHED "Unfinished"
 
-/* The first member of each format's own state. */
+/* This is the first member of each format's own state. */
 struct nt_export {
     const struct nt_exporter *exporter;
     nt_export_options options;
@@ -20,17 +20,17 @@ struct nt_export {
     nt_export_counts counts;
     nt_export_ids ids;
     nt_stacks stacks;
-    nt_buf out;  /* written whenever it has grown large, and at the end */
-    nt_buf text; /* scratch */
+    nt_buf out;  /* It is written whenever it has grown large, and at the end. */
+    nt_buf text; /* A name is put together here, and taken at once. */
     bool begun;
-    nt_clock origin; /* where the trace or the selection starts, and not before 1970 */
-    int64_t end;     /* the latest time so far */
+    nt_clock origin; /* The trace or the selection starts here, but not before 1970. */
+    int64_t end;     /* This is the latest time so far. */
 };
 
 /* Any hook may be NULL. A hook that returns -ENOMEM need not fill in the error. */
 typedef struct nt_exporter {
-    size_t size;         /* of the state, which starts out zeroed */
-    size_t process_size; /* of the export ids' entries, where the format extends them */
+    size_t size;         /* The format's state has this size, and starts zeroed. */
+    size_t process_size; /* Set these two to extend the entries of export-ids.h. */
     size_t thread_size;
     /* This is called ahead of the first record, and so not at all if there is none. */
     int (*begin)(nt_export *export, const nt_record *first, nt_error *error);
@@ -53,8 +53,8 @@ extern const nt_exporter nt_exporter_v5;
 /* Writes `bytes` to a file of the folder, or for NULL to the one output, and clears it. */
 int nt_export_write(nt_export *export, const char *file, nt_buf *bytes, nt_error *error);
 
-/* Writes `out` if it has grown large. */
-int nt_export_relieve(nt_export *export, nt_error *error);
+/* Writes `out` once it is worth a write. Fails also if `out` has failed. */
+int nt_export_write_if_large(nt_export *export, nt_error *error);
 
 /* Empties `text`, and returns what it held, which is valid until the next write to it. */
 static inline nt_span nt_export_take_text(nt_export *export) {

@@ -47,7 +47,7 @@ static int finish(nt_export *export, nt_error *error) {
     for (const nt_profile_entry *entry = NULL;
          r == 0 && (entry = nt_profile_next(profile, entry));) {
         put_line(weighing, entry);
-        r = nt_export_relieve(export, error);
+        r = nt_export_write_if_large(export, error);
     }
     return r;
 }

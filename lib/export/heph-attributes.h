@@ -8,10 +8,10 @@
 #include "lib/nettrace/format.h"
 #include "lib/nettrace/metadata.h"
 
-/* Zeroed, it is ready. It is only room to work in. */
+/* Zeroed, it is ready. It keeps nothing from one payload to the next but its buffers. */
 typedef struct nt_heph_attributes {
     nt_buf *out;
-    size_t limit; /* of the size of `out` */
+    size_t limit; /* If `out` grows past this size, the payload is written as bytes instead. */
     nt_buf name, text;
     struct {
         size_t name_size;

@@ -24,7 +24,7 @@ typedef struct nt_heph_event {
     nt_span description;
 } nt_heph_event;
 
-/* A whole metadata packet. The epoch is in nanoseconds since 1970. */
+/* Appends a whole metadata packet. The epoch is in nanoseconds since 1970. */
 void nt_heph_put_epoch(nt_buf *out, uint64_t epoch);
 
 /* Returns where the packet starts, for nt_heph_end(). */

@@ -53,8 +53,8 @@ static const char *const count_names[NT_WEIGHTS] = {
 
 struct pprof {
     nt_weighing weighing;
-    nt_buf profile, message, inner; /* a message at each depth */
-    nt_dict strings;                /* their indexes, plus one */
+    nt_buf profile, message, inner; /* Each holds the open message of one depth. */
+    nt_dict strings;                /* This has each string's index plus one. */
     nt_gzip gzip;
 };
 
@@ -82,7 +82,7 @@ static int compress_profile(struct pprof *pprof, bool last, nt_error *error) {
     if (nt_gzip_put(&pprof->gzip, nt_buf_span(&pprof->profile), last, &export->out) < 0)
         return -ENOMEM;
     nt_buf_clear(&pprof->profile);
-    return nt_export_relieve(export, error);
+    return nt_export_write_if_large(export, error);
 }
 
 static void put_sample_type(struct pprof *pprof, const char *name, const char *unit) {
@@ -96,12 +96,12 @@ static void put_heading(struct pprof *pprof) {
     const char *first = NULL;
     char comment[64];
 
-    intern(pprof, ""); /* must have index 0 */
+    intern(pprof, ""); /* The format wants this at index 0. */
     for (nt_weight weight = NT_WEIGHT_THREAD_TIME; weight < NT_WEIGHTS; weight++) {
         if (!pprof->weighing.profiles[weight].count)
             continue;
 
-        /* CPU time is the last column, so that the others keep their indexes, but second choice. */
+        /* Viewers open thread time, or else CPU time, although that is the last column. */
         if (!first ||
             (weight == NT_WEIGHT_CPU && !pprof->weighing.profiles[NT_WEIGHT_THREAD_TIME].count))
             first = nt_weight_name(weight);

@@ -21,7 +21,7 @@ struct run {
 struct owner {
     nt_export_thread thread;
     NT_ARRAY(struct run) runs;
-    NT_ARRAY(const nt_profile_entry *) entries; /* gathered at the end, if there are no runs */
+    NT_ARRAY(const nt_profile_entry *) entries; /* These are set at the end, if it has no runs. */
 };
 
 /* A sample of the output comes from either a run or a profile's entry. */
@@ -35,7 +35,7 @@ struct speedscope {
     nt_weighing weighing;
     nt_json json;
     size_t runs;
-    nt_dict labels; /* their frames' indexes plus one; they follow the stacks' frames */
+    nt_dict labels; /* Each label is a frame after those of the stacks. They count from 1. */
 };
 
 static struct owner *owner_at(const nt_export *export, size_t position) {
@@ -178,7 +178,7 @@ static int write_profile(struct speedscope *speedscope, const struct owner *owne
         if (*sample.label || !sample.stack->count)
             put_label(speedscope, *sample.label ? sample.label : NT_FRAME_NO_STACK);
         nt_json_close(json, ']');
-        r = nt_export_relieve(export, error);
+        r = nt_export_write_if_large(export, error);
     }
     nt_json_close(json, ']');
 
@@ -189,7 +189,7 @@ static int write_profile(struct speedscope *speedscope, const struct owner *owne
 
         nt_json_number(json, NULL, sample.weight);
         total += sample.weight;
-        r = nt_export_relieve(export, error);
+        r = nt_export_write_if_large(export, error);
     }
     nt_json_close(json, ']');
 
@@ -210,7 +210,7 @@ static int write_frame(struct speedscope *speedscope, nt_span name, const char *
     if (*module)
         nt_json_text(json, "file", module);
     nt_json_close(json, '}');
-    return nt_export_relieve(&speedscope->weighing.export, error);
+    return nt_export_write_if_large(&speedscope->weighing.export, error);
 }
 
 static int finish(nt_export *export, nt_error *error) {

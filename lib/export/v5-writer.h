@@ -26,14 +26,14 @@ typedef struct nt_v5_rows {
 
 typedef struct nt_v5_writer {
     nt_buf *out;
-    uint64_t offset; /* bytes ever put in `out`: blocks are aligned within the whole stream */
+    uint64_t offset; /* Blocks are aligned within the whole stream, which has this many bytes. */
     unsigned pointer_size;
     nt_v5_rows metadata, events;
     nt_buf stacks, scratch;
     nt_side_table metadata_ids, stack_ids;
     uint32_t last_metadata, last_stack, flushed_stack;
     uint64_t empty_stack;
-    nt_map positions; /* in `threads`, from 1, by thread id */
+    nt_map positions; /* For each thread id, this has its index in `threads` plus one. */
     NT_ARRAY(struct nt_v5_thread) threads;
 } nt_v5_writer;
 

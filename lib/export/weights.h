@@ -19,21 +19,21 @@
 /* Stands in for an empty stack, which viewers would not show. */
 #define NT_FRAME_NO_STACK "[no stack]"
 
-/* The first member of a profile format's state. */
+/* This is the first member of a profile format's state. */
 typedef struct nt_weighing {
     nt_export export;
-    nt_profile profiles[NT_WEIGHTS]; /* an entry's owner is a position in the export ids' threads */
+    nt_profile profiles[NT_WEIGHTS]; /* An entry's owner is a thread's position in the ids. */
     bool seen[NT_WEIGHTS];           /* This includes the weights that were not asked for. */
     bool undecided;                  /* None was asked for, and the format holds only one. */
 } nt_weighing;
 
-/* "nanoseconds", "bytes" or "count". */
+/* Returns "nanoseconds", "bytes" or "count". */
 const char *nt_weight_unit(nt_weight weight);
 
-/* What is weighed. */
+/* Returns the kind of derived event that has this weight. */
 nt_derived_kind nt_weight_kind(nt_weight weight);
 
-/* A `begin` for formats that hold a single weight. */
+/* This is the `begin` hook of formats that hold a single weight. */
 int nt_weighing_choose_one(nt_export *export, const nt_record *first, nt_error *error);
 
 /*
@@ -42,7 +42,7 @@ int nt_weighing_choose_one(nt_export *export, const nt_record *first, nt_error *
  */
 bool nt_weighing_decide(nt_weighing *weighing, const nt_derived *derived);
 
-/* A `notice` that keeps processes apart, each under the thread by which it first appeared. */
+/* This is a `notice` hook that adds up each process under the thread with which it appeared. */
 int nt_weighing_notice(nt_export *export, nt_export_thread *thread, const nt_derived *derived);
 
 /* Adds the derived event under the thread at position `owner` of the export ids. */

@@ -150,7 +150,7 @@ static bool count_types(struct builder *builder, const nt_heap_dump *dump) {
     return true;
 }
 
-/* One rank of the tree of dominators. No rank has 0 for a child or a sibling. */
+/* This is one rank in the tree of dominators. A child or a sibling of 0 means none. */
 struct branch {
     uint64_t retained;
     uint32_t child, sibling;
@@ -232,7 +232,7 @@ nt_heap_census *nt_heap_census_new(nt_heap_dump *dump, const nt_heap_type_names 
     census->refs = 1;
     census->flaws = dump->flaws;
 
-    /* No later number shows that a series lacks its last events, but these do. */
+    /* The loss of the last events of a series leaves no gap in its numbers, so check the sums. */
     if (!dump->flaws &&
         (dump->claimed != dump->references.count || !dump->objects.count || !dump->holds.count))
         census->flaws = NT_HEAP_LOST;

@@ -50,8 +50,7 @@ void nt_heap_dump_deinit(nt_heap_dump *dump) {
     *dump = (nt_heap_dump){0};
 }
 
-/* Each function that takes the values of an event returns zero, the flaw that stopped it, or
- * -ENOMEM. */
+/* add_hold() and each take_...() below return zero, the flaw that stopped them, or -ENOMEM. */
 
 static int add_hold(nt_heap_dump *dump, nt_heap_hold hold) {
     if (!hold.target)

@@ -50,8 +50,7 @@ typedef struct nt_heap_hold {
 
 #define NT_HEAP_BY_KEY UINT32_MAX
 
-/* The runtime does not name a field's class, so fields are told apart by name and by value's type.
- */
+/* The runtime does not name a field's class, so its name and its value's type identify it. */
 typedef struct nt_heap_field {
     const char *name;
     uint64_t type_id;
@@ -69,13 +68,13 @@ typedef enum nt_heap_series {
 /* A zeroed dump is empty. */
 typedef struct nt_heap_dump {
     NT_ARRAY(nt_heap_object) objects;
-    NT_ARRAY(uint64_t) addresses; /* of each object */
+    NT_ARRAY(uint64_t) addresses; /* Each object's address is at its index. */
     NT_ARRAY(uint32_t) ends;      /* Each object's references end at this index. */
     NT_ARRAY(uint64_t) references;
     NT_ARRAY(nt_heap_hold) holds;
     NT_ARRAY(uint64_t) type_ids;
     nt_map types;   /* This has one more than the index of each id. */
-    nt_dict fields; /* of nt_heap_field */
+    nt_dict fields; /* This has an nt_heap_field for each static field. */
     uint64_t bytes;
     uint32_t claimed; /* The objects before any gap have this many references. */
     struct {
@@ -94,4 +93,5 @@ bool nt_heap_dump_has_event(uint32_t id);
 /* Whether such an event cannot follow those that the dump has, and so belongs to another. */
 bool nt_heap_dump_is_over(const nt_heap_dump *dump, uint32_t id, nt_span payload);
 
+/* Takes an event for which nt_heap_dump_has_event() is true. */
 int nt_heap_dump_take(nt_heap_dump *dump, uint32_t id, nt_span payload);

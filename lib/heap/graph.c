@@ -27,7 +27,7 @@ struct builder {
     const nt_heap_dump *dump;
     NT_ARRAY(struct run) runs;
     link_list added;   /* These are the edges that are no object's own references. */
-    link_list dropped; /* These references are static fields. */
+    link_list dropped; /* These references are static fields, which become roots instead. */
 };
 
 void nt_heap_graph_deinit(nt_heap_graph *graph) {
@@ -129,9 +129,9 @@ static void resolve(const struct builder *builder, uint64_t *references, size_t 
 static bool link_holds(struct builder *builder, uint32_t top) {
     const nt_heap_dump *dump = builder->dump;
     uint32_t roots = (uint32_t)dump->objects.count;
-    bool done = true;
+    bool has_memory = true;
 
-    for (size_t i = 0; done && i < dump->holds.count; i++) {
+    for (size_t i = 0; has_memory && i < dump->holds.count; i++) {
         const nt_heap_hold *hold = &dump->holds.items[i];
         struct link link = {hold->source ? find(builder, hold->source) : NT_HEAP_NO_NODE,
                             find(builder, hold->target)};
@@ -139,18 +139,18 @@ static bool link_holds(struct builder *builder, uint32_t top) {
         if (link.to == NT_HEAP_NO_NODE)
             continue;
         if (link.from != NT_HEAP_NO_NODE)
-            done = NT_ARRAY_PUSH(hold->root == NT_HEAP_BY_KEY ? &builder->added : &builder->dropped,
-                                 link);
-        if (done && hold->root != NT_HEAP_BY_KEY)
-            done = NT_ARRAY_PUSH(&builder->added, (struct link){roots + hold->root, link.to});
+            has_memory = NT_ARRAY_PUSH(
+                hold->root == NT_HEAP_BY_KEY ? &builder->added : &builder->dropped, link);
+        if (has_memory && hold->root != NT_HEAP_BY_KEY)
+            has_memory = NT_ARRAY_PUSH(&builder->added, (struct link){roots + hold->root, link.to});
     }
-    for (uint32_t root = roots; done && root < top; root++)
-        done = NT_ARRAY_PUSH(&builder->added, (struct link){top, root});
+    for (uint32_t root = roots; has_memory && root < top; root++)
+        has_memory = NT_ARRAY_PUSH(&builder->added, (struct link){top, root});
     if (builder->added.count)
         qsort(builder->added.items, builder->added.count, sizeof(struct link), by_ends);
     if (builder->dropped.count)
         qsort(builder->dropped.items, builder->dropped.count, sizeof(struct link), by_ends);
-    return done;
+    return has_memory;
 }
 
 static void fill(nt_heap_graph *graph, const struct builder *builder) {

@@ -3,7 +3,7 @@
 #include <errno.h>
 #include <xxhash.h>
 
-/* Past this many paths, new ones keep only their root and their end. Past twice that, their end. */
+/* Past this many paths, a new one keeps only its root and end. Past twice that, only its end. */
 #define PATHS_MAX 150000
 
 struct tracer {
@@ -93,7 +93,7 @@ static bool reach(struct tracer *tracer, uint32_t node, nt_heap_path *from) {
 }
 
 /* Searches breadth first from these roots, among the objects that have no path yet. */
-static bool spread(struct tracer *tracer, uint32_t first_root, uint32_t end_root) {
+static bool search_from(struct tracer *tracer, uint32_t first_root, uint32_t end_root) {
     const nt_heap_graph *graph = tracer->graph;
 
     for (uint32_t root = first_root; root < end_root; root++) {
@@ -124,8 +124,8 @@ int nt_heap_paths_trace(nt_dict *paths, const nt_heap_graph *graph, const nt_hea
     nt_heap_path *rootless = begin(paths, legend->none);
 
     if (!tracer.of_node || !tracer.queue || !rootless ||
-        !spread(&tracer, NT_HEAP_ROOT_STATIC, graph->count - 1 - legend->object_count) ||
-        !spread(&tracer, 0, NT_HEAP_ROOT_STATIC))
+        !search_from(&tracer, NT_HEAP_ROOT_STATIC, graph->count - 1 - legend->object_count) ||
+        !search_from(&tracer, 0, NT_HEAP_ROOT_STATIC))
         return -ENOMEM;
     for (uint32_t node = 0; node < legend->object_count; node++)
         if (!tracer.of_node[node] && !reach(&tracer, node, rootless))

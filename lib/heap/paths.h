@@ -16,8 +16,8 @@ typedef struct nt_heap_amount {
 } nt_heap_amount;
 
 typedef struct nt_heap_type {
-    const char *spelling; /* the runtime's */
-    const char *name;     /* as in C# */
+    const char *spelling; /* The runtime writes the name in this way. */
+    const char *name;     /* C# writes it in this way. */
     uint64_t key;         /* Each `key` here is a hash of names, and so the same in every dump. */
     uint32_t index;
     nt_heap_amount own;
@@ -28,10 +28,10 @@ typedef struct nt_heap_root {
     nt_heap_root_kind kind;
     const char *name;         /* "static Sessions" */
     const char *field;        /* This and `type` are NULL for all but static fields. */
-    const nt_heap_type *type; /* of the field's value */
+    const nt_heap_type *type; /* This is the type of the field's value. */
     uint64_t key;
     nt_heap_amount held; /* These objects' paths begin here. */
-    uint64_t retained;   /* No other root leads to this much of that. */
+    uint64_t retained;   /* No other root leads to this many of those bytes. */
 } nt_heap_root;
 
 typedef struct nt_heap_path {
@@ -44,7 +44,7 @@ typedef struct nt_heap_path {
     bool repeats;       /* Longer paths were folded back to here. */
 } nt_heap_path;
 
-/* What the numbers of a graph stand for. */
+/* This says which object, type or root each of a graph's nodes stands for. */
 typedef struct nt_heap_legend {
     const nt_heap_object *objects;
     uint32_t object_count;

@@ -25,7 +25,7 @@ typedef struct nt_coverage_log {
     bool stated;          /* The trace says what was on. */
     unsigned seen;        /* Events have proved these. */
     unsigned unavailable; /* These were asked for, but the runtime cannot send them. */
-    unsigned broken;      /* These were shed, or all after a gap, so even a short break counts. */
+    unsigned broken;      /* These were shed or had a gap, so even a short break counts. */
     int64_t until;
     NT_ARRAY(nt_change) changes;
 } nt_coverage_log;

@@ -22,7 +22,7 @@
 
 #define START_UP (10 * NT_SECOND)
 
-static const char *const places[NT_CPU_PARTS] = {
+static const char *const part_names[NT_CPU_PARTS] = {
     [NT_CPU_GC] = "the GC",           [NT_CPU_JIT] = "the JIT",
     [NT_CPU_RUNTIME] = "the runtime", [NT_CPU_NATIVE] = "native libraries",
     [NT_CPU_KERNEL] = "the kernel",
@@ -62,9 +62,9 @@ static void describe(const nt_cpu_stretch *episode, nt_buf *text) {
 
     nt_buf_printf(text, "Used %s of CPU within %s, ", nt_format_duration((int64_t)sum->time, used),
                   nt_format_duration(episode->span.until - episode->span.from, span));
-    if (places[part])
+    if (part_names[part])
         nt_buf_printf(text, "%.0f%% of it in %s; ",
-                      100.0 * (double)sum->parts[part] / (double)sum->time, places[part]);
+                      100.0 * (double)sum->parts[part] / (double)sum->time, part_names[part]);
     nt_buf_printf(text, "%.0f%% for ", 100.0 * (double)hottest->weight / (double)sum->time);
     nt_wording_method(text, hottest->key);
 }

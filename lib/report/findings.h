@@ -14,7 +14,7 @@
 typedef struct nt_finding {
     const char *kind; /* This is a fixed word for programs, such as "gc_pause". */
     nt_interval span;
-    uint64_t weight; /* Of one kind, the heaviest are kept, or else the first. */
+    uint64_t weight; /* The heaviest of a kind are kept, and the first among equals. */
     bool routine;    /* It is no sign of trouble, as with a clean exit. */
     char *text;
 } nt_finding;
@@ -36,7 +36,7 @@ typedef struct nt_episode {
         nt_gc gc;
     };
     const void *commonest; /* If more than half of them have the same `about`, this is it. */
-    uint64_t lead;         /* At least this many have that one. */
+    uint64_t lead;         /* At least this many have that `about`. */
 } nt_episode;
 
 typedef struct nt_episode_kind {

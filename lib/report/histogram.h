@@ -12,5 +12,5 @@ void nt_histogram_deinit(nt_histogram *histogram);
 int nt_histogram_add(nt_histogram *histogram, uint64_t value);
 int nt_histogram_merge(nt_histogram *histogram, const nt_histogram *more);
 
-/* The least value that `percent` of all do not exceed, to within 0.4%. Zero if there is none. */
+/* Returns the least value that `percent` of all do not exceed, within 0.4%, or zero if empty. */
 uint64_t nt_histogram_percentile(const nt_histogram *histogram, unsigned percent);

@@ -8,9 +8,11 @@
 /* A thread is idle if all but this part of its time is in one wait. */
 #define BUSY_SHARE 10
 
-#define PLACES 4
+/* A thread's longest wait is looked for among this many stacks at a time. */
+#define WAITS_KEPT 4
 
-struct place {
+/* This is what one stack means, and how much of the time in it was idle. */
+struct stack_class {
     enum {
         WORKING,
         WAITING,         /* It is idle if its thread does little else. */
@@ -21,7 +23,7 @@ struct place {
 
 struct thread {
     uint64_t time;
-    nt_heavy waits[PLACES]; /* Their keys are struct place. */
+    nt_heavy waits[WAITS_KEPT]; /* Their keys are struct stack_class. */
 };
 
 /* The framework's methods that block have one of these in their names. */
@@ -44,8 +46,8 @@ static bool is_wait(const nt_frame *frame) {
     return false;
 }
 
-static void classify(struct place *place, const nt_stacks *stacks, const nt_named_stack *stack,
-                     const nt_derived *sample) {
+static void classify(struct stack_class *known, const nt_stacks *stacks,
+                     const nt_named_stack *stack, const nt_derived *sample) {
     const nt_symbols *symbols = &nt_derived_process(sample)->symbols;
     size_t depth = 0;
 
@@ -57,7 +59,7 @@ static void classify(struct place *place, const nt_stacks *stacks, const nt_name
         return;
     while (depth < stack->count && nt_frame_is_framework(nt_stacks_frame(stacks, stack, depth)))
         depth++;
-    place->kind = depth == stack->count ? WAITING_FOR_WORK : WAITING;
+    known->kind = depth == stack->count ? WAITING_FOR_WORK : WAITING;
 }
 
 int nt_idle_take(nt_idle *idle, nt_stacks *stacks, const nt_derived *sample) {
@@ -65,14 +67,14 @@ int nt_idle_take(nt_idle *idle, nt_stacks *stacks, const nt_derived *sample) {
     nt_map_entry *entry = stack ? nt_map_insert(&idle->stacks, stack->id) : NULL;
     uint64_t time = (uint64_t)sample->duration;
 
-    if (entry && !entry->pointer && (entry->pointer = calloc(1, sizeof(struct place))))
+    if (entry && !entry->pointer && (entry->pointer = calloc(1, sizeof(struct stack_class))))
         classify(entry->pointer, stacks, stack, sample);
     if (!entry || !entry->pointer)
         return -ENOMEM;
 
-    struct place *place = entry->pointer;
-    if (place->kind == WAITING_FOR_WORK && !sample->sample.managed)
-        place->idle += time;
+    struct stack_class *known = entry->pointer;
+    if (known->kind == WAITING_FOR_WORK && !sample->sample.managed)
+        known->idle += time;
 
     nt_span key = {(const uint8_t *)&sample->thread->local_tid, sizeof(uint64_t)};
     if (idle->threads.count >= THREADS_MAX && !nt_dict_find(&idle->threads, key))
@@ -82,22 +84,22 @@ int nt_idle_take(nt_idle *idle, nt_stacks *stacks, const nt_derived *sample) {
     if (!thread)
         return -ENOMEM;
     thread->time += time;
-    if (place->kind == WAITING && !sample->sample.managed)
-        nt_heaviest_add(thread->waits, PLACES, place, time);
+    if (known->kind == WAITING && !sample->sample.managed)
+        nt_heaviest_add(thread->waits, WAITS_KEPT, known, time);
     return 0;
 }
 
 void nt_idle_finish(nt_idle *idle) {
     for (const struct thread *thread = NULL; (thread = nt_dict_next(&idle->threads, thread));) {
-        const nt_heavy *longest = nt_heaviest_first(thread->waits, PLACES);
+        const nt_heavy *longest = nt_heaviest_first(thread->waits, WAITS_KEPT);
 
         if (longest->key && thread->time - longest->weight <= thread->time / BUSY_SHARE)
-            ((struct place *)longest->key)->idle += longest->weight;
+            ((struct stack_class *)longest->key)->idle += longest->weight;
     }
 }
 
 uint64_t nt_idle_time(const nt_idle *idle, const nt_profile_entry *entry) {
-    const struct place *place = nt_map_get(&idle->stacks, entry->stack->id);
+    const struct stack_class *known = nt_map_get(&idle->stacks, entry->stack->id);
 
-    return place ? NT_MIN(place->idle, entry->weight - entry->managed) : 0;
+    return known ? NT_MIN(known->idle, entry->weight - entry->managed) : 0;
 }

@@ -89,7 +89,8 @@ int nt_metered_take(nt_metered *metered, const nt_record *record, nt_buf *scratc
     nt_buf_put_u8(&key, 0);
     nt_buf_put_u64(&key, status);
     if (metered->count >= ROWS_MAX && !nt_dict_find(metered, nt_buf_span(&key))) {
-        key.size = status = 0;
+        status = 0;
+        key.size = 0;
         nt_buf_put_text(&key, NT_OTHER_ROUTES);
     }
 

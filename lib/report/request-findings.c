@@ -21,7 +21,7 @@ enum {
     FAILED_REQUESTS,
     FAILED_CALLS,
     REPEATED_CALLS,
-    UNTOLD_CALLS, /* Their paths or statements were dropped, so they may all differ. */
+    UNNAMED_CALLS, /* Their paths or statements were dropped, so they may all differ. */
 };
 
 /* In all of these, `about` is a text that nt_reported_keep() holds. */
@@ -88,7 +88,7 @@ static bool describe_repeated(const nt_episode *episode, nt_buf *text) {
     return true;
 }
 
-static bool describe_untold(const nt_episode *episode, nt_buf *text) {
+static bool describe_unnamed(const nt_episode *episode, nt_buf *text) {
     nt_buf_printf(text, "Up to %" PRIu64 " calls, alike or not, were made in one request: %s",
                   episode->max, (const char *)episode->about);
     return true;
@@ -102,7 +102,7 @@ static const nt_episode_kind kinds[NT_REQUEST_EPISODES] = {
     [FAILED_REQUESTS] = {"failed_requests", 1, describe_failed_requests},
     [FAILED_CALLS] = {"failed_calls", 1, describe_failed_calls},
     [REPEATED_CALLS] = {"repeated_calls", REPEATS_MIN, describe_repeated},
-    [UNTOLD_CALLS] = {"repeated_calls", REPEATS_MIN, describe_untold},
+    [UNNAMED_CALLS] = {"repeated_calls", REPEATS_MIN, describe_unnamed},
 };
 
 /* Appends what an open request waits for, or what took more than half of a finished one's time. */
@@ -136,7 +136,7 @@ static int add(nt_request_findings *found, nt_reported *reported, size_t kind,
                const nt_derived *derived, uint64_t value) {
     nt_buf *text = &reported->shared->scratch;
     bool is_failure = kind == FAILED_REQUESTS || kind == FAILED_CALLS;
-    bool is_loop = kind == REPEATED_CALLS || kind == UNTOLD_CALLS;
+    bool is_loop = kind == REPEATED_CALLS || kind == UNNAMED_CALLS;
     nt_interval span = nt_reported_span(reported, derived);
 
     nt_buf_clear(text);
@@ -179,7 +179,7 @@ int nt_request_findings_add(nt_request_findings *found, nt_reported *reported,
                 nt_episodes_is_lasting(age, false) ? LASTING_REQUESTS : SLOW_REQUESTS, derived,
                 (uint64_t)age);
     if (r >= 0 && !is_request && derived->call.nth_of_operation >= REPEATS_MIN)
-        r = add(found, reported, *derived->call.callee.operation ? REPEATED_CALLS : UNTOLD_CALLS,
+        r = add(found, reported, *derived->call.callee.operation ? REPEATED_CALLS : UNNAMED_CALLS,
                 derived, derived->call.nth_of_operation);
     return r;
 }

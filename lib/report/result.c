@@ -126,10 +126,10 @@ static bool append(nt_rows_list *rows, const nt_rows_list *more) {
 }
 
 bool nt_result_gather(const nt_result *result, size_t form, nt_rows_list *rows) {
-    bool done = form == 0 || append(rows, &result->host.rows[form]);
+    bool has_memory = form == 0 || append(rows, &result->host.rows[form]);
 
-    for (size_t i = 0; done && i < result->section_count; i++)
-        done = result->sections[i].folded || append(rows, &result->sections[i].rows[form]);
+    for (size_t i = 0; has_memory && i < result->section_count; i++)
+        has_memory = result->sections[i].folded || append(rows, &result->sections[i].rows[form]);
     sort(rows, result->forms[form].kind);
-    return done;
+    return has_memory;
 }

@@ -13,6 +13,7 @@
 #define NT_FORMS_MAX 12
 #define NT_COLUMNS_MAX 20
 
+/* Each comment begins with the member of nt_cell that the type uses. */
 typedef enum nt_cell_type {
     NT_CELL_COUNT,    /* number */
     NT_CELL_DURATION, /* number, in nanoseconds; JSON has milliseconds */
@@ -59,6 +60,7 @@ typedef enum nt_form_kind {
     NT_FORM_CHRONICLE, /* in text, one table for all processes, sorted by its first column */
 } nt_form_kind;
 
+/* A form describes one table of a view: its keys in JSON, its titles in text, and its order. */
 typedef struct nt_form {
     nt_form_kind kind;
     const char *key;
@@ -74,6 +76,7 @@ typedef struct nt_row {
 
 typedef NT_ARRAY(nt_row *) nt_rows_list;
 
+/* A section is one process's part of a result. */
 typedef struct nt_section {
     struct nt_result *result;
     uint64_t pid;
@@ -141,8 +144,10 @@ void nt_section_finish(nt_section *section, size_t limit);
 /* Takes the text out of `sentence`. */
 void nt_result_note(nt_result *result, nt_buf *sentence);
 
-/* Gathers the rows of a summary or a chronicle from the sections that are not folded. False when
- * out of memory. */
+/*
+ * Gathers the rows of a summary or a chronicle from the sections that are not folded. Returns false
+ * when out of memory.
+ */
 bool nt_result_gather(const nt_result *result, size_t form, nt_rows_list *rows);
 
 size_t nt_form_width(const nt_form *form);

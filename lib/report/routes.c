@@ -2,7 +2,7 @@
 
 #define DEPTH_MAX 8
 
-/* Past this many different segments, one stays only with a hundredth of the requests or time. */
+/* Among more segments than this, one needs 1% of the requests or 2% of the time to stay. */
 #define SEGMENTS_MAX 100
 
 /* A first segment is seldom a name, so this many requests are enough to keep it. */

@@ -27,7 +27,7 @@ typedef struct nt_route {
 /* Zeroed, it is empty. */
 typedef struct nt_routes {
     nt_dict rows;    /* This has an nt_route for each. */
-    size_t patience; /* So many more new routes must come before folding is tried again. */
+    size_t patience; /* Folding is tried again only after this many more new routes. */
     bool folded;
 } nt_routes;
 

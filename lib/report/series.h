@@ -16,7 +16,7 @@ typedef struct nt_point {
     uint64_t count;
     uint64_t sum;
     uint64_t max;
-    int64_t time; /* of the greatest value */
+    int64_t time; /* The greatest value came then. */
 } nt_point;
 
 typedef struct nt_series {
@@ -36,7 +36,7 @@ int64_t nt_series_width_at(unsigned level);
 /* Merges neighbours until its intervals are at least that wide. */
 void nt_series_coarsen(nt_series *series, int64_t width);
 
-/* The points in `range` as one. Exact if the range is one from nt_series_first_step(). */
+/* Adds up the points in `range`. That is exact if the range is from nt_series_first_step(). */
 nt_point nt_series_over(const nt_series *series, nt_interval range);
 
 /* Returns the first of the equal, round intervals that cover `span` in a short table. */

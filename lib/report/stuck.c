@@ -13,7 +13,7 @@ static void put_thread(nt_buf *out, const nt_seen_thread *thread) {
         nt_buf_printf(out, " (%s)", thread->name);
 }
 
-static void put_place(nt_buf *out, const char *preposition, const nt_frame *frame) {
+static void put_frame(nt_buf *out, const char *preposition, const nt_frame *frame) {
     if (frame)
         nt_buf_printf(out, " %s %s", preposition, frame->readable);
 }
@@ -30,7 +30,7 @@ static bool describe_cycle(nt_buf *out, const nt_stack_snapshot *snapshot,
         nt_buf_put_text(out, count == 1 ? "there was a deadlock: " : ", and ");
         put_thread(out, thread);
         nt_buf_put_text(out, " waited");
-        put_place(out, "in", thread->asker ?: nt_stack_snapshot_site(stacks, thread->stack));
+        put_frame(out, "in", thread->asker ?: nt_stack_snapshot_site(stacks, thread->stack));
         nt_buf_printf(out, " for thread %" PRIu64, thread->owner);
     }
     if (count > NAMED_MAX)
@@ -57,7 +57,7 @@ static bool describe_holder(nt_buf *out, const nt_stack_snapshot *snapshot,
     nt_buf_printf(out, " %sheld a lock that %zu %s waiting for",
                   holder->presumed ? "probably " : "", holder->waiters,
                   nt_plural(holder->waiters, "thread was", "threads were"));
-    put_place(out, "while it was in", nt_stack_snapshot_site(stacks, holder->stack));
+    put_frame(out, "while it was in", nt_stack_snapshot_site(stacks, holder->stack));
     return true;
 }
 
@@ -68,14 +68,14 @@ static bool describe_waiters(nt_buf *out, const nt_stack_snapshot *snapshot,
         const nt_thread_group *group = &snapshot->groups.items[i];
         const nt_seen_thread *thread = group->threads;
 
-        /* Holders come first, and the other clauses tell of them. */
+        /* Holders come first. If there is one, another clause describes its lock. */
         if (thread->waiters)
             return false;
         if (thread->interest != NT_INTEREST_LOCK_WAIT)
             continue;
         nt_buf_printf(out, "%zu %s waiting", group->count,
                       nt_plural(group->count, "thread was", "threads were"));
-        put_place(out, "in", thread->asker ?: nt_stack_snapshot_site(stacks, thread->stack));
+        put_frame(out, "in", thread->asker ?: nt_stack_snapshot_site(stacks, thread->stack));
         nt_buf_put_text(out, " for a lock whose holder was not found");
         return true;
     }
@@ -96,7 +96,7 @@ static bool describe_io(nt_buf *out, const nt_stack_snapshot *snapshot, const nt
             nt_buf_printf(out, "%zu threads", group->count);
         nt_buf_printf(out, " %s in %s", nt_plural(group->count, "was", "were"),
                       *call ? call : "I/O");
-        put_place(out, "under", nt_stack_snapshot_site(stacks, thread->stack));
+        put_frame(out, "under", nt_stack_snapshot_site(stacks, thread->stack));
         return true;
     }
     return false;

@@ -4,7 +4,9 @@
 #include "lib/analysis/derived.h"
 
 #define NT_TOP_N 100
+#define NT_RANKED_TEXT_SIZE 198
 
+/* The view that owns the list chooses which member of the union it fills. */
 typedef struct nt_ranked {
     int64_t duration;
     int64_t time;
@@ -13,7 +15,7 @@ typedef struct nt_ranked {
         struct {
             const void *kind;
             bool open, doubtful;
-            char text[198];
+            char text[NT_RANKED_TEXT_SIZE];
         };
         struct {
             nt_request request;       /* Its callee is NULL. */
@@ -22,13 +24,13 @@ typedef struct nt_ranked {
     };
 } nt_ranked;
 
-typedef NT_ARRAY(nt_ranked) nt_top_n; /* longest first */
+typedef NT_ARRAY(nt_ranked) nt_top_n; /* The longest is first. */
 
 static inline bool nt_top_n_admit(const nt_top_n *top, int64_t duration) {
     return top->count < NT_TOP_N || duration > top->items[top->count - 1].duration;
 }
 
-/* Adds it if it is admitted. */
+/* Adds the item if it is among the longest. Fails only with -ENOMEM. */
 int nt_top_n_add(nt_top_n *top, const nt_ranked *item);
 
 /* Removes the one that began at this time, and returns whether there was one. */

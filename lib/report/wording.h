@@ -42,12 +42,13 @@ void nt_wording_process(nt_buf *out, const nt_section *section);
 void nt_wording_step(nt_buf *out, const nt_heap_path *path, size_t index); /* 0 is the root */
 void nt_wording_share(nt_buf *out, double share);
 
-/* Such as "2026-12-25 03:10:00 +01:00". */
+/* Appends a time such as "2026-12-25 03:10:00 +01:00". */
 void nt_wording_moment(nt_buf *out, int64_t utc, const nt_look *look);
 
-/* Such as "2026-12-25 03:10:00 to 03:15:00 +01:00 (5 min)". */
+/* Appends a range such as "2026-12-25 03:10:00 to 03:15:00 +01:00 (5 min)". */
 void nt_wording_span(nt_buf *out, nt_interval span, const nt_look *look);
 
+/* Whether such a column is aligned to the right. Those types come first in their enum. */
 static inline bool nt_wording_is_numeric(nt_cell_type type) {
     return type < NT_CELL_TIME;
 }

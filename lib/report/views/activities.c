@@ -10,7 +10,7 @@
 #define KINDS_MAX 1000
 #define OTHER_KINDS "[other activities]"
 
-/* What stands out: one that took this long, and this many times the median of its kind. */
+/* An activity stands out if it took this long, and this many times the median of its kind. */
 #define SLOW NT_SECOND
 #define SLOW_FACTOR 5
 
@@ -76,7 +76,7 @@ static const struct {
 };
 
 struct state {
-    nt_dict kinds; /* histograms, by provider, a zero byte and name */
+    nt_dict kinds; /* This has a histogram for each key of a provider, a zero byte and a name. */
     nt_top_n slowest, oldest;
     uint64_t finished, open, unpaired, without_id;
 };

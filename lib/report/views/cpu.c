@@ -17,8 +17,7 @@
 #define MISMATCH_DEVIATIONS 3
 #define MISMATCH_SAMPLES_MIN 20
 
-/* A reading that was written later than this does not part the samples before it from those after.
- */
+/* A reading that was written this late is out of order with the samples, so it is not used. */
 #define READING_AGE_MAX (100 * NT_MILLISECOND)
 
 enum {
@@ -186,7 +185,8 @@ static struct step *find_step(const struct state *state, size_t count, int64_t f
 
 /*
  * Steps are as wide as a table of the samples so far would have them, so there are few. Each width
- * divides all wider ones, so they also add up to those of the final table. NULL when out of memory.
+ * divides all wider ones, so they also add up to those of the final table. Returns NULL when
+ * out of memory.
  */
 static struct step *step_at(struct state *state, int64_t utc) {
     nt_interval *span = &state->sampled_span;
@@ -241,8 +241,7 @@ static int note_sample(nt_reported *reported, struct state *state, const nt_deri
     return nt_cpu_episodes_add(&state->episodes, utc, sample, caller);
 }
 
-/* The two measures can be compared only from one reading to the next, with sampling on all along.
- */
+/* The two measures can be compared only between two readings, with sampling on all along. */
 static void note_reading(const nt_reported *reported, struct state *state, int64_t utc) {
     nt_interval since = {state->last_reading, utc};
     nt_interval off;

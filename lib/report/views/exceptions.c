@@ -96,7 +96,7 @@ struct tally {
 };
 
 /* This is where a type is thrown. It begins the key of a message. */
-struct place {
+struct site_key {
     const struct tally *type;
     const nt_named_stack *stack;
 };
@@ -111,7 +111,7 @@ struct site {
 
 struct second {
     uint64_t count;
-    int64_t time; /* of its first exception */
+    int64_t time; /* Its first exception was thrown then. */
 };
 
 struct crash {
@@ -123,12 +123,12 @@ struct crash {
 };
 
 struct state {
-    nt_dict types;    /* tallies */
-    nt_dict sites;    /* by place */
-    nt_dict messages; /* tallies */
+    nt_dict types;    /* This has a tally for each type's name. */
+    nt_dict sites;    /* This has a site for each site_key. */
+    nt_dict messages; /* This has a tally for each site_key followed by a message. */
     struct second current, busiest;
     nt_episodes bursts;
-    nt_buf latest; /* its type and message */
+    nt_buf latest; /* This is the type and the message of the last exception. */
     int64_t latest_time;
     struct crash crash;
 };
@@ -183,17 +183,17 @@ static bool differ_only_in_numbers(const char *a, const char *b) {
     return *a == *b;
 }
 
-static int count_message(struct state *state, nt_reported *reported, struct place place,
+static int count_message(struct state *state, nt_reported *reported, struct site_key site_key,
                          const nt_derived *exception) {
     nt_buf *key = &reported->shared->scratch;
     struct site *site =
-        (struct site *)count(&state->sites, (nt_span){(const uint8_t *)&place, sizeof(place)},
+        (struct site *)count(&state->sites, (nt_span){(const uint8_t *)&site_key, sizeof(site_key)},
                              sizeof(*site), reported, exception);
 
     if (!site || site->folded)
         return site ? 0 : -ENOMEM;
     nt_buf_clear(key);
-    nt_buf_put(key, &place, sizeof(place));
+    nt_buf_put(key, &site_key, sizeof(site_key));
     nt_buf_put_span(key, nt_text_prefix(exception->exception.message, TEXT_SIZE_MAX));
     if (key->failed)
         return -ENOMEM;
@@ -208,7 +208,7 @@ static int count_message(struct state *state, nt_reported *reported, struct plac
     if (!tally || tally->count > 1)
         return tally ? 0 : -ENOMEM;
 
-    const char *text = (const char *)nt_dict_key(tally).data + sizeof(place);
+    const char *text = (const char *)nt_dict_key(tally).data + sizeof(site_key);
     if (site->messages < EXAMPLES)
         site->examples[site->messages] = text;
     site->alike += site->messages++ && differ_only_in_numbers(text, site->last_message);
@@ -271,8 +271,7 @@ static int note_exit(nt_reported *reported, struct state *state, const nt_record
                      int64_t time) {
     nt_buf *text = &reported->shared->scratch;
 
-    /* The last one that got out is seldom the fatal one, so it is no match for the runtime's word.
-     */
+    /* The last exception recorded is seldom the fatal one, so the crash's own text is better. */
     if (state->crash.event.kind && nt_crash_has_text(nt_crash_kind_of(&state->crash.event.crash)))
         return 0;
     if (event->kind != NT_RECORDER_EXIT || nt_history_is_clean_exit(event) || !state->latest.size ||
@@ -291,7 +290,7 @@ static int notice(nt_reported *reported, void *context, const nt_derived *derive
 
     if (derived->kind == NT_CRASH)
         return note_crash(reported, &state->crash, derived);
-    if (derived->kind == NT_REQUEST)
+    if (derived->kind == NT_REQUEST) /* These are wanted only so that exceptions have routes. */
         return 0;
     if (derived->kind == NT_RECORDER)
         return note_exit(reported, state, derived->recorder, time);
@@ -303,32 +302,32 @@ static int notice(nt_reported *reported, void *context, const nt_derived *derive
 
     const nt_named_stack *stack =
         nt_stacks_name(&reported->shared->stacks, reported->process, derived->stack);
-    struct place place = {count(&state->types, type, sizeof(struct tally), reported, derived),
-                          stack ? stack->site : NULL};
-    if (!place.type || !place.stack || state->latest.failed ||
+    struct site_key site_key = {count(&state->types, type, sizeof(struct tally), reported, derived),
+                                stack ? stack->site : NULL};
+    if (!site_key.type || !site_key.stack || state->latest.failed ||
         nt_reported_plot(reported, NT_TRACK_EXCEPTIONS, derived, 1) < 0 ||
         nt_reported_profile(reported, NT_FLAME_EXCEPTIONS, derived) < 0 ||
         nt_episodes_add(&state->bursts, &bursts, &reported->findings,
-                        (nt_episode){{time, time}, .max = 1, .about = place.type}) < 0)
+                        (nt_episode){{time, time}, .max = 1, .about = site_key.type}) < 0)
         return -ENOMEM;
-    return count_message(state, reported, place, derived);
+    return count_message(state, reported, site_key, derived);
 }
 
 static int review(nt_reported *reported, void *context) {
     return nt_episodes_finish(&((struct state *)context)->bursts, &bursts, &reported->findings);
 }
 
-/* The key of the tally begins with its place. */
+/* The key of the tally begins with its site_key. */
 static void tabulate_site(nt_section *section, const struct tally *tally, const char *message,
                           const char *const *examples) {
-    struct place place;
+    struct site_key site_key;
 
-    memcpy(&place, nt_dict_key(tally).data, sizeof(place));
+    memcpy(&site_key, nt_dict_key(tally).data, sizeof(site_key));
     NT_ROW(section, BY_SITE, nt_cell_number(tally->count), nt_cell_time(tally->first),
            nt_cell_time(tally->last), nt_main_route_name(&tally->routes),
-           nt_main_route_share(&tally->routes, tally->count), nt_cell_text(name_of(place.type)),
+           nt_main_route_share(&tally->routes, tally->count), nt_cell_text(name_of(site_key.type)),
            nt_cell_text(message), nt_cell_if(examples, (nt_cell){.texts = examples}),
-           nt_cell_stack(place.stack));
+           nt_cell_stack(site_key.stack));
 }
 
 static nt_cell known(const char *text) {
@@ -359,11 +358,11 @@ static void tabulate(const nt_reported *reported, const void *context, nt_sectio
                nt_cell_time(type->last), nt_cell_text(name_of(type)),
                nt_main_route_name(&type->routes), nt_main_route_share(&type->routes, type->count));
     for (const struct tally *tally = NULL; (tally = nt_dict_next(&state->messages, tally));) {
-        nt_span place = {nt_dict_key(tally).data, sizeof(struct place)};
-        const struct site *site = nt_dict_find(&state->sites, place);
+        nt_span site_key = {nt_dict_key(tally).data, sizeof(struct site_key)};
+        const struct site *site = nt_dict_find(&state->sites, site_key);
 
         if (!site->folded)
-            tabulate_site(section, tally, (const char *)place.data + place.size, NULL);
+            tabulate_site(section, tally, (const char *)site_key.data + site_key.size, NULL);
     }
     for (const struct site *site = NULL; (site = nt_dict_next(&state->sites, site));)
         if (site->folded)
@@ -383,8 +382,8 @@ const nt_view nt_view_exceptions = {
     .caveat = "An exception counts again at each await that it passes.",
     .state_size = sizeof(struct state),
     .release = release,
-    .wanted = NT_WANT(NT_EXCEPTION) | NT_WANT(NT_CRASH) | NT_WANT(NT_RECORDER) |
-              NT_WANT(NT_REQUEST), /* for routes */
+    .wanted =
+        NT_WANT(NT_EXCEPTION) | NT_WANT(NT_CRASH) | NT_WANT(NT_RECORDER) | NT_WANT(NT_REQUEST),
     .notice = notice,
     .review = review,
     .tabulate = tabulate,

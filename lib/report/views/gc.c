@@ -256,8 +256,8 @@ static int note_heap(nt_reported *reported, struct growth *growth, uint64_t byte
     int r = 0;
 
     if (!growth->high || fell || settled) {
-        uint64_t low = has_grown(growth) || !growth->high ? NT_MIN(bytes, growth->high ?: bytes)
-                                                          : NT_MIN(bytes, growth->low);
+        uint64_t level = has_grown(growth) ? growth->high : growth->low;
+        uint64_t low = growth->high ? NT_MIN(bytes, level) : bytes;
 
         r = end_growth(reported, growth);
         *growth = (struct growth){.low = low, .high = low};

@@ -129,13 +129,12 @@ struct state {
     nt_heap_census *shown; /* This is the last complete one, or failing that the last. */
     nt_heap_census *base;  /* This is the first complete one, unless that is shown. */
     int64_t shown_time, base_time;
-    char *
-        failure; /* The recorder last gave this as the reason that one went wrong, or it is NULL. */
-    bool mixed;  /* Snapshots of another process with the same pid and name came before. */
+    char *failure; /* This is the recorder's reason for the last one that failed, or NULL. */
+    bool mixed;    /* Snapshots of another process with the same pid and name came before. */
 };
 
-/* The path of a type that has, or has gained, the most bytes. */
-struct leader {
+/* Of one type's paths, this is the one that has, or has gained, the most bytes. */
+struct main_path {
     const nt_heap_path *path;
     uint64_t bytes;
 };
@@ -192,29 +191,31 @@ static const char *problem_of(unsigned flaws) {
     return NULL;
 }
 
-/* Returns a leader for each type, to free(), or NULL. With a `base`, only growth counts. */
-static struct leader *find_leaders(const nt_heap_census *census, const nt_heap_census *base) {
-    struct leader *leaders = calloc(census->types.count + 1, sizeof(*leaders));
+/* Returns the main path of each type, to free(), or NULL. With a `base`, only growth counts. */
+static struct main_path *find_main_paths(const nt_heap_census *census, const nt_heap_census *base) {
+    struct main_path *main_paths = calloc(census->types.count + 1, sizeof(*main_paths));
 
-    for (const nt_heap_path *path = NULL; leaders && (path = nt_dict_next(&census->paths, path));) {
+    for (const nt_heap_path *path = NULL;
+         main_paths && (path = nt_dict_next(&census->paths, path));) {
         const nt_heap_path *before = base ? nt_heap_find(&base->paths, path->key) : NULL;
         uint64_t bytes = path->own.bytes - NT_MIN(before ? before->own.bytes : 0, path->own.bytes);
 
-        if (path->type && bytes > leaders[path->type->index].bytes)
-            leaders[path->type->index] = (struct leader){path, bytes};
+        if (path->type && bytes > main_paths[path->type->index].bytes)
+            main_paths[path->type->index] = (struct main_path){path, bytes};
     }
-    return leaders;
+    return main_paths;
 }
 
 static void tabulate_types(const struct state *state, nt_section *section) {
     const nt_heap_census *census = state->shown, *base = state->base;
-    struct leader *leaders = find_leaders(census, base);
+    struct main_path *main_paths = find_main_paths(census, base);
 
-    section->result->failed |= !leaders;
-    for (const nt_heap_type *type = NULL; leaders && (type = nt_dict_next(&census->types, type));) {
+    section->result->failed |= !main_paths;
+    for (const nt_heap_type *type = NULL;
+         main_paths && (type = nt_dict_next(&census->types, type));) {
         const nt_heap_type *before =
             base ? nt_dict_find(&base->types, nt_span_of(type->spelling)) : NULL;
-        const struct leader *leader = &leaders[type->index];
+        const struct main_path *main_path = &main_paths[type->index];
         nt_heap_amount then = before ? before->own : (nt_heap_amount){0};
 
         if (!type->own.count)
@@ -229,16 +230,16 @@ static void tabulate_types(const struct state *state, nt_section *section) {
                    nt_cell_share(type->retained, census->all.bytes),
                    nt_cell_number(type->own.count), nt_cell_text(type->name),
                    nt_cell_text(type->spelling));
-        if (!base || type->own.bytes <= then.bytes || !leader->path)
+        if (!base || type->own.bytes <= then.bytes || !main_path->path)
             continue;
 
         uint64_t added = type->own.bytes - then.bytes;
         NT_ROW(section, GROWTH, nt_cell_number(added), nt_cell_number(then.count),
-               nt_cell_number(type->own.count), nt_cell_share(NT_MIN(leader->bytes, added), added),
-               nt_cell_text(type->name), nt_cell_text(type->spelling),
-               (nt_cell){.path = leader->path});
+               nt_cell_number(type->own.count),
+               nt_cell_share(NT_MIN(main_path->bytes, added), added), nt_cell_text(type->name),
+               nt_cell_text(type->spelling), (nt_cell){.path = main_path->path});
     }
-    free(leaders);
+    free(main_paths);
 }
 
 static void tabulate_roots(const struct state *state, nt_section *section) {
@@ -260,17 +261,18 @@ static void tabulate_roots(const struct state *state, nt_section *section) {
 }
 
 static void tabulate_paths(const nt_heap_census *census, nt_section *section) {
-    struct leader *leaders = find_leaders(census, NULL);
+    struct main_path *main_paths = find_main_paths(census, NULL);
 
-    section->result->failed |= !leaders;
-    for (const nt_heap_path *path = NULL; leaders && (path = nt_dict_next(&census->paths, path));)
-        if (path->type && (path == leaders[path->type->index].path ||
+    section->result->failed |= !main_paths;
+    for (const nt_heap_path *path = NULL;
+         main_paths && (path = nt_dict_next(&census->paths, path));)
+        if (path->type && (path == main_paths[path->type->index].path ||
                            path->own.bytes > census->all.bytes / PATH_PARTS))
             NT_ROW(section, PATHS, nt_cell_number(path->own.bytes),
                    nt_cell_share(path->own.bytes, census->all.bytes),
                    nt_cell_number(path->own.count), nt_cell_text(path->type->name),
                    nt_cell_text(path->type->spelling), (nt_cell){.path = path});
-    free(leaders);
+    free(main_paths);
 }
 
 static void remark(const struct state *state, nt_section *section) {

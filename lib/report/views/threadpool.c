@@ -6,6 +6,7 @@
 
 #define REASONS 16 /* The last one stands for all that newer runtimes may add. */
 
+/* The last of this many episodes takes in all later starvation. */
 #define EPISODES_MAX 1000
 
 enum {
@@ -96,28 +97,33 @@ static int notice(nt_reported *reported, void *context, const nt_derived *derive
     return 0;
 }
 
+static void describe(const struct episode *episode, nt_buf *text) {
+    char duration[NT_UNITS_TEXT_SIZE];
+
+    if (episode->routine) {
+        nt_buf_printf(text, "Thread pool grew to %" PRIu32 " threads during start-up, as is usual",
+                      episode->threads);
+        return;
+    }
+    nt_buf_printf(text, "Thread pool starved, and grew to %" PRIu32 " threads (+%" PRIu64 ")",
+                  episode->threads, episode->count);
+    if (episode->span.until > episode->span.from)
+        nt_buf_printf(text, " in %s",
+                      nt_format_duration(episode->span.until - episode->span.from, duration));
+    if (episode->blocking)
+        nt_buf_put_text(text, "; its threads were blocked on tasks");
+}
+
 static int review(nt_reported *reported, void *context) {
     const struct state *state = context;
     nt_buf *text = &reported->shared->scratch;
-    char duration[NT_UNITS_TEXT_SIZE];
     int r = 0;
 
     for (size_t i = 0; r >= 0 && i < state->episodes.count; i++) {
         const struct episode *episode = &state->episodes.items[i];
 
         nt_buf_clear(text);
-        nt_buf_printf(text, "Thread pool starved, and grew to %" PRIu32 " threads (+%" PRIu64 ")",
-                      episode->threads, episode->count);
-        if (episode->span.until > episode->span.from)
-            nt_buf_printf(text, " in %s",
-                          nt_format_duration(episode->span.until - episode->span.from, duration));
-        nt_buf_put_text(text, episode->blocking ? "; its threads were blocked on tasks" : "");
-        if (episode->routine) {
-            nt_buf_clear(text);
-            nt_buf_printf(text,
-                          "Thread pool grew to %" PRIu32 " threads during start-up, as is usual",
-                          episode->threads);
-        }
+        describe(episode, text);
         r = nt_findings_add(
             &reported->findings,
             (nt_finding){"starvation", episode->span, episode->count, .routine = episode->routine},

@@ -160,16 +160,16 @@ static bool describe_disk_wait(const nt_episode *episode, nt_buf *text) {
 static const nt_episode_kind disk_wait = {"disk_wait", 1, describe_disk_wait};
 
 /*
- * Each is negative if it is unknown. A throttled thread counts as waiting for a CPU too, and the
- * cgroup's throttling may be that of other processes, so only the common part is taken as
- * throttled.
+ * Fills `sums`, where a negative one is unknown. A throttled thread counts as waiting for a CPU
+ * too, and the cgroup's throttling may be that of other processes, so only the time that both have
+ * in common is taken as throttled.
  */
-static void split(const nt_derived *piece, int64_t sums[SUMS]) {
-    const nt_resources *resources = &piece->usage.resources;
-    int64_t left = piece->usage.thread_time;
+static void split(const nt_derived *usage, int64_t sums[SUMS]) {
+    const nt_resources *resources = &usage->usage.resources;
+    int64_t left = usage->usage.thread_time;
 
-    sums[RUNNING] = piece->usage.cpu;
-    sums[THROTTLED] = piece->usage.throttled;
+    sums[RUNNING] = usage->usage.cpu;
+    sums[THROTTLED] = usage->usage.throttled;
     sums[WAITING] = resources->cpu_wait;
     if (sums[WAITING] >= 0 && sums[THROTTLED] > 0) {
         sums[THROTTLED] = NT_MIN(sums[THROTTLED], sums[WAITING]);
@@ -184,11 +184,11 @@ static void split(const nt_derived *piece, int64_t sums[SUMS]) {
     sums[CPU_PRESSURE] = resources->cpu_pressure;
     sums[MEMORY_PRESSURE] = resources->memory_pressure;
     sums[IO_PRESSURE] = resources->io_pressure;
-    sums[METERED] = piece->duration;
+    sums[METERED] = usage->duration;
 }
 
 /* Shares an amount out among the rows that its time can fall in, which are at least a second. */
-static int spread(nt_series *series, nt_interval span, int64_t amount) {
+static int share_out(nt_series *series, nt_interval span, int64_t amount) {
     int64_t width = NT_MAX(nt_series_width(series), NT_SECOND);
 
     while (amount > 0) {
@@ -216,15 +216,15 @@ static int note_level(nt_series *series, nt_interval span, int64_t level) {
     return 0;
 }
 
-static int note_usage(nt_reported *reported, struct state *state, const nt_derived *piece) {
-    const nt_resources *resources = &piece->usage.resources;
-    nt_interval span = nt_reported_span(reported, piece);
+static int note_usage(nt_reported *reported, struct state *state, const nt_derived *usage) {
+    const nt_resources *resources = &usage->usage.resources;
+    nt_interval span = nt_reported_span(reported, usage);
     int64_t sums[SUMS];
 
-    split(piece, sums);
+    split(usage, sums);
     for (enum sum sum = 0; sum < SUMS; sum++) {
         state->known |= (unsigned)(sums[sum] >= 0) << sum;
-        if (spread(&state->sums[sum], span, sums[sum]) < 0)
+        if (share_out(&state->sums[sum], span, sums[sum]) < 0)
             return -ENOMEM;
     }
     if (note_level(&state->threads, span, resources->threads) < 0 ||
@@ -235,12 +235,12 @@ static int note_usage(nt_reported *reported, struct state *state, const nt_deriv
         return -ENOMEM;
     state->cpu_limit = resources->cpu_limit;
     state->memory_limit = resources->memory_limit;
-    if (piece->usage.cores >= 0 && (!state->has_peak || piece->usage.cores > state->peak_cores)) {
-        state->peak_cores = piece->usage.cores;
+    if (usage->usage.cores >= 0 && (!state->has_peak || usage->usage.cores > state->peak_cores)) {
+        state->peak_cores = usage->usage.cores;
         state->peak_time = span.from;
         state->has_peak = true;
     }
-    if (sums[IN_IO] <= 0 || sums[IN_IO] < piece->duration / 2)
+    if (sums[IN_IO] <= 0 || sums[IN_IO] < usage->duration / 2)
         return 0;
     return nt_episodes_add(&state->disk_waits, &disk_wait, &reported->findings,
                            (nt_episode){span, .max = (uint64_t)sums[IN_IO]});
@@ -276,8 +276,8 @@ static int notice(nt_reported *reported, void *context, const nt_derived *derive
 }
 
 /* Adds what the first snapshot that shows anything of the kind says, if one fell in its time. */
-static int explain(nt_reported *reported, const struct state *state, nt_finding *finding,
-                   nt_stuck_kind kind) {
+static int extend_from_snapshot(nt_reported *reported, const struct state *state,
+                                nt_finding *finding, nt_stuck_kind kind) {
     nt_buf *text = &reported->shared->scratch;
 
     for (size_t i = 0; i < state->snapshots.count; i++) {
@@ -310,7 +310,7 @@ static int review(nt_reported *reported, void *context) {
 
         for (nt_stuck_kind kind = 0; r >= 0 && kind < NT_STUCK_KINDS; kind++)
             if (explained[kind] && !finding->routine && strcmp(explained[kind], finding->kind) == 0)
-                r = explain(reported, state, finding, kind);
+                r = extend_from_snapshot(reported, state, finding, kind);
     }
     return r;
 }

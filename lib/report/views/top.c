@@ -3,7 +3,7 @@
 
 #define CURE "run 'nettrace attach PID --profile sampling --duration 10s'"
 
-/* A form of inclusive times follows that of own times. */
+/* tabulate_methods() needs each form of inclusive times right after its form of own times. */
 enum {
     SUMMARY,
     ALL,
