@@ -1,4 +1,4 @@
-# docs/kubernetes.md explains these, and templates/daemonset.yaml each privilege.
+# docs/kubernetes.md explains these values. templates/daemonset.yaml gives each privilege's reason.
 
 image:
   # Required: where you have pushed the image that Containerfile builds.

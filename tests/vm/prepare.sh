@@ -47,7 +47,7 @@ base() (
         say "fetching Debian $suite"
         rm -rf "$folder/base.new"
         logged unshare --mount debootstrap --variant=minbase "$suite" "$folder/base.new" \
-            "${NETTRACED_DEBIAN_MIRROR:-http://deb.debian.org/debian}"
+            ${NETTRACED_DEBIAN_MIRROR:+"$NETTRACED_DEBIAN_MIRROR"}
         mv "$folder/base.new" "$folder/base"
     fi
     echo "$folder/base"
