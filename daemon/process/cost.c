@@ -17,6 +17,13 @@
 #define CHURN_PAUSE_FIRST NT_MINUTE
 #define CHURN_DOUBLINGS_MAX 6
 
+/*
+ * A process that keeps this much of a core busy, and whose requests spend the budget this quickly,
+ * has a good sample in half the time. So its requests get only half, and it pays well under 1%.
+ */
+#define BUSY_MIN 0.25
+#define SHORT_BURST (5 * NT_SECOND)
+
 /* A starved pool begins no request for this long, or gets two new threads within the second time.
  */
 #define SILENCE_MAX (600 * NT_MILLISECOND)
@@ -198,7 +205,8 @@ static void charge(struct cost *cost, enum cost_source source, double price) {
 
     cost->recent_cpu[source] += price;
     if (is_owed)
-        cost->overspent_with_requests += price;
+        cost->overspent_with_requests +=
+            source == COST_REQUESTS && cost->requests_halved ? 2 * price : price;
     if (is_owed && source != COST_REQUESTS)
         cost->overspent += price;
     if (source == COST_BURSTS)
@@ -218,6 +226,8 @@ void cost_count(struct cost *cost, enum cost_source source, const nt_event *even
     if (source == COST_REQUESTS) {
         price += REQUEST_EVENT_PRICE;
         cost->request_stacks += stack_price;
+        if (time - cost->way.last_request > CPU_PAUSE_MIN / 2)
+            cost->requests_resumed = time;
         cost->way.last_request = NT_MAX(cost->way.last_request, time);
     }
     if (role == NT_ROLE_METHOD_LOAD || role == NT_ROLE_METHOD_UNLOAD)
@@ -275,6 +285,9 @@ static bool judge_cpu(struct cost *cost, enum cost_source source, struct cost_ve
 
     if (!cost->limits.cpu || *overspent <= savings || cost->recent_cpu[source] < savings / 5)
         return false;
+    if (source == COST_REQUESTS)
+        cost->requests_halved =
+            cost->busy >= BUSY_MIN && cost->time - cost->requests_resumed < SHORT_BURST;
     /* The pause pays back the debt and half of the savings, so that bursts meet the budget. */
     *overspent = NT_MIN(*overspent, savings / 2 + budget * CPU_PAUSE_MAX);
     verdict->pause = NT_MAX((int64_t)((*overspent - savings / 2) / budget), CPU_PAUSE_MIN);

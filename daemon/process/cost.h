@@ -50,6 +50,8 @@ struct cost {
     double overspent; /* Nanoseconds of CPU beyond the budget, which time pays back. */
     double overspent_with_requests; /* Only requests answer for this, so they push nothing out. */
     double request_stacks;          /* Nanoseconds of CPU that their stacks have taken in all. */
+    int64_t requests_resumed;       /* This is the first request after a pause. */
+    bool requests_halved;           /* They get only half of what the budget leaves them. */
     int64_t last_event;
     double unwanted; /* Nanoseconds of CPU that COST_UNWANTED has taken in all. */
     double burst;    /* The same, for the allocation burst that is under way. */

@@ -1,3 +1,5 @@
+#include <math.h>
+
 #include "daemon/process/cost.h"
 #include "lib/base/clock.h"
 #include "lib/decode/ids.h"
@@ -192,6 +194,28 @@ TEST(cost, requests_get_what_the_others_leave_and_push_none_of_them_out) {
 
     double share = (double)it.recorded[COST_REQUESTS] / (0.9 * (double)count);
     CHECK(share > 0.04 && share < 0.08);
+}
+
+/* Returns the share of the budget that requests take in ten minutes, if they come so often. */
+static double spent_on_requests(double busy, int64_t every) {
+    NT_CLEANUP(end) struct process it = begin();
+    const int64_t span = 10 * NT_MINUTE;
+
+    it.cost.limits.requests_droppable = true;
+    it.cost.busy = busy;
+    for (int64_t i = 0; i < span / every; i++)
+        write_event(&it, COST_REQUESTS, 1, every);
+    return (double)it.recorded[COST_REQUESTS] * 2 * NT_MICROSECOND / (double)span /
+           cost_figures(&it.cost, it.time).cpu_budget;
+}
+
+TEST(cost, a_busy_service_with_short_bursts_pays_half) {
+    const int64_t often = 50 * NT_MICROSECOND, seldom = 250 * NT_MICROSECOND;
+
+    CHECK(fabs(spent_on_requests(0.4, often) - 0.5) < 0.1);
+    CHECK(fabs(spent_on_requests(1, often / 2) - 0.5) < 0.1);
+    CHECK(fabs(spent_on_requests(0.1, often) - 1) < 0.1);
+    CHECK(fabs(spent_on_requests(0.4, seldom) - 1) < 0.1);
 }
 
 /* Each second, 200 requests take 2.4 ms of the 5, and workers that go to sleep 4. */
