@@ -7,12 +7,17 @@ EXTRA_DIST += \
 	bench/fleet_traces.py
 
 EXTRA_DIST += \
+	bench/Basket/Basket.csproj \
+	bench/Basket/Program.cs \
 	bench/Count/Count.csproj \
 	bench/Count/Program.cs \
+	bench/Telemetry/StartupHook.cs \
+	bench/Telemetry/Telemetry.csproj \
 	bench/run \
 	bench/suite/__init__.py \
 	bench/suite/__main__.py \
 	bench/suite/application.py \
+	bench/suite/commands.py \
 	bench/suite/growth.py \
 	bench/suite/harm.py \
 	bench/suite/heap.py \
@@ -23,4 +28,5 @@ EXTRA_DIST += \
 	bench/suite/recording.py \
 	bench/suite/sampling.py \
 	bench/suite/storing.py \
-	bench/suite/table.py
+	bench/suite/table.py \
+	bench/suite/twins.py

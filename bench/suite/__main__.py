@@ -13,7 +13,7 @@ from typing import Callable, Iterator
 import pytest
 from support import dotnet
 
-from . import application, growth, harm, heap, reading, recording, sampling, storing
+from . import application, commands, growth, harm, heap, reading, recording, sampling, storing
 from .table import HEADING, Row, Settings
 
 GROUPS: dict[str, Callable[[Settings], Iterator[Row]]] = {
@@ -30,7 +30,10 @@ GROUPS: dict[str, Callable[[Settings], Iterator[Row]]] = {
     "idle": recording.idle,
     "disk": storing.disk,
     "requests": application.requests,
+    "quiet": application.quiet,
     "exceptions": application.exceptions,
+    "storm": application.storm,
+    "start-to-exit": commands.start_to_exit,
     "profiles": application.profiles,
     "cpu": sampling.cpu,
     **harm.GROUPS,
@@ -57,7 +60,7 @@ def parse_arguments() -> argparse.Namespace:
         type=int,
         action="append",
         choices=[each for each in dotnet.ALL_RUNTIMES if each >= min(HARM_RUNTIMES)],
-        help="measure harm on this .NET, not on 6, 8 and 10; may be repeated",
+        help="measure harm and services on this .NET, not on 6, 8 and 10; may be repeated",
     )
     parser.add_argument("--no-build", action="store_true", help="install and build nothing")
     arguments = parser.parse_args()

@@ -1,33 +1,21 @@
-"""What being recorded costs an application, in CPU time per request.
+"""What being recorded costs a service: its CPU time per request, its latency, and the disk.
 
-Two runs of a service differ by more than the 1% that is to be shown, and so do two seconds on a
-shared machine. So twin services are loaded at once on one core, which cancels the machine, and take
-turns at being recorded, which cancels the difference between them.
-
-Under the default profile a turn holds a whole burst of recorded requests and its pause. It follows
-some load, which spends the budget that a process starts with. A burst's own cost is that of the
-first second after an attach. In a storm the daemon's turn holds the time before the session is shed
-and one retry; dotnet-trace sheds nothing, so its turns stay short.
+The minimal service only computes some JSON. The realistic one also asks PostgreSQL and calls a
+second service. twins.py has the method.
 """
 
-import contextlib
-import math
-import shutil
-import signal
 import time
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
-from typing import Callable, ContextManager, Iterator
+from typing import Callable, Iterator, Sequence
 
-from support.daemon import start_daemon
-from support.process import Args
 from support.sandbox import Sandbox
-from support.workload import Service, start_service
 
-from . import peers
-from .meter import cpu_seconds, interleave
-from .table import Overhead, Row, Sample, Settings
+from .meter import MB, interleave, packed_size_of, size_of
+from .table import Overhead, Row, Sample, Settings, number
+from .twins import Recorder, Turn, Twins, ratio_of
 
-Recorder = Callable[[Service], ContextManager[object]]
+SERVICES: dict[str, Callable[..., Twins]] = {"minimal": Twins.minimal, "realistic": Twins.realistic}
 
 # dotnet-sampled-thread-time is another name for sampling.
 PROFILES = (
@@ -35,131 +23,152 @@ PROFILES = (
     *("requests", "routes", "trace-ids", "dotnet-common", "gc-verbose", "gc-collect"),
 )
 
-# Code is optimised once, at its first call. Otherwise the cost of a request keeps drifting.
-STEADY = {"DOTNET_TieredCompilation": 0, "DOTNET_ReadyToRun": 0}
-
 # The event of a throw, with its stack, and no other: the least that a collector can ask for.
 THROWS_ONLY = ("--providers", "Microsoft-Windows-DotNETRuntime:0x8000:2")
 
-STORM_SECONDS = 30  # holds the time before the session is shed, and one retry
-CYCLE_SECONDS = 16  # holds one burst of recorded requests, and the pause that pays for it
-WARM_UP_SECONDS = 3
-NAMING_SECONDS = 0.25  # for the inspector to read the methods compiled before the attach
-QUIET_CPU_SECONDS = 0.002
-QUIET_INTERVAL = 0.05
+CONTROL_SECONDS = 8  # Both twins together then answer as many requests as one does in a cycle.
+
+QUIET_RATE = 100
+QUIET_SETTLE_SECONDS = 45  # By then a quiet service has spent the savings that it starts with.
+QUIET_WINDOW_SECONDS = 20
+DAY_SECONDS = 86_400
+DAY_MB = 516
 
 
-def _wait_quiet(service: Service) -> None:
-    """Lets the work of attaching pass. Under the sampler it is never quiet, so this gives up."""
-    for _ in range(8):
-        before = cpu_seconds([service.pid])
-        time.sleep(QUIET_INTERVAL)
-        if cpu_seconds([service.pid]) - before < QUIET_CPU_SECONDS:
-            return
+def _cases(settings: Settings) -> list[tuple[str, int]]:
+    return [(name, runtime) for name in SERVICES for runtime in settings.runtimes if runtime >= 8]
 
 
-class Twins:
-    def __init__(self, sandbox: Sandbox, path: str, seconds: int = 1) -> None:
-        self.sandbox, self.path, self.seconds = sandbox, path, seconds
-        self.services = [
-            start_service(sandbox, env=STEADY, wrapper=peers.on_core(0)) for _ in range(2)
-        ]
-        self.untraced: list[float] = []
-        self.shed: list[bool] = []
-        for service in self.services:
-            service.get(path)
-        # Recorded, so that the code that writes events is compiled now too.
-        daemon = start_daemon(sandbox, output=sandbox / "warm-up")
-        daemon.wait_recording(*self.services)
-        peers.load(sandbox, self.services, path, WARM_UP_SECONDS)
-        daemon.stop()
-
-    @contextlib.contextmanager
-    def nettraced(self, service: Service, profile: str = "default") -> Iterator[None]:
-        flags = ["--pid", service.pid, "--profile", profile]
-        daemon = start_daemon(self.sandbox, *flags, wrapper=peers.on_core(-1))
-        daemon.wait_recording(service)
-        time.sleep(NAMING_SECONDS)
-        yield
-        self.shed.append(daemon.ask("status")["sessions"]["shed"] > 0)
-        daemon.stop()
-        shutil.rmtree(daemon.output)
-
-    @contextlib.contextmanager
-    def nettraced_for_long(self, service: Service) -> Iterator[None]:
-        """A lasting load has spent the budget that a process starts with."""
-        with self.nettraced(service):
-            peers.load(self.sandbox, [service], self.path, WARM_UP_SECONDS)
-            yield
-
-    @contextlib.contextmanager
-    def dotnet_trace(self, service: Service, args: Args = ()) -> Iterator[None]:
-        path = self.sandbox / "peer.nettrace"
-        core = peers.on_core(-1)
-        tracer = peers.start_dotnet_trace(self.sandbox, service, path, *args, wrapper=core)
-        yield
-        tracer.signal(signal.SIGINT)
-        tracer.wait()
-        path.unlink()
-
-    def _turn(self, recorder: Recorder, traced: Service, plain: Service) -> float:
-        with recorder(traced):
-            _wait_quiet(traced)
-            pair = [traced, plain]
-            before = [cpu_seconds([each.pid]) for each in pair]
-            counts = peers.load(self.sandbox, pair, self.path, self.seconds)
-            costs = [(cpu_seconds([s.pid]) - b) / n for s, b, n in zip(pair, before, counts)]
-        self.untraced.append(costs[1] * 1e6)
-        return costs[0] / costs[1]
-
-    def ratio(self, recorder: Recorder) -> float:
-        """CPU per request when recorded, over that when not, from one turn of each twin."""
-        first, second = self.services
-        return math.sqrt(self._turn(recorder, first, second) * self._turn(recorder, second, first))
-
-    def notes(self) -> str:
-        shed = f"; shed in {sum(self.shed)} of {len(self.shed)} turns" if any(self.shed) else ""
-        return f"untraced: {Sample(self.untraced, 'µs')}{shed}"
+def _slowest_thousandth(latencies: Sequence[float]) -> float:
+    return sorted(latencies)[len(latencies) * 999 // 1000]
 
 
-def _compare(twins: Twins, recorder: Recorder, work: str, rounds: int, target: int) -> Row:
-    ours = Overhead([twins.ratio(recorder) for _ in range(rounds)])
-    # dotnet-trace sheds nothing, so one second of it costs the same as the next.
-    notes, twins.seconds = twins.notes(), 1
-    theirs = Overhead([twins.ratio(twins.dotnet_trace) for _ in range(rounds)])
-    cells = (str(ours), f"dotnet-trace: {theirs}", notes, f"under {target}%")
-    return Row(f"CPU per request, {work}", *cells, ours.under(target))
+def _latency_rows(work: str, rounds: Sequence[tuple[list[float], list[float]]]) -> Iterator[Row]:
+    """Each round has the latencies when recorded, and those when nothing was attached. A recorded
+    twin slows the other too, so that one is no measure.
+    """
+    tails = [[_slowest_thousandth(each) for each in pair] for pair in rounds]
+    ours, theirs = (Sample(each, "ms") for each in zip(*tails))
+    change = Overhead([recorded / plain for recorded, plain in tails])
+    cells = (str(ours), f"untraced: {theirs}", str(change), "within 5%")
+    yield Row(f"p99.9 latency, {work}", *cells, change.under(5))
+
+    ours, theirs = (Sample(map(max, each), "ms") for each in zip(*rounds))
+    more = ours.median - theirs.median
+    cells = (str(ours), f"untraced: {theirs}", f"{more:+.1f} ms", "within 20 ms")
+    yield Row(f"Longest stall, {work}", *cells, more <= 20)
+
+
+def _busy(settings: Settings, twins: Twins, work: str) -> Iterator[Row]:
+    ratios, controls, latencies = [], [], []
+    for _ in range(settings.runs(5, 2)):
+        recorded, plain = [], []
+        for twin in range(2):
+            recorded.append(twins.turn(twins.default, twin))
+            plain.append(twins.measure(twin, partial(time.sleep, CONTROL_SECONDS)))
+        ratios.append(ratio_of(*recorded))
+        controls.append(ratio_of(*plain))
+        latencies.append(
+            (
+                [ms for turn in recorded for ms in turn.latencies[0]],
+                [ms for turn in plain for each in turn.latencies for ms in each],
+            )
+        )
+    ours, notes = Overhead(ratios), twins.notes()
+    others: dict[str, Recorder] = {
+        "dotnet-trace": twins.dotnet_trace,
+        "OpenTelemetry": twins.open_telemetry,
+    }
+    theirs = "; ".join(
+        f"{name}: {Overhead([twins.ratio(recorder) for _ in range(settings.runs(3, 2))])}"
+        for name, recorder in others.items()
+    )
+    yield Row(f"CPU per request, {work}", str(ours), theirs, notes, "under 1%", ours.under(1))
+    yield Row("The same with nothing attached, as a control", str(Overhead(controls)))
+    yield from _latency_rows(work, latencies)
 
 
 def requests(settings: Settings) -> Iterator[Row]:
+    for name, runtime in _cases(settings):
+        with Sandbox() as sandbox:
+            twins = SERVICES[name](sandbox, runtime)
+            yield from _busy(settings, twins, f"{name} service, .NET {runtime}")
+
+
+def _quiet(settings: Settings, name: str, runtime: int) -> list[Row]:
+    """Each twin is recorded once, for a run of windows. The file of those gives a day's size."""
+    turns: list[list[Turn]] = []
+    plain = packed = seconds = 0.0
     with Sandbox() as sandbox:
-        twins = Twins(sandbox, "/work", seconds=CYCLE_SECONDS)
-        yield _compare(twins, twins.nettraced_for_long, "default profile", settings.runs(4, 2), 1)
-        rounds = range(settings.runs(4, 2))
-        burst = Overhead([twins.ratio(twins.nettraced) for _ in rounds])
-        yield Row("The same during a burst, in which every request is recorded", str(burst))
-        control = Overhead([twins.ratio(contextlib.nullcontext) for _ in rounds])
-        yield Row("The same with nothing attached, as a control", str(control))
+        twins = SERVICES[name](sandbox, runtime, rate=QUIET_RATE)
+        window = partial(time.sleep, QUIET_WINDOW_SECONDS)
+        for twin, service in enumerate(twins.services):
+            with twins.daemon(service) as daemon:
+                time.sleep(QUIET_SETTLE_SECONDS)
+                daemon.rotate()
+                began = time.monotonic()
+                turns.append([twins.measure(twin, window) for _ in range(settings.runs(6, 2))])
+                file = daemon.rotate()
+                seconds += time.monotonic() - began
+                plain, packed = plain + size_of([file]), packed + packed_size_of([file])
+
+    work = f"{name} service at {QUIET_RATE} a second, .NET {runtime}"
+    overhead = Overhead([ratio_of(*pair) for pair in zip(*turns)])
+    core = overhead.mean * Sample(twins.untraced, "µs").median / 1e6 * QUIET_RATE
+    notes = f"{number(core)}% of a core; {twins.notes()}"
+    plain, packed = (size * DAY_SECONDS / seconds for size in (plain, packed))
+    each = f"{plain * MB / DAY_SECONDS / QUIET_RATE:.0f} bytes a request"
+    return [
+        Row(f"CPU per request, {work}", str(overhead), "", notes, "0.5% of a core", core <= 0.5),
+        Row(
+            f"A day of the {work}",
+            f"{number(plain)} MB; {number(packed)} MB with zstd",
+            "",
+            each,
+            f"{DAY_MB} MB; a sixth",
+            plain <= DAY_MB and packed <= DAY_MB / 6,
+        ),
+    ]
+
+
+def quiet(settings: Settings) -> Iterator[Row]:
+    """Such services leave the machine mostly idle, so all run at once."""
+    cases = _cases(settings)
+    with ThreadPoolExecutor(len(cases)) as pool:
+        for rows in pool.map(lambda case: _quiet(settings, *case), cases):
+            yield from rows
+
+
+def _throwing(settings: Settings, path: str, work: str, target: int) -> Row:
+    rounds = range(settings.runs(3, 2))
+    with Sandbox() as sandbox:
+        twins = Twins.minimal(sandbox, path=path)
+        cycles = []
+        for twin, service in enumerate(twins.services):
+            with twins.default(service, "exceptions") as wait:
+                cycles.append([twins.measure(twin, wait) for _ in rounds])
+        ours = Overhead([ratio_of(*pair) for pair in zip(*cycles)])
+        notes = twins.notes()
+        usual, least = (
+            Overhead([twins.ratio(partial(twins.dotnet_trace, args=args)) for _ in rounds])
+            for args in ((), THROWS_ONLY)
+        )
+    theirs = f"dotnet-trace: {usual}; for the throws alone: {least}"
+    cells = (str(ours), theirs, notes, f"under {target}%")
+    return Row(f"CPU per request, {work}", *cells, ours.under(target))
 
 
 def exceptions(settings: Settings) -> Iterator[Row]:
-    few = settings.runs(3, 2)
-    with Sandbox() as sandbox:
-        twins = Twins(sandbox, "/mixed", seconds=CYCLE_SECONDS)
-        yield _compare(twins, twins.nettraced_for_long, "one in ten throws", few, 3)
-        least = partial(twins.dotnet_trace, args=THROWS_ONLY)
-        floor = Overhead([twins.ratio(least) for _ in range(settings.runs(6, 2))])
-        yield Row("The same with only the throws recorded", "", f"dotnet-trace: {floor}")
-    with Sandbox() as sandbox:
-        twins = Twins(sandbox, "/throw", seconds=STORM_SECONDS)
-        yield _compare(twins, twins.nettraced, f"a storm of {STORM_SECONDS} s", few, 10)
+    yield _throwing(settings, "/mixed", "one in ten throws", 3)
+
+
+def storm(settings: Settings) -> Iterator[Row]:
+    yield _throwing(settings, "/throw", "every request throws", 10)
 
 
 def profiles(settings: Settings) -> Iterator[Row]:
     with Sandbox() as sandbox:
-        twins = Twins(sandbox, "/work")
-        turns = {
-            name: partial(twins.ratio, partial(twins.nettraced, profile=name)) for name in PROFILES
-        }
+        twins = Twins.minimal(sandbox)
+        turns = {name: partial(twins.ratio, partial(twins.profile, name)) for name in PROFILES}
         for name, ratios in interleave(settings.runs(3, 2), turns).items():
             yield Row(f"CPU per request, profile `{name}`", str(Overhead(ratios)))

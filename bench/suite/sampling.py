@@ -17,10 +17,10 @@ from support.wait import wait_for
 from support.workload import Service, start_service
 
 from . import peers
-from .application import NAMING_SECONDS, Twins
 from .meter import CoreShare, family, interleave, size_of
 from .recording import CORE
 from .table import Overhead, Row, Sample, Settings, number
+from .twins import NAMING_SECONDS, Twins
 
 PROVIDER = "Universal.Events"
 RUNTIME_SAMPLER = ("--providers", "Microsoft-DotNETCore-SampleProfiler")
@@ -81,7 +81,7 @@ def _under_perf(sandbox: Sandbox, service: Service) -> Iterator[None]:
 
 def _application(settings: Settings) -> Row:
     with Sandbox() as sandbox:
-        twins = Twins(sandbox, "/work")
+        twins = Twins.minimal(sandbox)
         rounds = range(settings.runs(16, 2))
         ours = Overhead([twins.ratio(partial(_sampled, sandbox)) for _ in rounds])
         turns = {

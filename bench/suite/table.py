@@ -15,7 +15,7 @@ T_95 = {1: 12.71, 2: 4.30, 3: 3.18, 4: 2.78, 5: 2.57, 7: 2.36, 9: 2.26, 14: 2.14
 class Settings:
     scale: float
     effort: float
-    runtimes: Sequence[int]  # of the harm groups
+    runtimes: Sequence[int]  # of the harm groups, and from .NET 8 on of the services
 
     def size(self, usual: float) -> int:
         return max(1, round(usual * self.scale))
@@ -69,14 +69,19 @@ class Sample:
         return f"{number(self.median)} {self.unit}{spread if len(self.values) > 1 else ''}"
 
 
+def interval(values: Sequence[float]) -> tuple[float, float, float]:
+    """The mean of two or more values, between the ends of its 95% interval."""
+    t = T_95[max(freedom for freedom in T_95 if freedom < len(values))]
+    mean, margin = statistics.mean(values), t * statistics.stdev(values) / math.sqrt(len(values))
+    return mean - margin, mean, mean + margin
+
+
 class Overhead:
     """The geometric mean of two or more ratios, as a percentage with its 95% interval."""
 
     def __init__(self, ratios: Sequence[float]) -> None:
         logs = [math.log(ratio) for ratio in ratios]
-        t = T_95[max(freedom for freedom in T_95 if freedom < len(logs))]
-        mean, margin = statistics.mean(logs), t * statistics.stdev(logs) / math.sqrt(len(logs))
-        self.low, self.mean, self.high = (100 * math.expm1(mean + d) for d in (-margin, 0, margin))
+        self.low, self.mean, self.high = (100 * math.expm1(each) for each in interval(logs))
         self.count = len(logs)
 
     def under(self, percent: float) -> Optional[bool]:
