@@ -248,16 +248,10 @@ void ship_feed_free(ship_feed *feed) {
     free(feed);
 }
 
-static bool is_before(const nt_position *a, const nt_position *b) {
-    int order = nt_stem_compare(&a->stem, &b->stem);
-
-    return order < 0 || (order == 0 && a->offset < b->offset);
-}
-
 int ship_feed_step(ship_feed *feed, nt_error *error) {
     const nt_position *position = nt_follower_position(feed->follower);
 
-    feed->resume.known = feed->resume.known && is_before(position, &feed->resume);
+    feed->resume.known = nt_position_is_before(position, &feed->resume);
     feed->outbox.muted = feed->resume.known;
 
     int state = nt_follower_step(feed->follower, error);
@@ -294,5 +288,5 @@ int ship_feed_drop(ship_feed *feed, nt_otlp_signal signal, const char *reason, u
 const nt_position *ship_feed_position(const ship_feed *feed) {
     const nt_position *position = nt_follower_position(feed->follower);
 
-    return feed->resume.known && is_before(position, &feed->resume) ? &feed->resume : position;
+    return nt_position_is_before(position, &feed->resume) ? &feed->resume : position;
 }

@@ -282,11 +282,11 @@ static void on_export(void *context, uint64_t bytes) {
 static void note_exported_traces(ship_uploader *self) {
     const nt_position *position = ship_exporter_position(self->exporter);
 
-    for (size_t i = 0; position->known && i < self->listing.count; i++) {
+    for (size_t i = 0; i < self->listing.count; i++) {
         const nt_stem *stem = &self->listing.items[i].stem;
-        int order = nt_stem_compare(stem, &position->stem);
+        const nt_position end = {.known = true, .stem = *stem, .offset = NT_POSITION_END};
 
-        if (!stem->heap && (order < 0 || (order == 0 && position->offset == NT_POSITION_END)) &&
+        if (!stem->heap && !nt_position_is_before(position, &end) &&
             !nt_receipts_held(&self->receipts, stem) &&
             nt_receipts_add(&self->receipts, stem, NT_PART_TRACE) >= 0)
             save_soon(self);

@@ -15,6 +15,14 @@ bool nt_position_equal(const nt_position *a, const nt_position *b) {
            nt_stem_compare(&a->stem, &b->stem) == 0;
 }
 
+bool nt_position_is_before(const nt_position *a, const nt_position *b) {
+    if (!a->known || !b->known)
+        return b->known;
+
+    int order = nt_stem_compare(&a->stem, &b->stem);
+    return order < 0 || (order == 0 && a->offset < b->offset);
+}
+
 static bool parse(char *text, nt_position *position) {
     char *rest;
     const char *stem = strtok_r(text, SPACES, &rest);

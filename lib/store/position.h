@@ -17,6 +17,7 @@ typedef struct nt_position {
 } nt_position;
 
 bool nt_position_equal(const nt_position *a, const nt_position *b);
+bool nt_position_is_before(const nt_position *a, const nt_position *b);
 
 /* A missing or empty file gives the zeroed position, and one with other contents gives -EBADMSG. */
 int nt_position_load(nt_position *position, const char *path, nt_error *error);
