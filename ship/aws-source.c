@@ -11,7 +11,7 @@ static const struct setting {
     const char *profile_key;
     size_t offset;
     bool is_key;
-} known[] = {
+} known_settings[] = {
     {"AWS_ACCESS_KEY_ID", "aws_access_key_id", offsetof(ship_aws_source, keys.key_id), true},
     {"AWS_SECRET_ACCESS_KEY", "aws_secret_access_key", offsetof(ship_aws_source, keys.password),
      true},
@@ -61,8 +61,8 @@ static int parse_assignment(nt_span line, ship_aws_source *source, nt_error *err
         source->process = value.size ? strndup((const char *)value.data, value.size) : NULL;
         return source->process || !value.size ? 0 : nt_fail_memory(error);
     }
-    for (size_t i = 0; i < NT_COUNT(known); i++) {
-        const struct setting *setting = &known[i];
+    for (size_t i = 0; i < NT_COUNT(known_settings); i++) {
+        const struct setting *setting = &known_settings[i];
 
         if (nt_text_is_caseless(name, setting->variable) ||
             nt_text_is_caseless(name, setting->profile_key))
@@ -96,20 +96,24 @@ int ship_aws_parse_profile(nt_span text, const char *profile, ship_aws_source *s
     return 0;
 }
 
-static int add_file(const char *path, ship_aws_source *source, nt_error *error) {
-    NT_CLEANUP(nt_buf_deinit) nt_buf text = {0};
-    int r = ship_secret_load(path, &text, error);
+static int add_text(const char *path, const nt_buf *text, ship_aws_source *source,
+                    nt_error *error) {
+    int r = ship_aws_parse_profile(nt_buf_span(text), profile_name(), source, error);
 
-    if (r < 0)
-        return r;
-    r = ship_aws_parse_profile(nt_buf_span(&text), profile_name(), source, error);
     return r < 0 ? nt_error_prefix(error, r, "%s", path) : 0;
+}
+
+/* Leaves the file's contents in an empty `text`. */
+static int add_file(const char *path, nt_buf *text, ship_aws_source *source, nt_error *error) {
+    int r = ship_secret_load(path, text, error);
+
+    return r < 0 ? r : add_text(path, text, source, error);
 }
 
 /* Adds either the keys or the settings of a web identity, where the environment has them. */
 static int add_environment(bool keys, ship_aws_source *source, nt_error *error) {
-    for (size_t i = 0; i < NT_COUNT(known); i++) {
-        const struct setting *setting = &known[i];
+    for (size_t i = 0; i < NT_COUNT(known_settings); i++) {
+        const struct setting *setting = &known_settings[i];
         const char *value = ship_getenv(setting->variable);
         int r = 0;
 
@@ -121,16 +125,21 @@ static int add_environment(bool keys, ship_aws_source *source, nt_error *error) 
     return 0;
 }
 
-static int from_named_file(const char *path, ship_aws_source *source, nt_error *error) {
-    int r = add_file(path, source, error);
-
-    if (r < 0 || has_keys(source) || source->token_file || source->process)
-        return r;
+static int refuse_profile(const char *path, nt_error *error) {
     return nt_fail(
         error, -ENODATA,
         "%s: it needs aws_access_key_id and aws_secret_access_key, "
         "web_identity_token_file or credential_process, under [%s] or before any section",
         path, profile_name());
+}
+
+static int from_named_file(const char *path, ship_aws_source *source, nt_error *error) {
+    NT_CLEANUP(nt_buf_deinit) nt_buf text = {0};
+    int r = add_file(path, &text, source, error);
+
+    if (r < 0 || has_keys(source) || source->token_file || source->process)
+        return r;
+    return refuse_profile(path, error);
 }
 
 /* Returns NULL if no variable names the file, and the home folder does not have it. */
@@ -152,18 +161,24 @@ static int from_shared_files(const char *section, ship_aws_source *source, nt_er
     const char *credentials = shared_file("AWS_SHARED_CREDENTIALS_FILE", "credentials", buffers[0]);
     const char *config = shared_file("AWS_CONFIG_FILE", "config", buffers[1]);
 
-    /* The profile is in both files, and where they differ the credentials file is right. */
-    const char *const files[] = {credentials, config, credentials};
-    for (size_t i = 0; i < NT_COUNT(files); i++) {
-        int r = files[i] ? add_file(files[i], source, error) : 0;
+    NT_CLEANUP(nt_buf_deinit) nt_buf credentials_text = {0};
+    NT_CLEANUP(nt_buf_deinit) nt_buf config_text = {0};
 
-        if (r < 0 && r != -ENOENT)
-            return r;
-        if (i == 0 && has_keys(source))
-            return 0;
-    }
+    int credentials_status =
+        credentials ? add_file(credentials, &credentials_text, source, error) : 0;
+    if (credentials_status < 0 && credentials_status != -ENOENT)
+        return credentials_status;
+    if (has_keys(source))
+        return 0;
 
-    int r = add_environment(false, source, error);
+    int config_status = config ? add_file(config, &config_text, source, error) : 0;
+    if (config_status < 0 && config_status != -ENOENT)
+        return config_status;
+
+    /* A profile can be spread over both files. Where they differ, the credentials file wins. */
+    int r = credentials ? add_text(credentials, &credentials_text, source, error) : 0;
+    if (r >= 0)
+        r = add_environment(false, source, error);
     if (r < 0)
         return r;
     if (source->token_file || source->role_arn || source->process) {
@@ -174,9 +189,11 @@ static int from_shared_files(const char *section, ship_aws_source *source, nt_er
     if (has_keys(source))
         return 0;
 
-    /* This fails, and says what is wrong with the file. */
-    if (credentials || config)
-        return from_named_file(credentials ?: config, source, error);
+    const char *first = credentials ?: config;
+    if ((credentials ? credentials_status : config_status) == -ENOENT)
+        return nt_fail_errno(error, -ENOENT, "cannot read %s", first);
+    if (first)
+        return refuse_profile(first, error);
     return nt_fail(error, -ENODATA,
                    "no S3 credentials: set credentials_file, credential_process or "
                    "web_identity_token_file, load a systemd credential named %s, or set "

@@ -3,6 +3,7 @@
 #include "ship/aws-answer.h"
 #include "ship/aws-keys.h"
 #include "ship/sts.h"
+#include "tests/unit/lib/store/scratch.h"
 #include "tests/unit/test.h"
 
 #include <stdlib.h>
