@@ -17,8 +17,6 @@
 /* A shorter part of a header's value is hidden only with the rest. */
 #define SECRET_WORD_MIN 8
 
-#define GRPC_PORT ":4317"
-
 enum {
     BAD_REQUEST = 400,
     UNAUTHORIZED = 401,
@@ -156,7 +154,7 @@ static ship_otlp_result post(ship_destination *destination, const nt_otlp_batch 
     result.status = request.status;
     if (sent == SHIP_OK || request.status / 100 > 2 || request.answer_too_long)
         judge_answer(&result, batch, &request, &headers, error);
-    else if (strstr(settings->otlp, GRPC_PORT))
+    else if (nt_otlp_has_grpc_port(settings->otlp))
         nt_error_prefix(error, 0, "port 4317 is usually gRPC's, and 4318 that of OTLP/HTTP");
     return result;
 }

@@ -148,6 +148,13 @@ int nt_otlp_parse_headers(nt_span text, nt_strings *headers, nt_error *error) {
     return headers->count ? 0 : nt_fail(error, -ENODATA, "it has no header");
 }
 
+bool nt_otlp_has_grpc_port(const char *url) {
+    nt_span rest = nt_span_of(url);
+
+    nt_text_take_until(&rest, "://");
+    return nt_span_ends_with(nt_text_take_until(&rest, "/"), ":4317");
+}
+
 bool nt_otlp_is_retryable(long status) {
     enum {
         TOO_MANY_REQUESTS = 429,

@@ -14,6 +14,9 @@
  */
 int nt_otlp_parse_headers(nt_span text, nt_strings *headers, nt_error *error);
 
+/* Whether a URL has the port on which receivers usually speak gRPC, and not HTTP. */
+bool nt_otlp_has_grpc_port(const char *url);
+
 /* Whether the specification has a request with this status sent again. */
 bool nt_otlp_is_retryable(long status);
 

@@ -57,6 +57,14 @@ TEST(otlp_http, mistakes_in_headers_are_named_and_secrets_are_not) {
                    "UTF-16");
 }
 
+TEST(otlp_http, only_the_whole_port_is_taken_for_that_of_grpc) {
+    CHECK(nt_otlp_has_grpc_port("http://collector:4317"));
+    CHECK(nt_otlp_has_grpc_port("https://[::1]:4317/otlp"));
+    CHECK(!nt_otlp_has_grpc_port("http://collector:43170"));
+    CHECK(!nt_otlp_has_grpc_port("http://[2001:db8::4317]:4318"));
+    CHECK(!nt_otlp_has_grpc_port("http://proxy/collector:4317"));
+}
+
 TEST(otlp_http, only_four_statuses_are_retried) {
     for (long status = 100; status < 600; status++)
         CHECK_INT(nt_otlp_is_retryable(status), status == 429 || (status >= 502 && status <= 504));
