@@ -13,5 +13,7 @@ libnettrace_a_SOURCES += \
 	lib/otlp/outbox.h \
 	lib/otlp/record.c \
 	lib/otlp/record.h \
+	lib/otlp/resource.c \
+	lib/otlp/resource.h \
 	lib/otlp/series.c \
 	lib/otlp/series.h

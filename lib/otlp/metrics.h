@@ -1,6 +1,6 @@
 /*
- * Adds up what the analysis stage publishes into each process's totals (series.h), and puts them in
- * the outbox with the process's first reading of its usage in every ten seconds, and at its end.
+ * Adds up what the analysis stage publishes into each process's totals (resource.h), and puts them
+ * in the outbox with the process's first reading of its usage in every ten seconds, and at its end.
  * The records' times are UTC. The only error is -ENOMEM.
  *
  * Only the records decide when that is. So after a restart from saved totals, the same records give
@@ -8,20 +8,14 @@
  */
 #pragma once
 
-#include "lib/analysis/analysis.h"
-#include "lib/otlp/series.h"
-
-/* A metric has this many series for a process, and all processes have the second number. */
-#define NT_OTLP_SERIES_MAX 64
-#define NT_OTLP_ALL_SERIES_MAX 10000
+#include "lib/otlp/resource.h"
 
 /* It must not move. */
 typedef struct nt_otlp_metrics {
     nt_subscriber subscriber;
     nt_otlp_outbox *outbox;
     nt_dict resources; /* They go by nt_otlp_process_key(), and the recorder's by zero. */
-    size_t named;      /* So many series have names that traced processes chose. */
-    nt_buf attributes;
+    nt_otlp_shared shared;
 } nt_otlp_metrics;
 
 /* Without an `analysis` it counts nothing. Otherwise that must be released first. */
