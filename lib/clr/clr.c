@@ -65,7 +65,7 @@ int nt_clr_open(const nt_clr_source *source, uint64_t base, const char *version,
     reader = nt_clr_reader_new(source);
     if (!reader)
         return nt_fail_memory(error);
-    status = nt_clr_read_elf(reader, base, &exports, &clr.info, error);
+    status = nt_clr_read_exports(reader, base, &exports, &clr.info, error);
     if (status == 0)
         status = nt_clr_layout_init(&clr.layout, reader, base, &exports, &clr.info, error);
     if (status < 0)

@@ -75,9 +75,9 @@ typedef struct nt_clr_module {
  * is what the runtime calls itself, such as "8.0.15". `source` is copied. Fails with:
  *
  *     -EIO              nothing can be read at `base`
- *     -ENOEXEC          what is there is no runtime, so try elsewhere
+ *     -ENOEXEC          what is there is no runtime for x64 or arm64, so try elsewhere
  *     -EPROTONOSUPPORT  the version is before .NET 6, wherever `base` is
- *     -ENOTSUP          it is a runtime, but of an unknown version, machine or layout
+ *     -ENOTSUP          it is a runtime, but of an unknown version or layout
  */
 int nt_clr_open(const nt_clr_source *source, uint64_t base, const char *version, nt_clr **out,
                 nt_error *error);

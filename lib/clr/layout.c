@@ -193,8 +193,6 @@ int nt_clr_layout_init(nt_clr_layout *layout, nt_clr_reader *reader, uint64_t ba
     unsigned major = info->major;
     bool described = major == 0 || major >= FIRST_DESCRIBED;
 
-    if (info->machine == NT_PE_OTHER)
-        return nt_fail(error, -ENOTSUP, "the runtime is for neither x64 nor arm64");
     if (described && !exports->descriptor)
         return nt_fail(error, -ENOTSUP, "the runtime is an unknown build, and has no descriptor");
     if (!described && exports->descriptor)

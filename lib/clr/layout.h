@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "lib/clr/elf.h"
+#include "lib/clr/exports.h"
 
 /* Offsets in the runtime's structures, but for a few sizes. layout.c says what each one holds. */
 typedef enum nt_clr_field {

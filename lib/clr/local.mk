@@ -5,8 +5,8 @@ libnettrace_a_SOURCES += \
 	lib/clr/code.h \
 	lib/clr/descriptor.c \
 	lib/clr/descriptor.h \
-	lib/clr/elf.c \
-	lib/clr/elf.h \
+	lib/clr/exports.c \
+	lib/clr/exports.h \
 	lib/clr/layout.c \
 	lib/clr/layout.h \
 	lib/clr/methods.c \

@@ -1,5 +1,6 @@
 #include "lib/image/bundle.h"
 
+#include <elf.h>
 #include <errno.h>
 
 /* The host's data has the manifest's offset, or zero, followed by this. */
@@ -19,37 +20,29 @@ static const uint8_t marker[] = {
 #define MAX_PATH_SIZE 4096
 #define MAX_SEARCHED (64 * NT_MIB)
 
-#define ELF_MAGIC 0x464c457f
-#define ELF_SEGMENTS_OFFSET 32
-#define ELF_SEGMENT_COUNT_OFFSET 56
-#define ELF_SEGMENT_SIZE 56
-#define SEGMENT_LOAD 1
-#define SEGMENT_WRITABLE 2
-
 /* Only writable segments are searched, which leaves the host's ten megabytes of code unread. */
 static uint64_t find_manifest(nt_span file) {
-    nt_cursor cursor = nt_cursor_at(file, 0), segments;
+    nt_cursor cursor = nt_cursor_at(file, 0);
     size_t unsearched = MAX_SEARCHED;
+    Elf64_Ehdr header;
 
-    if (nt_cursor_u32(&cursor) != ELF_MAGIC)
+    nt_cursor_copy(&cursor, &header, sizeof(header));
+    if (memcmp(header.e_ident, ELFMAG, SELFMAG) != 0)
         return 0;
-    cursor = nt_cursor_at(file, ELF_SEGMENTS_OFFSET);
-    segments = nt_cursor_at(file, nt_cursor_u64(&cursor));
-    cursor = nt_cursor_at(file, ELF_SEGMENT_COUNT_OFFSET);
 
-    for (uint16_t count = nt_cursor_u16(&cursor); count > 0; count--) {
-        nt_cursor segment = nt_cursor_child(&segments, ELF_SEGMENT_SIZE);
-        uint32_t type = nt_cursor_u32(&segment), flags = nt_cursor_u32(&segment);
-        nt_cursor contents = nt_cursor_at(file, nt_cursor_u64(&segment));
-        const uint8_t *found;
-        nt_span data;
+    nt_cursor segments = nt_cursor_at(file, header.e_phoff);
+    for (uint16_t i = 0; i < header.e_phnum; i++) {
+        Elf64_Phdr segment;
 
-        nt_cursor_take(&segment, 2 * sizeof(uint64_t)); /* Its addresses. */
-        data = nt_cursor_take(&contents, nt_cursor_u64(&segment));
-        if (type != SEGMENT_LOAD || !(flags & SEGMENT_WRITABLE) || data.size > unsearched)
+        nt_cursor_copy(&segments, &segment, sizeof(segment));
+        cursor = nt_cursor_at(file, segment.p_offset);
+
+        nt_span data = nt_cursor_take(&cursor, segment.p_filesz);
+        if (segment.p_type != PT_LOAD || !(segment.p_flags & PF_W) || data.size > unsearched)
             continue;
         unsearched -= data.size;
-        found = memmem(data.data, data.size, marker, sizeof(marker));
+
+        const uint8_t *found = memmem(data.data, data.size, marker, sizeof(marker));
         if (found) {
             cursor = nt_cursor_at(data, (size_t)(found - data.data) - sizeof(uint64_t));
             return nt_cursor_u64(&cursor);

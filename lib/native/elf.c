@@ -287,6 +287,24 @@ nt_elf_function nt_elf_find_function(const nt_elf *elf, uint32_t address) {
     return function;
 }
 
+uint64_t nt_elf_find_variable(const nt_elf *elf, const char *name) {
+    const nt_elf_symbols *table = &elf->exported;
+    size_t size = strlen(name) + 1;
+    char found[NAME_SIZE_MAX];
+    Elf64_Sym symbol;
+
+    for (uint32_t i = 0; i < table->count && size <= sizeof(found); i++) {
+        if (!read_at(elf, table->position + i * sizeof(symbol), &symbol, sizeof(symbol)))
+            break;
+        if (ELF64_ST_TYPE(symbol.st_info) == STT_OBJECT && symbol.st_shndx != SHN_UNDEF &&
+            symbol.st_name + size <= table->names_size &&
+            read_at(elf, (uint64_t)table->names + symbol.st_name, found, size) &&
+            memcmp(found, name, size) == 0)
+            return elf->source.loaded_at + symbol.st_value - header_address(elf);
+    }
+    return 0;
+}
+
 bool nt_elf_put_name(const nt_elf *elf, const nt_elf_function *function, nt_buf *out) {
     return put_text(elf, function->name, function->name_room, out);
 }

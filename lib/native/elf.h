@@ -49,8 +49,8 @@ typedef struct nt_elf {
 /* The function that covers an address, or else the stretch between two that does. */
 typedef struct nt_elf_function {
     uint32_t start, end;
-    uint32_t name,
-        name_room; /* The position of its name, and the most that it can take; or zeros. */
+    /* These are the position of its name and the most that the name can take, or zeros. */
+    uint32_t name, name_room;
 } nt_elf_function;
 
 /* Fails with -ENOEXEC. */
@@ -67,6 +67,9 @@ bool nt_elf_read(const nt_elf *elf, uint64_t address, void *out, size_t size);
 
 /* Goes through the fuller symbol table, which takes about 5 ns for each symbol. */
 nt_elf_function nt_elf_find_function(const nt_elf *elf, uint32_t address);
+
+/* Returns where a loaded file's exported variable is in the process, or zero if it has none. */
+uint64_t nt_elf_find_variable(const nt_elf *elf, const char *name);
 
 /* Appends the function's name as the file has it. False if it has none, or one too long. */
 bool nt_elf_put_name(const nt_elf *elf, const nt_elf_function *function, nt_buf *out);

@@ -137,16 +137,21 @@ static void put_elf(memory *m, uint64_t dac_table, uint64_t described) {
     static const char note[] = "\4\0\0\0\4\0\0\0\3\0\0\0GNU\0\xb1\xd2\xd3\xd4";
     const Elf64_Sym symbols[] = {
         {0},
-        {.st_name = 1, .st_shndx = 1, .st_value = dac_table - MEMORY_BASE},
-        {.st_name = 12, .st_shndx = described ? 1 : SHN_UNDEF, .st_value = described - MEMORY_BASE},
+        {.st_name = 1, .st_info = STT_OBJECT, .st_shndx = 1, .st_value = dac_table - MEMORY_BASE},
+        {.st_name = 12,
+         .st_info = STT_OBJECT,
+         .st_shndx = described ? 1 : SHN_UNDEF,
+         .st_value = described - MEMORY_BASE},
     };
     const uint32_t gnu[] = {
         1, 1, 1, 0, 0, 0, 1, gnu_hash(names + 1) & ~1u, gnu_hash(names + 12) | 1};
     const uint32_t old[] = {1, NT_COUNT(symbols)};
     uint64_t unrelocated = m->musl ? MEMORY_BASE : 0;
-    Elf64_Dyn dynamic[] = {{DT_SYMTAB, {0}}, {DT_STRTAB, {0}}, {DT_GNU_HASH, {0}}, {DT_NULL, {0}}};
-    Elf64_Phdr segments[] = {
-        {.p_type = PT_LOAD}, {.p_type = PT_DYNAMIC}, {.p_type = PT_NOTE, .p_filesz = 20}};
+    Elf64_Dyn dynamic[] = {
+        {DT_SYMTAB, {0}}, {DT_STRTAB, {0}}, {DT_GNU_HASH, {0}}, {DT_STRSZ, {sizeof(names)}}};
+    Elf64_Phdr segments[] = {{.p_type = PT_LOAD, .p_filesz = MEMORY_SIZE},
+                             {.p_type = PT_DYNAMIC, .p_filesz = sizeof(dynamic)},
+                             {.p_type = PT_NOTE, .p_filesz = 20}};
     Elf64_Ehdr header = {.e_ident = ELFMAG "\2\1",
                          .e_machine = m->arm64 ? EM_AARCH64 : EM_X86_64,
                          .e_phentsize = sizeof(*segments),

@@ -1,3 +1,5 @@
+#include <elf.h>
+
 #include "lib/runtime/method.h"
 #include "tests/unit/lib/clr/memory.h"
 #include "tests/unit/lib/image/assembly.h"
@@ -269,12 +271,12 @@ TEST(clr, each_reason_not_to_open_has_its_own_error) {
     CHECK_INT(nt_clr_open(&source, MEMORY_BASE, "8.0.0-preview.3", &f->clr, NULL), 0);
     CHECK(!nt_clr_get_info(f->clr)->tested);
 
-    memory_put(&f->m, MEMORY_BASE + 18, 243, 2);
-    CHECK_INT(memory_open(&f->m, &f->clr, &f->error), -ENOTSUP);
-    CHECK_CONTAINS(f->error.message, "neither x64 nor arm64");
     replace(f, "g_dacTable", "g_notThere");
     CHECK_INT(memory_open(&f->m, &f->clr, &f->error), -ENOEXEC);
     CHECK_CONTAINS(f->error.message, "no .NET runtime");
+    memory_put(&f->m, MEMORY_BASE + offsetof(Elf64_Ehdr, e_machine), EM_RISCV, 2);
+    CHECK_INT(memory_open(&f->m, &f->clr, &f->error), -ENOEXEC);
+    CHECK_CONTAINS(f->error.message, "for x64 or arm64");
 }
 
 TEST(clr, a_descriptor_that_is_not_understood_is_refused) {
