@@ -7,12 +7,12 @@ libnettrace_a_SOURCES += \
 	lib/image/functions.h \
 	lib/image/instance.c \
 	lib/image/instance.h \
-	lib/image/native.c \
-	lib/image/native.h \
 	lib/image/pdb.c \
 	lib/image/pdb.h \
 	lib/image/pe.c \
 	lib/image/pe.h \
+	lib/image/r2r-tables.c \
+	lib/image/r2r-tables.h \
 	lib/image/r2r.c \
 	lib/image/r2r.h \
 	lib/image/references.c \

@@ -7,7 +7,7 @@
 #include "lib/base/array.h"
 #include "lib/image/functions.h"
 #include "lib/image/instance.h"
-#include "lib/image/native.h"
+#include "lib/image/r2r-tables.h"
 
 #define HEADER_MAGIC 0x00525452
 #define OLDEST_FORMAT 3
@@ -82,7 +82,7 @@ static int set_entry(nt_r2r *r2r, uint32_t function, uint32_t entry) {
 }
 
 static int read_entry_point(nt_r2r *r2r, nt_cursor *cursor, uint32_t entry) {
-    uint32_t number = nt_native_read_number(cursor);
+    uint32_t number = nt_r2r_read_number(cursor);
 
     if (cursor->failed)
         return -EBADMSG;
@@ -92,8 +92,8 @@ static int read_entry_point(nt_r2r *r2r, nt_cursor *cursor, uint32_t entry) {
 /* Indexes the methods of one assembly that are not generic. */
 static int index_methods(nt_r2r *r2r, nt_cursor sections) {
     uint32_t first = r2r->method_count;
-    nt_native_array array;
-    int r = nt_native_array_init(&array, find_section(&r2r->pe, sections, SECTION_METHODS));
+    nt_r2r_array array;
+    int r = nt_r2r_array_init(&array, find_section(&r2r->pe, sections, SECTION_METHODS));
 
     if (r < 0 || sections.failed)
         return -EBADMSG;
@@ -105,7 +105,7 @@ static int index_methods(nt_r2r *r2r, nt_cursor sections) {
     for (uint32_t i = 0; i < array.count && r >= 0; i++) {
         nt_cursor cursor;
 
-        r = nt_native_array_get(&array, i, &cursor);
+        r = nt_r2r_array_get(&array, i, &cursor);
         if (r > 0)
             r = read_entry_point(r2r, &cursor, ENTRY_METHOD | (first + i));
     }
@@ -127,11 +127,11 @@ static int index_components(nt_r2r *r2r, nt_span section) {
 
 static int index_instances(nt_r2r *r2r) {
     size_t unread = r2r->instances.size;
-    nt_native_table table;
+    nt_r2r_table table;
     nt_cursor cursor;
-    int r = unread > VALUE_MASK ? -E2BIG : nt_native_table_init(&table, r2r->instances);
+    int r = unread > VALUE_MASK ? -E2BIG : nt_r2r_table_init(&table, r2r->instances);
 
-    while (r == 0 && (r = nt_native_table_next(&table, &cursor)) > 0) {
+    while (r == 0 && (r = nt_r2r_table_next(&table, &cursor)) > 0) {
         const uint8_t *signature = cursor.at;
 
         r = nt_instance_skip(&cursor);

@@ -1,4 +1,4 @@
-#include "lib/image/native.h"
+#include "lib/image/r2r-tables.h"
 
 #include <errno.h>
 
@@ -31,7 +31,7 @@ static uint32_t read_bits(nt_cursor *cursor, unsigned *bits) {
     return first >> (more + 1) | rest << (7 - more);
 }
 
-uint32_t nt_native_read_number(nt_cursor *cursor) {
+uint32_t nt_r2r_read_number(nt_cursor *cursor) {
     unsigned bits;
 
     return read_bits(cursor, &bits);
@@ -52,9 +52,9 @@ static uint32_t read_index(nt_span body, unsigned width, size_t index) {
     return cursor.failed ? UINT32_MAX : offset;
 }
 
-int nt_native_array_init(nt_native_array *array, nt_span section) {
+int nt_r2r_array_init(nt_r2r_array *array, nt_span section) {
     nt_cursor cursor = nt_cursor_at(section, 0);
-    uint32_t header = section.size ? nt_native_read_number(&cursor) : 0;
+    uint32_t header = section.size ? nt_r2r_read_number(&cursor) : 0;
 
     array->count = header >> WIDTH_BITS;
     array->width = header & WIDTH_MASK;
@@ -64,12 +64,12 @@ int nt_native_array_init(nt_native_array *array, nt_span section) {
     return 0;
 }
 
-int nt_native_array_get(const nt_native_array *array, uint32_t index, nt_cursor *entry) {
+int nt_r2r_array_get(const nt_r2r_array *array, uint32_t index, nt_cursor *entry) {
     *entry = nt_cursor_at(array->body, read_index(array->body, array->width, index / BLOCK_SIZE));
 
     for (uint32_t bit = BLOCK_SIZE / 2; bit; bit /= 2) {
         nt_cursor start = *entry;
-        uint32_t node = nt_native_read_number(entry);
+        uint32_t node = nt_r2r_read_number(entry);
 
         if (entry->failed)
             return -EBADMSG;
@@ -86,13 +86,13 @@ int nt_native_array_get(const nt_native_array *array, uint32_t index, nt_cursor 
     return entry->failed ? -EBADMSG : 1;
 }
 
-int nt_native_table_init(nt_native_table *table, nt_span section) {
+int nt_r2r_table_init(nt_r2r_table *table, nt_span section) {
     nt_cursor cursor = nt_cursor_at(section, 0);
     unsigned header = nt_cursor_u8(&cursor), width = header & WIDTH_MASK;
     nt_span body = nt_cursor_take(&cursor, nt_cursor_left(&cursor));
     uint32_t start, end;
 
-    *table = (nt_native_table){section, nt_cursor_over(NULL, 0)};
+    *table = (nt_r2r_table){section, nt_cursor_over(NULL, 0)};
     if (!section.size)
         return 0;
     if (width > MAX_WIDTH || header >> WIDTH_BITS > MAX_BUCKET_BITS)
@@ -106,7 +106,7 @@ int nt_native_table_init(nt_native_table *table, nt_span section) {
     return 0;
 }
 
-int nt_native_table_next(nt_native_table *table, nt_cursor *entry) {
+int nt_r2r_table_next(nt_r2r_table *table, nt_cursor *entry) {
     int64_t offset;
 
     if (!nt_cursor_left(&table->entries))
