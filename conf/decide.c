@@ -110,8 +110,7 @@ static int add_choice(const conf *config, const conf_list *names, const conf_pro
     return r < 0 || !providers ? r : conf_providers_merge(&out->providers, providers);
 }
 
-/* Profiles that a process requests replace the default, but only add to what a target chose for it.
- */
+/* The profiles that a process asks for replace the default, but only add to a target's choice. */
 static int choose_providers(const conf *config, const conf_target *target,
                             const conf_list *requested, conf_decision *out) {
     const conf_discovery *discovery = config->discovery;
@@ -172,19 +171,20 @@ static int give_names(const conf_target *target, const conf_process *process, co
 int conf_decide(const conf *config, const conf_process *process, conf_decision *out) {
     NT_CLEANUP(nt_strings_deinit) conf_list requested = {0};
     const conf_target *target = find_target(config, process);
+    const conf_target defaults = conf_target_defaults(config);
+    const conf_target *settings = target ?: &defaults;
 
     *out = (conf_decision){
-        .buffer_size = target ? target->buffer_size : config->limits->buffer_size,
-        .rate = target ? target->rate : config->limits->rate,
-        .exception_rate = target ? target->exception_rate : config->limits->exception_rate,
-        .old_runtimes = target ? target->old_runtimes : config->discovery->old_runtimes,
-        .rundown = target ? target->rundown : config->discovery->rundown,
-        .cpu_samples = target ? target->cpu_samples : config->cpu->samples,
-        .requests = target ? target->requests : config->discovery->requests,
-        .request_privacy = {target ? target->request_paths : config->output->request_paths,
-                            target ? target->statements : config->output->statements},
-        .cpu_budget = target ? target->cpu_budget : config->limits->cpu_budget,
-        .memory_budget = target ? target->memory_budget : config->limits->memory_budget,
+        .buffer_size = settings->buffer_size,
+        .rate = settings->rate,
+        .exception_rate = settings->exception_rate,
+        .old_runtimes = settings->old_runtimes,
+        .rundown = settings->rundown,
+        .cpu_samples = settings->cpu_samples,
+        .requests = settings->requests,
+        .request_privacy = {settings->request_paths, settings->statements},
+        .cpu_budget = settings->cpu_budget,
+        .memory_budget = settings->memory_budget,
     };
 
     int r = read_variable(config, process->profile_variable, &requested, out);
@@ -193,13 +193,9 @@ int conf_decide(const conf *config, const conf_process *process, conf_decision *
     if (r >= 0) {
         out->budgeted_keywords = find_budgeted_keywords(out);
 
-        /* They belong to the profile "default". Whoever chose others gets only those. */
-        out->stack_snapshots =
-            out->budgeted_keywords &&
-            (target ? target->stack_snapshots : config->discovery->stack_snapshots);
-        out->allocation_bursts =
-            out->budgeted_keywords &&
-            (target ? target->allocation_bursts : config->discovery->allocation_bursts);
+        /* These two come with the profile "default", and not with any other choice. */
+        out->stack_snapshots = out->budgeted_keywords && settings->stack_snapshots;
+        out->allocation_bursts = out->budgeted_keywords && settings->allocation_bursts;
         r = give_verdict(config, target, out);
     }
     if (r >= 0)

@@ -36,35 +36,45 @@ static const conf_key keys[] = {
     {CONF_KEY(conf_target, statements, choice, NULL), .choices = conf_text_policy_names},
 };
 
-static void inherit(conf_target *target, const conf *config) {
-    const conf_section *section = &target->section;
+conf_target conf_target_defaults(const conf *config) {
+    return (conf_target){
+        .buffer_size = config->limits->buffer_size,
+        .rate = config->limits->rate,
+        .exception_rate = config->limits->exception_rate,
+        .cpu_budget = config->limits->cpu_budget,
+        .memory_budget = config->limits->memory_budget,
+        .old_runtimes = config->discovery->old_runtimes,
+        .rundown = config->discovery->rundown,
+        .stack_snapshots = config->discovery->stack_snapshots,
+        .allocation_bursts = config->discovery->allocation_bursts,
+        .cpu_samples = config->cpu->samples,
+        .requests = config->discovery->requests,
+        .request_paths = config->output->request_paths,
+        .statements = config->output->statements,
+    };
+}
 
-    if (conf_section_layer(section, "buffer_size") == CONF_LAYER_DEFAULT)
-        target->buffer_size = config->limits->buffer_size;
-    if (conf_section_layer(section, "rate") == CONF_LAYER_DEFAULT)
-        target->rate = config->limits->rate;
-    if (conf_section_layer(section, "exception_rate") == CONF_LAYER_DEFAULT)
-        target->exception_rate = config->limits->exception_rate;
-    if (conf_section_layer(section, "old_runtimes") == CONF_LAYER_DEFAULT)
-        target->old_runtimes = config->discovery->old_runtimes;
-    if (conf_section_layer(section, "rundown") == CONF_LAYER_DEFAULT)
-        target->rundown = config->discovery->rundown;
-    if (conf_section_layer(section, "stack_snapshots") == CONF_LAYER_DEFAULT)
-        target->stack_snapshots = config->discovery->stack_snapshots;
-    if (conf_section_layer(section, "allocation_bursts") == CONF_LAYER_DEFAULT)
-        target->allocation_bursts = config->discovery->allocation_bursts;
-    if (conf_section_layer(section, "cpu_budget") == CONF_LAYER_DEFAULT)
-        target->cpu_budget = config->limits->cpu_budget;
-    if (conf_section_layer(section, "memory_budget") == CONF_LAYER_DEFAULT)
-        target->memory_budget = config->limits->memory_budget;
-    if (conf_section_layer(section, "cpu_samples") == CONF_LAYER_DEFAULT)
-        target->cpu_samples = config->cpu->samples;
-    if (conf_section_layer(section, "requests") == CONF_LAYER_DEFAULT)
-        target->requests = config->discovery->requests;
-    if (conf_section_layer(section, "request_paths") == CONF_LAYER_DEFAULT)
-        target->request_paths = config->output->request_paths;
-    if (conf_section_layer(section, "statements") == CONF_LAYER_DEFAULT)
-        target->statements = config->output->statements;
+#define INHERITED(key) #key, offsetof(conf_target, key), sizeof(((conf_target *)NULL)->key)
+
+static void inherit(conf_target *target, const conf *config) {
+    static const struct {
+        const char *key;
+        size_t offset, size;
+    } rows[] = {
+        {INHERITED(buffer_size)},       {INHERITED(rate)},
+        {INHERITED(exception_rate)},    {INHERITED(cpu_budget)},
+        {INHERITED(memory_budget)},     {INHERITED(old_runtimes)},
+        {INHERITED(rundown)},           {INHERITED(stack_snapshots)},
+        {INHERITED(allocation_bursts)}, {INHERITED(cpu_samples)},
+        {INHERITED(requests)},          {INHERITED(request_paths)},
+        {INHERITED(statements)},
+    };
+    const conf_target defaults = conf_target_defaults(config);
+
+    for (size_t i = 0; i < NT_COUNT(rows); i++)
+        if (conf_section_layer(&target->section, rows[i].key) == CONF_LAYER_DEFAULT)
+            memcpy((char *)target + rows[i].offset, (const char *)&defaults + rows[i].offset,
+                   rows[i].size);
 }
 
 static int finish(conf *config, conf_section *section, nt_error *error) {

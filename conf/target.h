@@ -23,8 +23,9 @@ typedef struct conf_target {
     conf_list profile;
     conf_providers providers;
     bool force;
-    uint64_t
-        buffer_size; /* once loaded, this and the rest are inherited unless the target set them */
+
+    /* Once loaded, those that the target does not set are as in conf_target_defaults(). */
+    uint64_t buffer_size;
     uint64_t rate;
     uint64_t exception_rate;
     uint64_t cpu_budget;
@@ -104,6 +105,9 @@ typedef struct conf_decision {
 } conf_decision;
 
 extern const conf_kind conf_target_kind;
+
+/* Returns the settings of a process that no target matches, from `buffer_size` on. */
+conf_target conf_target_defaults(const conf *config);
 
 /* Depends on its arguments alone. Fails only with -ENOMEM, and then leaves `out` zeroed. */
 int conf_decide(const conf *config, const conf_process *process, conf_decision *out);
