@@ -1,7 +1,9 @@
 #include "cli/cli.h"
 
 #include <limits.h>
+#include <signal.h>
 #include <stdarg.h>
+#include <sys/signalfd.h>
 #include <unistd.h>
 
 #include "cli/progress.h"
@@ -86,6 +88,20 @@ int cli_print(nt_buf *out, int status) {
 
     int r = nt_buf_drain(out, nt_file_sink(&fd));
     return r < 0 ? cli_fail("cannot write the output: %s", strerror(-r)) : status;
+}
+
+int cli_catch_stop_signals(void) {
+    sigset_t signals;
+
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGINT);
+    sigaddset(&signals, SIGTERM);
+    sigaddset(&signals, SIGHUP);
+
+    int fd = signalfd(-1, &signals, SFD_CLOEXEC);
+    if (fd >= 0)
+        sigprocmask(SIG_BLOCK, &signals, NULL);
+    return fd;
 }
 
 char *cli_sibling(const char *program) {

@@ -70,5 +70,11 @@ int cli_amount(const char *command, const char *option, const char *text, size_t
 /* Writes `out` to stdout and clears it. Returns `status`, or CLI_FAILED if that did not work. */
 int cli_print(nt_buf *out, int status);
 
+/*
+ * Blocks SIGINT, SIGTERM and SIGHUP, and returns a signalfd for them, so that a command can clean
+ * up before it ends. If that fails, it returns -1 and leaves them as they were.
+ */
+int cli_catch_stop_signals(void);
+
 /* The path of a program that was installed with this one, to free(). NULL if out of memory. */
 char *cli_sibling(const char *program);

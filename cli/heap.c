@@ -1,6 +1,5 @@
 #include <poll.h>
 #include <signal.h>
-#include <sys/signalfd.h>
 #include <sys/socket.h>
 #include <unistd.h>
 
@@ -11,7 +10,6 @@
 
 #define COPY_SIZE (256 * NT_KIB)
 #define DAEMON_POLL_MS 100
-#define ESTIMATE_WAIT_MS 60000
 
 enum {
     OPTION_ESTIMATE = CLI_REMOTE_FIRST_FREE,
@@ -67,13 +65,15 @@ static void show_estimate(nt_buf *out, const json_t *answer) {
         cli_remote_line(out, "A snapshot would be refused, since %s.", refusal_of(answer));
 }
 
-/* Waits until `fd` can be read, or for `milliseconds`. Returns false if a signal says to stop. */
-static bool await(const struct job *job, int fd, int milliseconds) {
+/* Waits until `fd` can be read. Fails with -ETIMEDOUT, or with -EINTR if a signal says to stop. */
+static int wait_for(const struct job *job, int fd, int milliseconds) {
     struct pollfd fds[] = {{.fd = job->signal_fd, .events = POLLIN}, {.fd = fd, .events = POLLIN}};
 
     while (poll(fds, NT_COUNT(fds), milliseconds) < 0 && errno == EINTR)
         continue;
-    return !fds[0].revents;
+    if (fds[0].revents)
+        return -EINTR;
+    return fds[1].revents ? 0 : -ETIMEDOUT;
 }
 
 static int fail_interrupted(const struct job *job) {
@@ -89,7 +89,7 @@ static int copy_stream(struct job *job, int fd) {
     if (!room)
         return cli_fail("out of memory");
     for (;;) {
-        if (!await(job, fd, -1))
+        if (wait_for(job, fd, -1) == -EINTR)
             return fail_interrupted(job);
 
         ssize_t size = nt_file_read(fd, room, COPY_SIZE);
@@ -129,14 +129,14 @@ static int fetch(struct job *job) {
 
     if (connection < 0)
         return cli_fail("%s", remote->error.message);
-    if (!await(job, connection, -1))
+    if (wait_for(job, connection, -1) == -EINTR)
         return fail_interrupted(job);
 
     NT_CLEANUP(nt_file_close) int stream = receive_stream(connection);
     int status = stream < 0 ? CLI_DONE : copy_stream(job, stream);
     if (status != CLI_DONE)
         return status;
-    if (!await(job, connection, -1))
+    if (wait_for(job, connection, -1) == -EINTR)
         return fail_interrupted(job);
     if (cli_remote_receive(remote, connection) < 0)
         return cli_fail("%s", remote->error.message);
@@ -176,7 +176,7 @@ static int show_outcome(struct job *job) {
     return status;
 }
 
-/* It records nothing unasked, and has no use for the names of methods. */
+/* This daemon records nothing unasked, and a snapshot needs no names of methods. */
 static int start_own_daemon(struct job *job) {
     unsigned long long pid = cli_remote_count(job->remote.request, "pid");
     private_daemon *daemon = &job->daemon;
@@ -185,8 +185,6 @@ static int start_own_daemon(struct job *job) {
                      (char *)"--control", job->control, only};
     nt_error error;
 
-    /* Whoever started us may have ignored it, and then the daemon could not be waited for. */
-    signal(SIGCHLD, SIG_DFL);
     if (private_daemon_init(daemon, &error) < 0)
         return cli_fail("%s", error.message);
     snprintf(job->control, sizeof(job->control), "%s/control", daemon->folder);
@@ -195,7 +193,7 @@ static int start_own_daemon(struct job *job) {
                              &error) < 0)
         return cli_fail("%s", error.message);
     while (private_daemon_poll(daemon) && !daemon->ready)
-        if (!await(job, daemon->notify_fd, DAEMON_POLL_MS))
+        if (wait_for(job, daemon->notify_fd, DAEMON_POLL_MS) == -EINTR)
             return fail_interrupted(job);
     if (!daemon->ready) {
         private_daemon_show_log(daemon, true);
@@ -226,8 +224,11 @@ static int ask(struct job *job) {
 
     if (connection < 0)
         return connection;
-    if (!await(job, connection, ESTIMATE_WAIT_MS))
-        return nt_fail(&job->remote.error, -EINTR, "interrupted");
+
+    int r = wait_for(job, connection, CLI_REMOTE_TIMEOUT_SECONDS * 1000);
+    if (r < 0)
+        return nt_fail(&job->remote.error, r,
+                       r == -EINTR ? "interrupted" : "the daemon does not answer");
     return cli_remote_receive(&job->remote, connection);
 }
 
@@ -264,7 +265,7 @@ static int take_snapshot(struct job *job) {
     cli_warn("%s", nt_buf_text(&text));
     if (job->force && *refusal_of(remote->answer))
         cli_warn("going on although %s", refusal_of(remote->answer));
-    if (!await(job, -1, 0))
+    if (wait_for(job, -1, 0) == -EINTR)
         return fail_interrupted(job);
 
     /* The name could stand for another process by now. The daemon judges the room again. */
@@ -298,7 +299,6 @@ static int prepare(struct job *job, int argc, char **argv) {
     };
     const cli_remote_syntax syntax = {options, take_option, CLI_REMOTE_ONE_PROCESS};
     int status = cli_remote_parse(&job->remote, argc, argv, syntax);
-    sigset_t signals;
 
     if (status != CLI_DONE)
         return status;
@@ -313,13 +313,7 @@ static int prepare(struct job *job, int argc, char **argv) {
         return status;
 
     /* Dying of a signal would leave the unfinished file behind. */
-    sigemptyset(&signals);
-    sigaddset(&signals, SIGINT);
-    sigaddset(&signals, SIGTERM);
-    sigaddset(&signals, SIGHUP);
-    job->signal_fd = signalfd(-1, &signals, SFD_CLOEXEC);
-    if (job->signal_fd >= 0)
-        sigprocmask(SIG_BLOCK, &signals, NULL);
+    job->signal_fd = cli_catch_stop_signals();
     signal(SIGPIPE, SIG_IGN);
     return CLI_DONE;
 }

@@ -59,6 +59,9 @@ static int open_channels(private_daemon *daemon) {
 int private_daemon_init(private_daemon *daemon, nt_error *error) {
     const char *parent = getenv("TMPDIR");
 
+    /* If our parent left SIGCHLD ignored, no child's status could be had. */
+    signal(SIGCHLD, SIG_DFL);
+
     *daemon = (private_daemon){.notify_fd = -1, .log_fd = -1};
     if (!parent || *parent != '/' || strpbrk(parent, ",;") ||
         strlen(parent) + sizeof(FOLDER_NAME) > sizeof(daemon->folder))
@@ -171,7 +174,7 @@ int private_daemon_stop(private_daemon *daemon) {
     if (daemon->pid)
         kill(daemon->pid, SIGTERM);
     reap(daemon, 0);
-    /* This is the only other file there. Without it, the folder can be removed after the traces. */
+    /* Besides traces the spool holds only this file, which would keep it from being removed. */
     traces_fd = open(daemon->traces, O_PATH | O_DIRECTORY | O_CLOEXEC);
     if (traces_fd >= 0)
         unlinkat(traces_fd, NT_SPOOL_HOSTS_FILE, 0);

@@ -1,5 +1,7 @@
-/* The nettraced that `record` and `heap` start in a temporary folder. It reports its state by
- * sd_notify(). */
+/*
+ * The nettraced that `record` and `heap` start in a temporary folder. It reports its state by
+ * sd_notify().
+ */
 #pragma once
 
 #include <limits.h>

@@ -192,16 +192,8 @@ static int write_output(struct recording *recording, const cli_globals *globals)
 
 static int begin(struct recording *recording, struct request *request, nt_error *error) {
     private_daemon *daemon = &recording->daemon;
-    sigset_t signals;
 
-    /* Whoever started us may have ignored it, and then no child's status could be had. */
-    signal(SIGCHLD, SIG_DFL);
-    sigemptyset(&signals);
-    sigaddset(&signals, SIGINT);
-    sigaddset(&signals, SIGTERM);
-    sigaddset(&signals, SIGHUP);
-    sigprocmask(SIG_BLOCK, &signals, NULL);
-    recording->signal_fd = signalfd(-1, &signals, SFD_CLOEXEC);
+    recording->signal_fd = cli_catch_stop_signals();
 
     int r = private_daemon_init(daemon, error);
     if (r < 0)

@@ -17,9 +17,6 @@
 #define ANSWER_SIZE_MAX (256 * NT_MIB)
 #define READ_SIZE (64 * NT_KIB)
 
-/* The daemon gives up on a request after a minute, and says so. */
-#define TIMEOUT_SECONDS 75
-
 cli_remote cli_remote_make(const cli_globals *globals, const char *command) {
     return (cli_remote){
         .command = command,
@@ -99,7 +96,7 @@ static int explain_connect(cli_remote *remote, const char *path, int code) {
 }
 
 static int connect_to(cli_remote *remote, const char *path) {
-    struct timeval timeout = {.tv_sec = (time_t)TIMEOUT_SECONDS + remote->extra_timeout};
+    struct timeval timeout = {.tv_sec = (time_t)CLI_REMOTE_TIMEOUT_SECONDS + remote->extra_timeout};
     struct sockaddr_un address = {.sun_family = AF_UNIX};
 
     if (strlen(path) >= sizeof(address.sun_path))

@@ -5,6 +5,9 @@
 
 #include "cli/cli.h"
 
+/* The daemon gives up on a request after a minute, and says so. */
+#define CLI_REMOTE_TIMEOUT_SECONDS 75
+
 /* The options that every such command takes. --control may also come after the command's name. */
 enum {
     CLI_REMOTE_JSON = 0x100,
