@@ -1,6 +1,7 @@
 #include <ctype.h>
 
 #include "cli/remote.h"
+#include "cli/selection.h"
 #include "lib/base/text.h"
 #include "lib/base/units.h"
 #include "lib/merge/process-labels.h"
@@ -128,25 +129,81 @@ static void show(nt_buf *out, const json_t *answer) {
         put_row(out, process, &widths);
     if (json_is_false(json_object_get(answer, "complete")))
         cli_warn("the search for processes without a socket was cut short");
-    if (!json_array_size(processes))
-        cli_warn("the daemon sees no .NET process; 'nettrace doctor PID' says why one is missing");
+}
+
+struct request {
+    cli_remote remote;
+    nt_selection selection; /* Only its labels are used. */
+};
+
+static void request_deinit(struct request *request) {
+    cli_remote_deinit(&request->remote);
+    nt_selection_deinit(&request->selection);
+}
+
+static int take_option(cli_remote *remote, int option NT_UNUSED) {
+    struct request *request = NT_CONTAINER_OF(remote, struct request, remote);
+
+    return cli_selection_add_label(&request->selection, remote->command, optarg);
+}
+
+/* As in traces, no pattern matches a label that is unknown. */
+static bool is_selected(const nt_selection *selection, const json_t *process) {
+    for (nt_process_label label = 0; label < NT_PROCESS_LABELS; label++) {
+        const nt_patterns *patterns = &selection->labels[label];
+        const char *value = cli_remote_text(process, nt_process_label_table[label].key);
+
+        if (patterns->count && (!*value || !nt_patterns_match(patterns, value)))
+            return false;
+    }
+    return true;
 }
 
 static int run(const cli_globals *globals, int argc, char **argv) {
-    return cli_remote_main(globals, argc, argv, (cli_remote_syntax){0}, show);
+    static const struct option options[] = {
+        CLI_REMOTE_OPTIONS,
+        {"label", required_argument, NULL, CLI_REMOTE_FIRST_FREE},
+        {0},
+    };
+    const cli_remote_syntax syntax = {options, take_option, CLI_REMOTE_NO_PROCESS};
+    NT_CLEANUP(request_deinit)
+    struct request request = {.remote = cli_remote_make(globals, argv[0])};
+    cli_remote *remote = &request.remote;
+
+    if (cli_remote_parse(remote, argc, argv, syntax) != CLI_DONE)
+        return CLI_USAGE;
+    if (cli_remote_ask(remote) < 0)
+        return cli_fail("%s", remote->error.message);
+
+    json_t *processes = json_object_get(remote->answer, "processes");
+    size_t seen = json_array_size(processes);
+    for (size_t i = seen; i-- > 0;)
+        if (!is_selected(&request.selection, json_array_get(processes, i)))
+            json_array_remove(processes, i);
+
+    int status = cli_remote_show(remote, show);
+    if (status == CLI_DONE && !remote->json && !json_array_size(processes))
+        cli_warn(
+            seen
+                ? "no process has such labels; 'nettrace ps --json' shows those of each"
+                : "the daemon sees no .NET process; 'nettrace doctor PID' says why one is missing");
+    return status;
 }
 
 const cli_command cli_ps = {
     .name = "ps",
     .summary = "List .NET processes, recorded or not",
-    .help = "Usage: nettrace ps [--json]\n"
-            "List every .NET process that the daemon can see, with what it sends, how many of its\n"
-            "events the runtime has dropped, and why it is not recorded if it is not.\n"
-            "COST estimates the share of a core that the default profile costs the process, and\n"
-            "LEAKED the memory. NAMES says where its method names come from, and SAMPLED how much\n"
-            "CPU time each of its CPU samples stands for.\n\n"
-            "  --json  print one JSON object, with each process's sessions\n\n"
-            "Example:\n"
-            "  nettrace ps --json | jq '.processes[] | select(.attached | not)'\n",
+    .help =
+        "Usage: nettrace ps [--label KEY=VALUES] [--json]\n"
+        "List every .NET process that the daemon can see, with what it sends, how many of its\n"
+        "events the runtime has dropped, and why it is not recorded if it is not.\n"
+        "COST estimates the share of a core that the default profile costs the process, and\n"
+        "LEAKED the memory. NAMES says where its method names come from, and SAMPLED how much\n"
+        "CPU time each of its CPU samples stands for.\n\n"
+        "  --label KEY=VALUES  only processes with such a label, as pod=shop-*; may be repeated\n"
+        "  --json              print one JSON object, with each process's sessions\n\n"
+        "Examples:\n"
+        "  nettrace ps --label namespace=prod\n"
+        "  nettrace ps --json | jq '.processes[] | select(.attached | not)'\n",
     .run = run,
 };

@@ -64,15 +64,15 @@ static int add_list(nt_selection *chosen, nt_patterns *names, const char *comman
             break;
     }
     if (r == -ENOMEM)
-        cli_fail("out of memory");
-    else if (r < 0)
-        cli_usage(command, "--%s needs %s separated by commas, not \"%s\"",
-                  shared[option - OPTION_SINCE].name, option == OPTION_PID ? "numbers" : "names",
-                  list);
-    return r;
+        return cli_fail("out of memory");
+    if (r < 0)
+        return cli_usage(command, "--%s needs %s separated by commas, not \"%s\"",
+                         shared[option - OPTION_SINCE].name,
+                         option == OPTION_PID ? "numbers" : "names", list);
+    return CLI_DONE;
 }
 
-static int add_label(nt_selection *chosen, const char *command, const char *text) {
+int cli_selection_add_label(nt_selection *chosen, const char *command, const char *text) {
     NT_CLEANUP(nt_buf_deinit) nt_buf keys = {0};
     nt_span key = {(const uint8_t *)text, strcspn(text, "=")};
 
@@ -83,12 +83,10 @@ static int add_label(nt_selection *chosen, const char *command, const char *text
         nt_buf_printf(&keys, "%s%s", label ? ", " : "", nt_process_label_table[label].key);
     }
     if (text[key.size])
-        cli_usage(command, "--label: a process has no label \"%.*s\"; the keys are %s",
-                  (int)key.size, text, nt_buf_text(&keys));
-    else
-        cli_usage(command, "--label needs KEY=VALUE, not \"%s\"; the keys are %s", text,
-                  nt_buf_text(&keys));
-    return -EINVAL;
+        return cli_usage(command, "--label: a process has no label \"%.*s\"; the keys are %s",
+                         (int)key.size, text, nt_buf_text(&keys));
+    return cli_usage(command, "--label needs KEY=VALUE, not \"%s\"; the keys are %s", text,
+                     nt_buf_text(&keys));
 }
 
 static int add_option(nt_selection *chosen, const char *command, int option, const char *text) {
@@ -97,7 +95,7 @@ static int add_option(nt_selection *chosen, const char *command, int option, con
                          : option == OPTION_EVENT    ? &chosen->events
                                                      : NULL;
 
-    return option == OPTION_LABEL ? add_label(chosen, command, text)
+    return option == OPTION_LABEL ? cli_selection_add_label(chosen, command, text)
                                   : add_list(chosen, names, command, option, text);
 }
 
@@ -137,7 +135,7 @@ int cli_selection_option(cli_selection *selection, int argc, char **argv, const 
             selection->since = optarg;
         else if (option == OPTION_UNTIL)
             selection->until = optarg;
-        else if (add_option(&selection->chosen, argv[0], option, optarg) < 0)
+        else if (add_option(&selection->chosen, argv[0], option, optarg) != CLI_DONE)
             return '?';
     }
     return option == -1 && read_times(selection, argv[0]) != CLI_DONE ? '?' : option;

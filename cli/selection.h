@@ -31,6 +31,9 @@ typedef struct cli_selection {
 
 void cli_selection_deinit(cli_selection *selection);
 
+/* Takes the value of --label, for a command without the other options. Returns an exit status. */
+int cli_selection_add_label(nt_selection *chosen, const char *command, const char *text);
+
 /* Returns only the command's own options. `chosen` is complete once this has returned -1. */
 int cli_selection_option(cli_selection *selection, int argc, char **argv, const char *short_options,
                          const struct option *options);

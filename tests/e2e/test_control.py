@@ -177,6 +177,11 @@ def test_ps_status_and_rotate_agree_with_the_files(workload, daemon):
     assert rows["Billing"].endswith("not recorded: opted out by NETTRACED_PROFILE=off")
     assert not recorder.listed(shy)["attached"]
 
+    (chosen,) = recorder.ask("ps", "--label", "service=ord*,Search")["processes"]
+    assert chosen["pid"] == app.pid
+    none = recorder.tell("ps", "--label", "service=Orders", "--label", "image=no-such")
+    assert len(none.stdout.splitlines()) == 1 and "no process has such labels" in none.stderr
+
     recorder.tell("rotate")
     (finished,) = recorder.files()
     nettrace("verify", finished)
@@ -192,6 +197,7 @@ def test_ps_status_and_rotate_agree_with_the_files(workload, daemon):
     "args, message",
     [
         (["ps", "extra"], "unexpected argument"),
+        (["ps", "--label", "colour=red"], "the keys are service"),
         (["attach"], "name one process"),
         (["attach", "0"], "not a process id"),
         (["attach", "1", "--duration", "soon"], "--duration"),
