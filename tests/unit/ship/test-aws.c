@@ -53,6 +53,50 @@ TEST(ship_aws, a_profile_can_name_a_token_and_a_process) {
               -EBADMSG);
 }
 
+/* Looks in AWS's two files, either of which is missing if it is NULL. */
+static int find_in(const char *credentials, const char *config, ship_aws_source *source,
+                   nt_error *error) {
+    static const char *const variables[] = {"AWS_SHARED_CREDENTIALS_FILE", "AWS_CONFIG_FILE"};
+    static const char *const others[] = {"AWS_ACCESS_KEY_ID", "AWS_PROFILE", "AWS_ROLE_ARN",
+                                         "AWS_WEB_IDENTITY_TOKEN_FILE", "CREDENTIALS_DIRECTORY"};
+    const char *const names[] = {"credentials", "config"}, *const texts[] = {credentials, config};
+    NT_CLEANUP(scratch_remove) scratch folder = scratch_make();
+    const conf_ship settings = {.section.name = (char *)"unit-test"};
+
+    for (size_t i = 0; i < NT_COUNT(others); i++)
+        unsetenv(others[i]);
+    for (size_t i = 0; i < NT_COUNT(names); i++) {
+        char path[2 * PATH_MAX];
+
+        snprintf(path, sizeof(path), "%s/%s", folder.path, names[i]);
+        setenv(variables[i], path, true);
+        if (texts[i])
+            scratch_write(&folder, names[i], nt_span_of(texts[i]));
+    }
+
+    int r = ship_aws_find(&settings, source, error);
+    for (size_t i = 0; i < NT_COUNT(variables); i++)
+        unsetenv(variables[i]);
+    return r;
+}
+
+TEST(ship_aws, the_credentials_file_wins_and_is_the_one_to_be_blamed) {
+    SOURCE both = {0};
+    SOURCE empty = {0};
+    SOURCE missing = {0};
+    nt_error error;
+
+    CHECK_INT(find_in("role_arn = arn:ours", "role_arn = arn:other\nweb_identity_token_file = /t",
+                      &both, &error),
+              0);
+    CHECK_TEXT(both.role_arn, "arn:ours");
+    CHECK_TEXT(both.token_file, "/t");
+    CHECK_INT(find_in("", NULL, &empty, &error), -ENODATA);
+    CHECK_CONTAINS(error.message, "/credentials: it needs aws_access_key_id");
+    CHECK_INT(find_in(NULL, "", &missing, &error), -ENOENT);
+    CHECK_CONTAINS(error.message, "/credentials: ");
+}
+
 TEST(ship_aws, a_command_line_is_split_as_aws_splits_it) {
     static const char *const cases[][2] = {
         {" p\t a  ", "p|a|"},
