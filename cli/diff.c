@@ -141,7 +141,7 @@ static int read_side(const struct request *request, struct input *input, const c
     return CLI_DONE;
 }
 
-/* It is opened once for each side, so that it replaces a trace of neither. */
+/* The file is opened once for each side, since opening checks that it is none of their traces. */
 static int write_file(const char *path, nt_buf *contents, const struct input *const *inputs) {
     NT_CLEANUP(cli_output_deinit) cli_output output = {0};
     int status = CLI_DONE;

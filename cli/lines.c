@@ -13,7 +13,6 @@
 
 #define JSON_FRACTION_DIGITS 9
 #define TEXT_FRACTION_DIGITS 6
-#define LEVEL_WARNING 3
 #define FRAME_INDENT "\n    "
 #define FRAME_PREFIX FRAME_INDENT "at "
 
@@ -218,7 +217,7 @@ static void put_json(lines *format, nt_buf *out, const nt_record *record, int64_
         nt_json_text(json, "provider", NT_NAME_NETTRACED);
         nt_json_text(json, "event", LINES_LOST_EVENT);
         nt_json_number(json, "id", 0);
-        nt_json_number(json, "level", LEVEL_WARNING);
+        nt_json_number(json, "level", NT_LEVEL_WARNING);
         nt_json_open(json, "fields", '{');
         nt_json_number(json, "count", record->lost);
         nt_json_close(json, '}');

@@ -33,14 +33,14 @@ static int read_threshold(const conf_section *section, conf_condition *when, nt_
     conf_value value = {.key = &key, .text = when->threshold ?: preset};
     int r;
 
-    if (!is_time && when->on != CONF_ON_CPU && when->on != CONF_ON_MEMORY)
-        return when->threshold
-                   ? conf_section_fail(section, "threshold", error,
-                                       "threshold goes with 'on = gc_pause', 'lock_wait', "
-                                       "'slow_request', 'cpu' or "
-                                       "'memory', not '%s'; remove it",
-                                       conf_occasion_names[when->on])
-                   : 0;
+    if (!is_time && when->on != CONF_ON_CPU && when->on != CONF_ON_MEMORY) {
+        if (!when->threshold)
+            return 0;
+        return conf_section_fail(section, "threshold", error,
+                                 "threshold goes with 'on = gc_pause', 'lock_wait', "
+                                 "'slow_request', 'cpu' or 'memory', not '%s'; remove it",
+                                 conf_occasion_names[when->on]);
+    }
     snprintf(preset, sizeof(preset), "%s", is_time ? "500ms" : "90%");
     if (is_time) {
         r = conf_type_duration.parse(&value, &when->duration, error);
@@ -48,7 +48,10 @@ static int read_threshold(const conf_section *section, conf_condition *when, nt_
         key.max = when->on == CONF_ON_CPU ? 0 : 100 * CONF_PERCENT;
         r = conf_type_share.parse(&value, &when->share, error);
     } else {
-        /* "80" would be meant as a percentage, or as megabytes. */
+        /*
+         * A bare "80" is surely meant as a percentage or as megabytes, so it is refused as too
+         * little.
+         */
         key.min = NT_MIB;
         r = conf_type_size.parse(&value, &when->size, error);
     }

@@ -27,7 +27,7 @@ const conf_kind *const conf_kinds[] = {
     &conf_trigger_kind,
     &conf_forward_kind,
     &conf_ship_kind,
-    /* One row for each kind. */
+    /* A NULL ends the list. */
     NULL,
 };
 

@@ -145,8 +145,8 @@ struct conf {
 
     conf_list files; /* those that were read, in order */
     conf_list flags;
-    conf_list
-        warnings; /* what loads but is probably a mistake; each is printable, with its place */
+    /* These say what loads but is probably a mistake. Each is printable, and has its place. */
+    conf_list warnings;
     conf_section *first;
     conf_section *last;
     size_t section_count;

@@ -220,7 +220,7 @@ void conf_decision_deinit(conf_decision *decision) {
     *decision = (conf_decision){0};
 }
 
-/* The switch `samples` does not stop those that are asked for alone or at the fast rate. */
+/* `samples = no` does not stop CPU samples that are the only provider, or at the fast rate. */
 static bool has_cpu(const conf_providers *providers, bool samples) {
     const conf_provider *cpu = conf_providers_find(providers, NT_NAME_UNIVERSAL_EVENTS);
 

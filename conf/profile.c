@@ -36,7 +36,9 @@
                   "System.Net.Http\\http.client.request.duration,"                                 \
                   "Npgsql\\db.client.operation.duration,Npgsql\\db.client.commands.duration\""
 
-/* Every line ends, so that the lines of two profiles are joined. "-" leaves out other properties.
+/*
+ * Every line has its line end, so that the lines of two profiles are joined in a union. A "-"
+ * leaves out the properties that are not named.
  */
 #define DIAGNOSTIC_EVENTS(lines)                                                                   \
     "Microsoft-Diagnostics-DiagnosticSource:0x2:4:FilterAndPayloadSpecs=\"" lines "\""
@@ -49,7 +51,9 @@
     EF_COMMAND("CommandExecuted@Activity2Stop", "CommandId;Duration.Ticks")                        \
     EF_COMMAND("CommandError@Activity2Stop", "CommandId;Duration.Ticks")
 
-/* This reads the request's own Activity. Listening to an ActivitySource would change its sampling.
+/*
+ * This reads the request's own Activity, since listening to an ActivitySource would change how the
+ * application samples.
  */
 #define REQUEST_END(event)                                                                         \
     "Microsoft.AspNetCore/Microsoft.AspNetCore.Hosting." event ":-httpContext.Request.Method;"     \
@@ -108,7 +112,7 @@ static const struct built_in {
     {"trace-ids",
      .providers = DIAGNOSTIC_EVENTS(REQUEST_END("EndRequest") REQUEST_END("UnhandledException")),
      .no_stacks = true},
-    /* dotnet-trace's. */
+    /* These are the profiles of dotnet-trace. */
     {"dotnet-common", .providers = RUNTIME ":0x100003801D:4"},
     {"dotnet-sampled-thread-time", .providers = SAMPLER},
     {"gc-verbose", .providers = RUNTIME ":0x8003:5"},

@@ -135,7 +135,7 @@ static void read_reply(ipc_channel *channel) {
     deliver_reply(channel, r, payload, &error);
 }
 
-/* If the sweeper cannot take it, it is read as before. */
+/* If the sweeper cannot take the stream, `poll` goes on reading it. */
 static void hand_to_sweeper(ipc_channel *channel) {
     channel->swept = ipc_sweeper_add(channel->hub->sweeper, &channel->stream, channel->fd) == 0;
     if (channel->swept)

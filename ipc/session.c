@@ -3,12 +3,15 @@
 #include "ipc/queue.h"
 #include "lib/base/clock.h"
 
-/* For a session that nobody waits for any more. */
+/* This is the timeout for stopping a session that nobody waits for any more. */
 #define QUIET_STOP_MS 10000
 #define STOP_RETRY_MS 250
 
-/* A stop's timeout is used up in beats: a turn of the loop counts as one, however long. */
-#define BEAT_MS 50
+/*
+ * A stop's timeout is used up in steps of at most this, so a slow turn of our own loop is not held
+ * against the runtime.
+ */
+#define TICK_MS 50
 
 /* A runtime's own limit. It bounds the sessions that a bad peer never lets us hang up on. */
 #define SESSIONS_MAX 64
@@ -31,13 +34,13 @@ struct ipc_session {
     bool freed;
 
     /* While it is stopping. Times are the loop's milliseconds. */
-    uv_timer_t timer;  /* closing it frees the session */
-    uint64_t beat;     /* when the last one was */
-    uint64_t patience; /* how much longer we wait for the runtime */
-    uint64_t deadline; /* whoever is the slow side */
-    uint64_t retry_at; /* of a StopTracing that did not get through; else zero */
-    bool sealed;       /* time is up, and the stream ends after what is in the socket */
-    size_t unread;     /* time is up but we may not hang up: our user still gets this much */
+    uv_timer_t timer;   /* closing it frees the session */
+    uint64_t last_tick; /* when the timer last ran */
+    uint64_t patience;  /* how much longer we wait for the runtime */
+    uint64_t deadline;  /* when we give up, whichever side is slow */
+    uint64_t retry_at;  /* of a StopTracing that did not get through; else zero */
+    bool sealed;        /* time is up, and the stream ends after what is in the socket */
+    size_t unread;      /* time is up but we may not hang up: our user still gets this much */
 };
 
 static const char *const messages[] = {
@@ -122,10 +125,10 @@ static void on_stream(void *owner, int status, nt_span bytes) {
 static void on_timer(uv_timer_t *timer);
 
 static void set_timeout(ipc_session *session, uint64_t milliseconds) {
-    session->beat = uv_now(session->timer.loop);
+    session->last_tick = uv_now(session->timer.loop);
     session->patience = milliseconds;
-    session->deadline = session->beat + milliseconds * IPC_STOP_STRETCH;
-    uv_timer_start(&session->timer, on_timer, NT_MIN(milliseconds, BEAT_MS), BEAT_MS);
+    session->deadline = session->last_tick + milliseconds * IPC_STOP_STRETCH;
+    uv_timer_start(&session->timer, on_timer, NT_MIN(milliseconds, TICK_MS), TICK_MS);
 }
 
 static bool is_sent(const ipc_session *session) {
@@ -168,9 +171,9 @@ static void give_up(ipc_session *session) {
 static void on_timer(uv_timer_t *timer) {
     ipc_session *session = timer->data;
     uint64_t now = uv_now(timer->loop);
-    uint64_t waited = is_our_move(session) ? 0 : NT_MIN(now - session->beat, BEAT_MS);
+    uint64_t waited = is_our_move(session) ? 0 : NT_MIN(now - session->last_tick, TICK_MS);
 
-    session->beat = now;
+    session->last_tick = now;
     session->patience -= NT_MIN(session->patience, waited);
     if (!is_sent(session)) {
         finish(session, IPC_END_CANCELLED, 0, NULL);
@@ -288,7 +291,9 @@ void ipc_session_stop(ipc_session *session, int64_t timeout) {
         ipc_queue_cancel(session->client, &session->collect);
         milliseconds = 0;
     }
-    /* Ahead of its deadline, so that even a timeout of zero lets the stop go out. */
+    /*
+     * The stop is queued before the timer starts, so that it goes out even with a timeout of zero.
+     */
     if (first && session->channel)
         ipc_queue_prepend(session->client, &session->stop);
     if (first || milliseconds < session->patience)

@@ -56,8 +56,9 @@ int ipc_session_start(ipc_session **out, ipc_client *client, const ipc_config *c
 void ipc_session_stop(ipc_session *session, int64_t timeout);
 
 /*
- * Leaves its bytes in the runtime's buffer, or goes on reading. The process cannot exit meanwhile,
- * so keep it short. A session that is stopping, or whose process has exited, is read in any case.
+ * With `hold`, leaves the session's bytes in the runtime's buffer, and without it goes on reading.
+ * The process cannot exit meanwhile, so keep it short. A session that is stopping, or whose process
+ * has exited, is read in any case.
  */
 void ipc_session_hold(ipc_session *session, bool hold);
 

@@ -13,14 +13,14 @@
 #define NEAR_FULL (64 * NT_KIB)
 #define ALERT_MS 250
 
-/* At most about ten milliseconds of parsing. */
+/* One turn of the loop reads this much, which takes at most about ten milliseconds to parse. */
 #define TURN_SIZE NT_MIB
 
 struct ipc_sweeper {
     ipc_sweep_fn *read;
     int epoll;
-    uv_timer_t timer; /* while there is a stream, either this runs */
-    uv_idle_t idle;   /* or this, which comes back without a pause */
+    uv_timer_t timer; /* While there is a stream, this or `idle` is active. */
+    uv_idle_t idle;   /* This one begins the next turn without a pause. */
     uint64_t pause;
     NT_ARRAY(struct epoll_event) events; /* a place for each stream */
     nt_list unread;

@@ -15,7 +15,7 @@
 
 typedef struct ipc_sweeper ipc_sweeper;
 
-/* To be embedded in what is read. */
+/* The owner of a stream embeds this. */
 typedef struct ipc_swept {
     nt_list link; /* in the sweep under way */
     int fd;

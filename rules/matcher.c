@@ -49,7 +49,7 @@ static void announce(struct matcher *matcher, conf_occasion on, const nt_derived
             (on == CONF_ON_EVENT && !asks_for(matcher, i, derived->record->metadata)) ||
             !occurrence_matches(&occurrence, rule->when))
             continue;
-        matcher->tell(matcher->context, rule->section, &occurrence);
+        matcher->on_match(matcher->context, rule->section, &occurrence);
     }
 }
 
@@ -67,7 +67,7 @@ static int watch_level(struct matcher *matcher, void **state, conf_occasion on,
             return -ENOMEM;
         levels->generation = matcher->generation;
     }
-    /* An unknown limit is no more than the host's memory, so a share of that is surely passed. */
+    /* The host's memory stands in for a limit that is unknown, since the true one is no higher. */
     if (on == CONF_ON_MEMORY &&
         (!reading.memory.limit || reading.memory.limit > matcher->host_memory))
         reading.memory.limit = matcher->host_memory;
@@ -76,7 +76,7 @@ static int watch_level(struct matcher *matcher, void **state, conf_occasion on,
 
         if (rule->when->on == on && occurrence_matches(&occurrence, rule->when) &&
             occurrence_reaches_level(&reading, rule->when, &levels->by_rule[i]))
-            matcher->tell(matcher->context, rule->section, &occurrence);
+            matcher->on_match(matcher->context, rule->section, &occurrence);
     }
     return 0;
 }
@@ -160,7 +160,7 @@ void matcher_clear(struct matcher *matcher) {
 }
 
 void matcher_init(struct matcher *matcher, nt_analysis *analysis, uint64_t host_memory,
-                  matcher_tell_fn *tell, void *context) {
+                  matcher_match_fn *on_match, void *context) {
     *matcher = (struct matcher){
         .subscriber = {.wanted = NT_WANT(NT_GC_PAUSE) | NT_WANT(NT_EXCEPTION) |
                                  NT_WANT(NT_STARVATION) | NT_WANT(NT_CRASH) | NT_WANT(NT_RECORDER) |
@@ -171,7 +171,7 @@ void matcher_init(struct matcher *matcher, nt_analysis *analysis, uint64_t host_
                        .notice = notice,
                        .forget = forget},
         .analysis = analysis,
-        .tell = tell,
+        .on_match = on_match,
         .context = context,
         .host_memory = host_memory,
     };

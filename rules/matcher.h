@@ -11,18 +11,19 @@
 #define MATCHER_TYPES_KEPT 256
 
 /* `section` is the one that the rule was added with. */
-typedef void matcher_tell_fn(void *context, const conf_section *section,
-                             const struct occurrence *occurrence);
+typedef void matcher_match_fn(void *context, const conf_section *section,
+                              const struct occurrence *occurrence);
 
 /* It must not move. */
 struct matcher {
     nt_subscriber subscriber;
     nt_analysis *analysis;
-    matcher_tell_fn *tell;
+    matcher_match_fn *on_match;
     void *context;
-    uint64_t host_memory;    /* This is the limit of a process whose cgroup has none below it. */
-    int64_t peeked;          /* This is when it last looked at the open waits. */
-    nt_recorder_event crash; /* This is the last, of the process with the serial `crashed`. */
+    uint64_t host_memory; /* This is the limit of a process whose cgroup has none below it. */
+    int64_t peeked;       /* This is when it last looked at the open waits. */
+    nt_recorder_event
+        crash; /* This is the last Crash event. Its process has the serial `crashed`. */
     nt_buf crash_texts;
     uint64_t crashed;
 
@@ -37,7 +38,7 @@ struct matcher {
 };
 
 void matcher_init(struct matcher *matcher, nt_analysis *analysis, uint64_t host_memory,
-                  matcher_tell_fn *tell, void *context);
+                  matcher_match_fn *on_match, void *context);
 
 /* No record may follow. Takes a zeroed one too. */
 void matcher_deinit(struct matcher *matcher);

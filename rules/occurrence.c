@@ -80,8 +80,10 @@ bool occurrence_reaches_level(nt_derived *reading, const conf_condition *when,
     return level->announced = true;
 }
 
-/* A wait or a request counts at the first sight of it after it has passed the threshold, ended or
- * not. */
+/*
+ * A wait or a request matches once: when it is first seen past the threshold, whether or not it has
+ * ended.
+ */
 static bool has_just_passed(const nt_derived *wait, int64_t threshold) {
     return nt_derived_age(wait) >= threshold && (!wait->peeked || wait->peeked < threshold);
 }

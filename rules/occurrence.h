@@ -33,10 +33,12 @@ bool occurrence_repeats_log(struct recent_logs *recent, const nt_record *record)
 /* Whether `when` is for events, and its `provider` and `event` take these. */
 bool occurrence_is_event_of(const nt_metadata *metadata, const conf_condition *when);
 
-/* Says whether a process is above the threshold of a condition. Zeroed, it is not. */
+/*
+ * This keeps track of whether a process is above the threshold of a condition. Zeroed, it is not.
+ */
 struct level {
     bool above;
-    bool announced; /* The present stay above it has been. */
+    bool announced; /* The rule has fired since the process went above. */
     int64_t since;
 };
 

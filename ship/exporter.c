@@ -10,7 +10,9 @@
 #define POLL_INTERVAL NT_SECOND
 #define STATE_SIZE_MAX (64 * NT_MIB)
 
-/* A save syncs the disk. Saves are a second apart, and a second more for each of this many bytes.
+/*
+ * A save syncs the disk, so saves are a second apart, and a second more for each time that the
+ * state has this many bytes.
  */
 #define SAVED_BYTES_PER_SECOND (32 * NT_KIB)
 
@@ -135,14 +137,14 @@ static void open_feed(ship_exporter *self) {
     } else if (r < 0) {
         fail_feed(self, &error);
     } else {
-        /* A new destination keeps its start, even if the receiver is down from the first. */
+        /* A new destination saves where it began, even if the receiver is down from the start. */
         keep_state(self);
         self->position = *ship_feed_position(self->feed);
     }
 }
 
-/* All that was in the spool has been dealt with. A busy host must not keep --once going. */
-static void rest(ship_exporter *self) {
+/* Waits for the spool to grow. --once ends here, or a busy host would keep it going for ever. */
+static void wait_for_more(ship_exporter *self) {
     self->ready_at =
         self->setup.feed.once ? SHIP_NEVER : NT_MAX(self->ready_at, now() + POLL_INTERVAL);
 }
@@ -164,7 +166,7 @@ static void read_on(ship_exporter *self) {
     if (self->setup.feed.once || position->offset == NT_POSITION_END ||
         nt_stem_compare(&position->stem, &self->position.stem) != 0)
         keep_state(self);
-    rest(self);
+    wait_for_more(self);
 }
 
 static void send_batch(ship_exporter *self, nt_otlp_outbox *outbox) {
@@ -199,7 +201,7 @@ static void send_batch(ship_exporter *self, nt_otlp_outbox *outbox) {
         return;
     keep_state(self);
     if (self->caught_up)
-        rest(self);
+        wait_for_more(self);
 }
 
 int64_t ship_exporter_work(ship_exporter *self) {

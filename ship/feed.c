@@ -43,7 +43,7 @@ static bool sends(const ship_feed *feed, unsigned signals) {
     return feed->setup.destination->settings->signals & signals;
 }
 
-static void describe(const void *occurrence, nt_buf *out) {
+static void describe_occurrence(const void *occurrence, nt_buf *out) {
     occurrence_describe(occurrence, out);
 }
 
@@ -51,7 +51,7 @@ static void on_match(void *context, const conf_section *section,
                      const struct occurrence *occurrence) {
     ship_feed *feed = context;
     const nt_otlp_choice choice = {conf_occasion_names[occurrence->on], occurrence->derived,
-                                   occurrence->crash, describe, occurrence};
+                                   occurrence->crash, describe_occurrence, occurrence};
 
     for (size_t i = 0; i < feed->forwards.count && feed->status >= 0; i++)
         if (feed->forwards.items[i].section == section)
@@ -67,11 +67,11 @@ static int take(void *context, const nt_record *record, nt_error *error) {
     if (feed->in_new_file)
         nt_analysis_forget_gone(&feed->analysis, feed->time);
     feed->in_new_file = false;
-    if (!feed->incidents.told.judged)
-        feed->incidents.told.judged = feed->time;
+    if (!feed->incidents.sent.judged)
+        feed->incidents.sent.judged = feed->time;
     nt_otlp_logs_advance(&feed->logs, feed->time);
 
-    /* Other events of the recorder may follow a break, through which nothing has stayed open. */
+    /* An event of the recorder other than Usage may follow a gap, in which waits must not age. */
     int r = nt_analysis_take(&feed->analysis, record, error);
     if (r >= 0 && feed->forwards.count &&
         (!nt_record_is_from_recorder(record) || record->metadata->event_id == NT_RECORDER_USAGE))
@@ -151,9 +151,9 @@ static int load(ship_feed *feed, nt_span state) {
     feed->resume.known = nt_stem_parse(stem, &feed->resume.stem);
     feed->resume.offset = nt_cursor_u64(&cursor);
 
-    int r = nt_otlp_incidents_load(&feed->incidents.told, &cursor)
+    int r = nt_otlp_incidents_load(&feed->incidents.sent, &cursor)
                 ?: nt_otlp_metrics_load(&feed->metrics, &cursor);
-    feed->time = feed->incidents.told.judged;
+    feed->time = feed->incidents.sent.judged;
     return r < 0 || !cursor.failed ? r : -EBADMSG;
 }
 
@@ -169,7 +169,7 @@ void ship_feed_save(const ship_feed *feed, nt_buf *state) {
     nt_buf_put_string(state,
                       nt_span_of(position->known ? nt_stem_text(&position->stem, stem) : ""));
     nt_buf_put_u64(state, position->offset);
-    nt_otlp_incidents_save(&feed->incidents.told, state);
+    nt_otlp_incidents_save(&feed->incidents.sent, state);
     nt_otlp_metrics_save(&feed->metrics, state);
     if (state->failed)
         return;
@@ -240,7 +240,7 @@ void ship_feed_free(ship_feed *feed) {
     matcher_deinit(&feed->matcher);
     nt_otlp_logs_deinit(&feed->logs);
     nt_follower_free(feed->follower);
-    nt_otlp_incidents_deinit(&feed->incidents.told);
+    nt_otlp_incidents_deinit(&feed->incidents.sent);
     nt_otlp_metrics_deinit(&feed->metrics);
     nt_otlp_outbox_deinit(&feed->outbox);
     nt_buf_deinit(&feed->host_attributes);
@@ -271,7 +271,10 @@ int ship_feed_step(ship_feed *feed, nt_error *error) {
         feed->outbox.overflowed[signal] = 0;
     }
 
-    /* The state is of use only once nothing is left in the outbox, so all of it goes together. */
+    /*
+     * The state can be saved only while the outbox is empty, so once a batch is full all are
+     * sealed.
+     */
     if (r >= 0 && (waiting || nt_otlp_outbox_first(&feed->outbox)))
         r = nt_otlp_outbox_seal(&feed->outbox);
     return r < 0 ? nt_fail_memory(error) : state;

@@ -2,7 +2,7 @@
  * Follows the spool for one OTLP destination, and fills an outbox with log records and metrics. It
  * reads the files that the daemon writes, through the same analysis stage and the same rules.
  *
- * Its state is its position, the metrics' totals and the incidents that it has told. Whenever the
+ * Its state is its position, the metrics' totals and the incidents that it has sent. Whenever the
  * outbox has been sent, that state can be saved, and a later feed goes on from it.
  */
 #pragma once

@@ -88,7 +88,9 @@ void ship_url_base(nt_buf *url, const char *base) {
     nt_buf_put(url, base, length);
 }
 
-/* The bandwidth is limited here. libcurl's own limit restarts with each file, so misses small ones.
+/*
+ * This limits the bandwidth. libcurl's own limit begins anew with each file, and so lets small
+ * files through at full speed.
  */
 static size_t on_read(char *buffer, size_t one NT_UNUSED, size_t room, void *context) {
     transfer *state = context;
@@ -205,8 +207,10 @@ static CURLcode set_request(CURL *curl, ship_request *request, const conf_ship *
     return code;
 }
 
-/* A 400 does not blame the file: S3 answers it to an expired token, and nginx to a missing
- * certificate. */
+/*
+ * A 400 does not blame the file: S3 answers it to an expired token, and nginx to a missing
+ * certificate.
+ */
 static bool blames_the_file(long status) {
     enum {
         CONFLICT = 409,

@@ -3,11 +3,17 @@
 #include "lib/explain/explain.h"
 #include "ship/system.h"
 
-/* Looks are this far apart, and at least this many times the CPU time of the last. */
+/*
+ * A look is one run of `explain`. Between two there is at least INTERVAL_MIN, and at least
+ * INTERVAL_FACTOR times the CPU time that the first took.
+ */
 #define INTERVAL_MIN (5 * NT_SECOND)
 #define INTERVAL_FACTOR 100
 
-/* Looks after an alarm may take so many microseconds of CPU time a second, and a few may bunch. */
+/*
+ * After an alarm, looks may take this many microseconds of CPU time a second, and this many may
+ * follow one another at once.
+ */
 #define URGENT_RATE 40000
 #define URGENT_LOOKS 5
 
@@ -47,13 +53,13 @@ static int check_for_stop(void *context, void **state NT_UNUSED, const nt_record
 }
 
 /* The feed has warned of the same damage. */
-static void overlook(void *context NT_UNUSED, const char *path NT_UNUSED,
-                     const nt_error *error NT_UNUSED) {
+static void ignore_damage(void *context NT_UNUSED, const char *path NT_UNUSED,
+                          const nt_error *error NT_UNUSED) {
 }
 
 static int explain(struct look *look, const char *spool, nt_interval range, nt_error *error) {
     const nt_subscriber stopper = {.context = look, .take = check_for_stop};
-    const nt_reader_options options = {.selection = &look->selection, .warn = overlook};
+    const nt_reader_options options = {.selection = &look->selection, .warn = ignore_damage};
 
     look->selection = (nt_selection){.has_since = true,
                                      .has_until = true,
@@ -85,7 +91,7 @@ static int explain(struct look *look, const char *spool, nt_interval range, nt_e
 static int on_leak(void *context, const nt_incident *incident, const nt_stacks *stacks) {
     ship_incidents *incidents = context;
 
-    return nt_otlp_incidents_take_leak(&incidents->told, incident, stacks, incidents->metrics);
+    return nt_otlp_incidents_take_leak(&incidents->sent, incident, stacks, incidents->metrics);
 }
 
 void ship_incidents_subscribe(ship_incidents *incidents, nt_analysis *analysis,
@@ -95,7 +101,7 @@ void ship_incidents_subscribe(ship_incidents *incidents, nt_analysis *analysis,
     nt_lookout_subscribe(&incidents->lookout, analysis);
 }
 
-static bool take_turn(ship_incidents *incidents) {
+static bool is_due(ship_incidents *incidents) {
     uint64_t cost = (uint64_t)(incidents->cost / NT_MICROSECOND);
 
     if (!incidents->looked ||
@@ -107,18 +113,21 @@ static bool take_turn(ship_incidents *incidents) {
 
 int ship_incidents_look(ship_incidents *incidents, const ship_feed_setup *setup, int64_t time,
                         bool waiting) {
-    nt_otlp_incidents *told = &incidents->told;
+    nt_otlp_incidents *sent = &incidents->sent;
 
-    /* The last record lies within the range, and each file has the clock a little differently. */
+    /*
+     * The margin keeps the last record within the range, although the clocks of files differ a
+     * little.
+     */
     int64_t until = nt_time_clamp(time + NT_MILLISECOND);
-    bool has_news = time && (until != told->judged || nt_otlp_incidents_are_open(told));
+    bool has_news = time && (until != sent->judged || nt_otlp_incidents_are_open(sent));
     if (!has_news ||
-        (waiting ? !setup->once && !take_turn(incidents) : until - told->judged < BACKLOG_PIECE))
+        (waiting ? !setup->once && !is_due(incidents) : until - sent->judged < BACKLOG_PIECE))
         return 0;
 
     NT_CLEANUP(look_deinit) struct look look = {.destination = setup->destination};
     int64_t used = now_on(CLOCK_THREAD_CPUTIME_ID);
-    nt_interval range = nt_otlp_incidents_range(told, until);
+    nt_interval range = nt_otlp_incidents_range(sent, until);
     nt_error error;
     int r = explain(&look, setup->config->output->directory, range, &error);
 
@@ -131,7 +140,7 @@ int ship_incidents_look(ship_incidents *incidents, const ship_feed_setup *setup,
         nt_error_prefix(&error, r, "cannot look for incidents");
         setup->warn(setup->context, error.message);
     }
-    return nt_otlp_incidents_take(told, &look.explanation, range,
+    return nt_otlp_incidents_take(sent, &look.explanation, range,
                                   waiting ? NT_MAX(until, now_utc() - WRITTEN_WITHIN) : until,
                                   incidents->metrics);
 }

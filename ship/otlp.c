@@ -69,7 +69,9 @@ static void put_quote(nt_buf *out, nt_span message, const ship_request *request,
     nt_text_printable(out, nt_text_prefix(nt_buf_span(&text), QUOTE_MAX));
 }
 
-/* Gateways and gRPC's ports say why in plain text or JSON. The start of a page would say nothing.
+/*
+ * Returns the body if it is plain text or JSON, in which gateways and gRPC's ports give their
+ * reason. The start of an HTML page is not worth quoting.
  */
 static nt_span plain_reason(nt_span body) {
     body = nt_text_trim(body);

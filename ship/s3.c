@@ -48,7 +48,10 @@ static void put_address(const conf_ship *settings, nt_buf *out) {
     ship_url_base(out, locate(settings).endpoint ?: "");
 }
 
-/* Few other stores have wildcard DNS, and a dot in the name would not match AWS's certificate. */
+/*
+ * Only AWS gets the bucket in the host's name by default, since few other stores have wildcard DNS.
+ * A bucket with a dot would not match its certificate.
+ */
 static bool named_in_host(const ship_bucket *bucket) {
     if (bucket->addressing != CONF_ADDRESSING_AUTO)
         return bucket->addressing == CONF_ADDRESSING_VIRTUAL;

@@ -338,7 +338,9 @@ static void *run(void *context) {
     return NULL;
 }
 
-/* Receipts that cannot be used are dropped. That is safe, since a repeat overwrites the same key.
+/*
+ * Receipts that cannot be used are dropped. That is safe, since sending a file again only
+ * overwrites the same key.
  */
 static int load_receipts(ship_uploader *self, nt_error *error) {
     NT_CLEANUP(nt_buf_deinit) nt_buf address = {0};

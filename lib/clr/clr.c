@@ -252,7 +252,10 @@ static int fill_batch(nt_clr_scan *scan, nt_clr_reader *reader, batch *found) {
         scan->skipped += status == -EAGAIN;
         text += method->named.type.size + method->named.name.size + method->named.signature.size;
 
-        /* Were the first method's metadata counted, a large one would make each step a method. */
+        /*
+         * The limit counts from after the first method, since copying its module's metadata could
+         * otherwise use up every step.
+         */
         work_limit = NT_MIN(work_limit, reader->work + STEP_WORK);
     }
 

@@ -123,7 +123,10 @@ static bool same_place(place a, place b) {
     return a.address == b.address && a.size == b.size && a.snapshot == b.snapshot;
 }
 
-/* The caller's idea of what is mapped may be out of date, so a little of its answer is checked. */
+/*
+ * Takes the metadata from the caller's mapped file. That may no longer be the one that the process
+ * has, so its headers and its MVID are compared.
+ */
 static bool borrow(nt_clr_reader *reader, place from, nt_ecma *ecma) {
     const nt_clr_source *source = &reader->source;
     const uint8_t *bytes = NULL;

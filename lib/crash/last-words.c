@@ -40,7 +40,7 @@
 /* A stack keeps this much room for a frame, a note that it repeats, and one that more follow. */
 #define STACK_RESERVE (FRAME_SIZE_MAX + 160)
 
-/* Up to this many frames are folded if they come at least that many times in a row. */
+/* A run of up to PERIOD_MAX frames is folded if it comes at least REPEATS_MIN times in a row. */
 #define PERIOD_MAX 32
 #define REPEATS_MIN 4
 
@@ -136,8 +136,8 @@ static bool parse_heading(nt_span text, struct heading *heading) {
     return true;
 }
 
-/* An opening that follows unfinished output in its line must be borne out by what comes next. */
-static bool is_borne_out(const nt_log *log, size_t index, nt_crash_kind kind, nt_span rest) {
+/* An opening that follows unfinished output in its line must be confirmed by what comes next. */
+static bool is_confirmed(const nt_log *log, size_t index, nt_crash_kind kind, nt_span rest) {
     nt_span next = nt_log_line_at(log, index + 1);
     struct heading heading;
 
@@ -165,7 +165,7 @@ static const struct opening *find_opening(const nt_log *log, size_t index, nt_sp
         while (nt_span_skip(rest, row->text))
             nt_span_skip(rest, " ");
         if ((!row->is_whole || !rest->size) &&
-            (at == line.data || is_borne_out(log, index, row->kind, *rest)))
+            (at == line.data || is_confirmed(log, index, row->kind, *rest)))
             return row;
     }
     return NULL;

@@ -1,11 +1,13 @@
-/* The lines that a process wrote to its standard error, out of a piece of the log that took them.
+/*
+ * Recovers the lines that a process wrote to its standard error, from a piece of the log that they
+ * went to.
  */
 #pragma once
 
 #include "lib/base/array.h"
 #include "lib/base/buf.h"
 
-/* Of more lines than this, at least the last half as many are kept. */
+/* A log with more lines than this loses its oldest, and keeps at least half this many. */
 #define NT_LOG_LINES_MAX (1 << 20)
 
 typedef enum nt_log_format {

@@ -8,7 +8,7 @@
 #define DYNAMIC_ENTRIES_MAX 256
 #define NAME_SIZE_MAX 1024
 
-/* The largest libraries have a few hundred thousand. */
+/* The largest libraries have a few hundred thousand symbols. */
 #define SYMBOLS_MAX (UINT32_C(1) << 20)
 #define SYMBOLS_PER_READ 512
 

@@ -60,7 +60,7 @@ static bool is_new_jump(struct search *search, uint64_t address) {
     return true;
 }
 
-/* A call may never return, so the path goes on only after all that have made fewer. */
+/* A call may never return, so the path waits until all those with fewer calls have been tried. */
 static void put_off(struct search *search, nt_path *path) {
     path->link = 0;
     path->call_sp = NT_MAX(path->call_sp, path->sp);

@@ -2,7 +2,7 @@
 
 #include <xxhash.h>
 
-/* A large kernel has a quarter of each. */
+/* These limits are about four times what a large kernel has. */
 #define SYMBOLS_MAX (UINT32_C(1) << 19)
 #define NAMES_SIZE_MAX (16 * NT_MIB)
 #define MODULES_MAX 4096

@@ -1,4 +1,5 @@
-/* The length of any x86-64 instruction, and the effect of those that change the flow, rsp or rbp.
+/*
+ * Finds the length of any x86-64 instruction, and applies those that change the flow, rsp or rbp.
  */
 #include "lib/native/path.h"
 

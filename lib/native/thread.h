@@ -1,5 +1,4 @@
-/* A sampled thread, as unwinding goes from one of its frames to the next. Private to this folder.
- */
+/* A sampled thread, as unwinding sees it. This header is private to the folder. */
 #pragma once
 
 #include <elf.h>
@@ -9,8 +8,10 @@
 #define NT_REGISTERS 32
 #define NT_WORD sizeof(uint64_t)
 
-/* Registers go by their numbers in DWARF. On x86-64, the link is only a name for the return
- * address. */
+/*
+ * Registers go by their numbers in DWARF. On x86-64, the link is only a name for the return
+ * address.
+ */
 enum {
     NT_X64_FP = 6,
     NT_X64_SP = 7,

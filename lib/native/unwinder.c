@@ -7,7 +7,9 @@
 #define SITE_BITS 12
 #define FRAMED_BITS 14
 
-/* What a sample may spend on following code. Later samples learn of the frames that it left. */
+/*
+ * A sample may spend this much on following code. Later samples check the frames that it could not.
+ */
 #define COST_MAX (4 * NT_FOLLOW_COST_MAX)
 
 /* What differs between the machines. The lists hold DWARF's numbers, and PC for the pc. */

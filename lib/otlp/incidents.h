@@ -1,6 +1,6 @@
 /*
  * Turns the answers of `explain`, asked again and again as the spool grows, into log records: one
- * when an incident is first found, and one when it is over. It remembers what it has told. Times
+ * when an incident is first found, and one when it is over. It remembers what it has sent. Times
  * are UTC. The only error is -ENOMEM.
  */
 #pragma once
@@ -14,12 +14,12 @@
 /* Zeroed, it is ready. */
 typedef struct nt_otlp_incidents {
     int64_t judged; /* The owner sets this to where it starts. It is then the last range's end. */
-    NT_ARRAY(struct nt_otlp_told) told;
+    NT_ARRAY(struct nt_otlp_sent_incident) sent;
 } nt_otlp_incidents;
 
 void nt_otlp_incidents_deinit(nt_otlp_incidents *incidents);
 
-/* Whether some incident's end has yet to be told. */
+/* Whether some incident's end has yet to be sent. */
 bool nt_otlp_incidents_are_open(const nt_otlp_incidents *incidents);
 
 /* Returns the range to ask about, when the records have reached `until`. */

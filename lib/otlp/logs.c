@@ -9,7 +9,7 @@
 
 #define STACKS_MEMORY_MAX NT_MIB
 
-/* An exception is thrown again at each await that it passes, but only its first stack tells. */
+/* An exception is thrown again at each await that it passes, but only its first stack is useful. */
 #define RETHROWER "System.Runtime.ExceptionServices.ExceptionDispatchInfo"
 #define RETHROWN_WITHIN NT_SECOND
 #define RECENT_THROWS 16
@@ -161,7 +161,10 @@ int nt_otlp_logs_forward(nt_otlp_logs *logs, nt_otlp_rule *rule, const nt_otlp_c
     return nt_otlp_record_send(&record, logs->metrics->outbox);
 }
 
-/* Some are never thrown but in that way, as from a faulted task, and so are new all the same. */
+/*
+ * Some exceptions, such as a faulted task's, are only ever thrown by RETHROWER. So one counts as a
+ * repeat only if the same was thrown just before.
+ */
 static bool is_rethrown(struct thrower *thrower, const nt_derived *derived) {
     nt_span type = derived->exception.type;
     nt_span message = derived->exception.message;

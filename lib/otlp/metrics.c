@@ -104,7 +104,7 @@ static int collect_recorder(nt_otlp_metrics *metrics, int64_t time) {
         }
     }
 
-    /* What was counted before any time was known counts from now. */
+    /* The series that were made before any time was known start now. */
     for (nt_otlp_metric metric = 0; metric < NT_OTLP_METRIC_COUNT; metric++)
         for (nt_otlp_series *at = NULL; (at = nt_dict_next(&recorder->totals.series[metric], at));)
             at->start = at->start ?: time;

@@ -332,7 +332,7 @@ static const char *answer(nt_otlp_incidents *incidents, int64_t now, const char 
     return sent(NT_OTLP_LOGS);
 }
 
-TEST(otlp, an_incident_is_told_once_and_then_what_became_of_it) {
+TEST(otlp, an_incident_is_sent_once_and_then_what_became_of_it) {
     NT_CLEANUP(nt_otlp_incidents_deinit) nt_otlp_incidents incidents = {.judged = T * MS};
 
     begin();
@@ -354,7 +354,7 @@ TEST(otlp, an_incident_is_told_once_and_then_what_became_of_it) {
     CHECK_TEXT(answer(&incidents, 3000, "gc_pause", 290, 3000), "");
     CHECK_INT(nt_otlp_incidents_range(&incidents, incidents.judged).from, (T + 290000) * MS);
     CHECK_CONTAINS(answer(&incidents, 4000, NULL, 0, 0), "state=unfollowed");
-    CHECK(!answer(&incidents, 5000, NULL, 0, 0)[0] && !incidents.told.count);
+    CHECK(!answer(&incidents, 5000, NULL, 0, 0)[0] && !incidents.sent.count);
     end();
 }
 
