@@ -61,7 +61,7 @@ def ratio_of(first: Turn, second: Turn) -> float:
 
 def _start(sandbox: Sandbox, command: Args, core: int) -> Service:
     hook = dotnet.project("bench/Telemetry") / "Telemetry.dll"
-    env = {**STEADY, "DOTNET_STARTUP_HOOKS": hook}
+    env = STEADY | {"DOTNET_STARTUP_HOOKS": str(hook)}
     service = sandbox.start_as(Service, [*peers.on_core(core), *command], env)
     service.wait_ready()
     return service
