@@ -63,6 +63,11 @@ int namer_init(struct namer *namer, uv_loop_t *loop, struct link *link, struct r
 /* Every client must have left. The loop must run afterwards. Takes a zeroed one. */
 void namer_deinit(struct namer *namer);
 
+/* The first inspector is not lacking while it starts, which can take seconds on a busy host. */
+static inline bool namer_lacks_inspector(const struct namer *namer) {
+    return !namer->running && (!namer->socket || namer->restarts);
+}
+
 /* Gives the client its number. -ENOMEM. */
 int namer_join(struct namer *namer, struct namer_client *client);
 void namer_leave(struct namer *namer, struct namer_client *client);

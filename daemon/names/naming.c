@@ -16,8 +16,16 @@
 #include "lib/nettrace/format.h"
 #include "os/now.h"
 
-/* How long the merge waits for an address, and how long the owner waits for anything. */
-#define ADDRESS_PATIENCE (2 * NT_SECOND)
+/*
+ * The merge waits for an address this long beyond the hold-back. That part is not the inspector's
+ * to answer for: an unloadable method is held for up to two hold-backs after it was read.
+ */
+#define ADDRESS_PATIENCE (3 * NT_SECOND)
+
+/* An inspector that has ended counts as missing once no successor has answered for this long. */
+#define ABSENCE_MAX (2 * NT_SECOND)
+
+/* The owner waits this long for anything. */
 #define PATIENCE (10 * NT_SECOND)
 
 /* Reading its maps takes a lock of the process, and a millisecond or two. */
@@ -169,7 +177,7 @@ struct naming_status naming_status(const struct naming *naming) {
 
     if (naming->is_native || naming->obstacle)
         return statuses[naming->is_native ? CAUSE_NATIVE_AOT : naming->obstacle];
-    if (!namer->running && time - namer->absent_since > ADDRESS_PATIENCE)
+    if (namer_lacks_inspector(namer) && time - namer->absent_since > ABSENCE_MAX)
         return statuses[CAUSE_NO_INSPECTOR];
     if (naming->probed)
         return statuses[cause_of_memory(naming)];
@@ -662,17 +670,19 @@ int64_t naming_tick(struct naming *naming, int64_t time) {
         unknowns_give_up(unknowns, &unknowns->waiting);
     locations_review(&naming->locations, time - PATIENCE);
     proceed(naming, time);
-    if (!naming->namer->running || !awaits_answers(naming))
+    if (namer_lacks_inspector(naming->namer) || !awaits_answers(naming))
         return INT64_MAX;
 
-    int64_t seen = locations_first_seen(&naming->locations, time - ADDRESS_PATIENCE, time);
+    int64_t hold_back = recorder->config->limits->hold_back;
+    int64_t overdue = time - hold_back - ADDRESS_PATIENCE;
+    int64_t seen = locations_first_seen(&naming->locations, overdue, time);
     seen = unknowns_first_seen(&unknowns->wanted, seen);
     seen = unknowns_first_seen(&unknowns->asked, seen);
     seen = unknowns_first_seen(&unknowns->waiting, seen);
     seen = unknowns_first_seen(&unknowns->held, seen);
 
     /* The event of a stack is at most the hold-back older than its arrival, or else it is late. */
-    return time - seen > ADDRESS_PATIENCE ? INT64_MAX : seen - recorder->config->limits->hold_back;
+    return seen < overdue ? INT64_MAX : seen - hold_back;
 }
 
 /* A scan is only for the stacks to come, so nobody waits for it. */

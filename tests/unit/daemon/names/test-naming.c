@@ -91,7 +91,33 @@ TEST(naming, the_merge_does_not_wait_long_for_an_inspector_that_stalls) {
     rig->inspector_stalls = true;
     rig_see_address(rig, RIG_PRECOMPILED);
     CHECK(rig_tick(rig) < now());
-    CHECK_INT(naming_tick(naming, now() + 3 * NT_SECOND), INT64_MAX);
+    CHECK_INT(naming_tick(naming, now() + RIG_HOLD_BACK + 4 * NT_SECOND), INT64_MAX);
+}
+
+TEST(naming, the_merge_waits_for_an_address_for_three_seconds_beyond_the_hold_back) {
+    RIG(8);
+    struct naming *naming = rig_attach(rig, 0);
+    int64_t before = now();
+
+    rig->inspector_stalls = true;
+    rig_see_address(rig, RIG_PRECOMPILED);
+    CHECK(naming_tick(naming, before + RIG_HOLD_BACK + 3 * NT_SECOND) < now());
+}
+
+TEST(naming, a_first_inspector_that_is_slow_to_start_is_waited_for) {
+    RIG(8);
+
+    rig->namer.running = false;
+    rig->namer.absent_since = now() - 5 * NT_SECOND;
+
+    struct naming *naming = rig_attach(rig, 0);
+    rig_see_address(rig, RIG_PRECOMPILED);
+    CHECK_INT(naming_status(naming).reach, NAMING_PENDING);
+    CHECK(rig_tick(rig) < now());
+
+    rig->namer.restarts = 1;
+    CHECK_TEXT(cause_of(naming), "no_inspector");
+    CHECK_INT(rig_tick(rig), INT64_MAX);
 }
 
 TEST(naming, a_file_is_passed_once_for_all_processes_and_goes_with_the_last) {
