@@ -81,7 +81,14 @@ def fake_runtime(sandbox):
 @pytest.fixture
 def daemon(sandbox):
     """daemon(*flags) starts a nettraced that sees only this test's processes."""
-    return functools.partial(start_daemon, sandbox)
+
+    def start(*args, config="", **options):
+        # A slow machine must not truncate a session in a test that is about something else.
+        if "stop_timeout" not in config:
+            config += "\n[limits]\nstop_timeout = 30s\n"
+        return start_daemon(sandbox, *args, config=config, **options)
+
+    return start
 
 
 @pytest.fixture(scope="session")

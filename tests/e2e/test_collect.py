@@ -97,7 +97,7 @@ def test_dotnet_trace_converts_and_reports_a_merged_file(sandbox, workload, daem
     recorder = daemon("--profile", "dotnet-sampled-thread-time", config=LOSSLESS)
     recorder.wait_recording(*apps)
     for app in apps:
-        app.run("spin", ms=1000)
+        app.spin(300)
     (path,) = recorder.stop()
 
     assert "Burn" in dotnet_trace("report", path, "topN", "--inclusive", "-n", 100).stdout

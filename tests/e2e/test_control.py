@@ -168,7 +168,7 @@ def test_ps_status_and_rotate_agree_with_the_files(workload, daemon):
     wait_for(lambda: recorder.listed(app)["events_per_second"] > 0, "a rate")
     app.run("stop")
     app.run("mark", text="last")
-    wait_for(lambda: recorder.has_written("last"), "the mark")
+    recorder.wait_written("last")
 
     lines = recorder.tell("ps").stdout.splitlines()
     assert lines[0].split()[:2] == ["PID", "NAME"]
@@ -222,14 +222,14 @@ def test_a_snapshot_outlasts_retention(workload, daemon):
     assert marks(pinned, app.pid) == ["first", "second"]
     assert "asks to take a snapshot from 10 min before to 100 ms after: a stall" in recorder.log
 
-    config = Path(recorder.args[recorder.args.index("--config") + 1])
-    config.write_text("[output]\nmin_free = off\nkeep_time = 1s\n")
+    recorder.config.write_text("[output]\nmin_free = off\nkeep_time = 1s\n")
     recorder.tell("reload")
     app.run("mark", text="third")
+    recorder.wait_written("third")
     recorder.tell("rotate")
     wait_for(lambda: recorder.ask("status")["spool"]["deleted"], "the third file to be deleted")
     assert [str(path) for path in recorder.files()] == pinned
-    assert recorder.ask("status")["spool"]["pinned_files"] == 2
+    recorder.wait_status("spool", pinned_files=2)
 
 
 def test_clients_find_a_folder_that_was_named_relatively(sandbox, fake_runtime, daemon):

@@ -19,11 +19,10 @@ BURN = "Workload.Threading.Burn("
 CAP_SYS_ADMIN, CAP_PERFMON = 21, 38
 
 
-def burn(app, pid, cpu_ms):
-    """Has the workload use this much CPU time, however loaded the machine is."""
-    until = cpu.used_ms(pid) + cpu_ms
-    while cpu.used_ms(pid) < until:
-        app.run("spin", ms=50)
+def spin_until_sampled(recorder, app):
+    """At the normal rate, a short time may get no sample, and a long one wraps the rings."""
+    enough = len(cpu.pids_in_rings(recorder)) + 6
+    wait_for(lambda: app.spin(50) and len(cpu.pids_in_rings(recorder)) >= enough, "some samples")
 
 
 def in_burn(found):
@@ -46,9 +45,10 @@ def test_only_recorded_processes_are_sampled_and_only_while_they_are(sandbox, wo
     recorder.wait_recording(app, unsampled)
     if goes_without_samples(recorder, app.pid):
         return
-    for each in app, opted_out, unsampled:
-        burn(each, each.pid, 400)
-    wait_for(lambda: cpu.used_ms(stranger.pid) > 400, "the stranger to run")
+    spin_until_sampled(recorder, app)
+    for each in opted_out, unsampled:
+        each.spin(400)
+    wait_for(lambda: proc.cpu_ms(stranger.pid) > 400, "the stranger to run")
     stranger.kill()
 
     assert set(cpu.pids_in_rings(recorder)) == {app.pid}
@@ -87,12 +87,12 @@ def test_attach_raises_the_rate_of_one_process_and_the_time_adds_up(workload, da
         return
     recorder.ask("attach", app.pid, "--profile", "cpu")
     assert "3 ms" in recorder.tell("ps").stdout
-    before = cpu.used_ms(app.pid)
-    burn(app, app.pid, 1500)
-    used = cpu.used_ms(app.pid) - before
-    burn(other, other.pid, 200)
+    before = proc.cpu_ms(app.pid)
+    app.spin(1500)
+    used = proc.cpu_ms(app.pid) - before
+    other.spin(400)
     recorder.ask("detach", app.pid, "--added")
-    burn(app, app.pid, 200)
+    app.spin(400)
 
     files = recorder.stop()
     found = samples(files, "--pid", app.pid)
@@ -113,21 +113,21 @@ def test_a_trigger_raises_the_rate_for_a_while(workload, daemon):
     app.run("throw")
     both = {"cpu": "running", "trigger t": "running"}
     wait_for(lambda: session_states(recorder.listed(app), cpu=True) == both, "the burst")
-    burn(app, app.pid, 100)
+    app.spin(200)
     app.finish()
     assert 7 in {each["fields"]["Value"] for each in samples(recorder.stop())}
 
 
 def test_samples_lost_with_an_inspector_are_counted_apart_from_events(workload, daemon):
     app = workload()
+    before = proc.cpu_ms(app.pid)
     recorder = daemon("--profile", "default,cpu", config="[cpu]\nfast_period = 1ms\n")
     recorder.wait_recording(app)
     if goes_without_samples(recorder, app.pid):
         return
-    before = cpu.used_ms(app.pid)
-    inspector = proc.only_child(proc.only_child(recorder.pid))
+    inspector = recorder.inspector()
     os.kill(inspector, signal.SIGSTOP)
-    burn(app, app.pid, 100 * os.cpu_count() + 500)
+    app.spin(100 * os.cpu_count() + 500)
     app.run("throw", message="while it hangs")
     recorder.wait_written("while it hangs")
     if proc.is_sandboxed_inspector(inspector):
@@ -135,9 +135,9 @@ def test_samples_lost_with_an_inspector_are_counted_apart_from_events(workload, 
     recorder.wait_recorder_events("SamplesLost", app.pid)
 
     arrived = recorder.listed(app)["cpu"]["samples"]
-    burn(app, app.pid, 200)
+    app.spin(200)
     wait_for(lambda: recorder.listed(app)["cpu"]["samples"] > arrived + 20, "the next to read on")
-    used = cpu.used_ms(app.pid) - before
+    used = proc.cpu_ms(app.pid) - before
     assert "of its CPU samples did not arrive" in recorder.tell("doctor").stdout
 
     files = recorder.stop()
@@ -155,7 +155,7 @@ def test_in_namespaces_threads_match_and_a_reused_pid_is_not_sampled(sandbox):
     if goes_without_samples(recorder, pid):
         return
     contained.run("throw")
-    burn(contained, proc.innermost(contained.pid), 400)
+    spin_until_sampled(recorder, contained)
     recorder.wait_event("cpu")
     tids = host.tids(contained)
 
@@ -165,7 +165,7 @@ def test_in_namespaces_threads_match_and_a_reused_pid_is_not_sampled(sandbox):
     contained.finish()
     heir = host.workload_with_pid(pid, ["sh", "-c", "while :; do :; done"])
     quiet = cpu.pids_in_rings(recorder)
-    wait_for(lambda: cpu.used_ms(heir.pid) > 300, "the pid's next owner to run")
+    wait_for(lambda: proc.cpu_ms(heir.pid) > 300, "the pid's next owner to run")
     assert cpu.pids_in_rings(recorder) == quiet
     os.kill(connector, signal.SIGCONT)
     heir.kill()
@@ -189,7 +189,7 @@ def test_a_daemon_in_a_time_namespace_samples_and_tells_of_cpus_that_it_missed(
     if goes_without_samples(recorder, app.pid):
         return
     os.sched_setaffinity(app.pid, {0})
-    burn(app, app.pid, 200)
+    spin_until_sampled(recorder, app)
     recorder.wait_event("cpu")
 
     online.write_text("0-1\n")

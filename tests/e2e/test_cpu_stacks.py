@@ -9,13 +9,13 @@ from urllib.parse import urlsplit
 import pytest
 from support import cpu, proc
 from support.dotnet import runtimes
-from support.environment import ROOT, program
+from support.environment import program
 from support.namespaces import after, container, quoted
+from support.native_library import compile_library
 from support.packaging import start_names
 from support.process import run
 from support.recorder_events import recorder_events
 from support.reports import calls, report_on
-from support.wait import wait_for
 
 # The period must not divide the scheduler's tick, or it would keep step with the turns of threads.
 PERIOD_MS = 3
@@ -65,9 +65,9 @@ def test_each_burn_lands_on_its_caller_with_the_time_that_the_kernel_counts(
     recorder.wait_recording(app)
     if cpu.goes_without_samples(recorder, app.pid):
         return
-    counted = {what: app.run("burn", what=what, ms=500)["cpu_ms"] for what in TIMED}
+    counted = {what: cpu.burn(recorder, app, what=what, ms=500)["cpu_ms"] for what in TIMED}
     for what in "Clock", "Depth", "Abyss":
-        app.run("burn", what=what, ms=150)
+        cpu.burn(recorder, app, what=what, ms=150)
     files = recorder.stop()
 
     found = cpu.samples(files, "--stacks")
@@ -126,8 +126,8 @@ def test_a_service_under_load_has_named_stacks(service, daemon, runtime):
     recorder.wait_recording(app)
     if cpu.goes_without_samples(recorder, app.pid):
         return
-    until = cpu.used_ms(app.pid) + 2000
-    while cpu.used_ms(app.pid) < until:
+    until = proc.cpu_ms(app.pid) + 2000
+    while proc.cpu_ms(app.pid) < until:
         load(app, 900)
     found = cpu.samples(recorder.stop(), "--stacks")
 
@@ -136,12 +136,6 @@ def test_a_service_under_load_has_named_stacks(service, daemon, runtime):
     assert named * len(found) > 100 and named >= 0.99 * share(found, r"\(.*\)$|^0x")
     assert share(found, "^0x") < 0.05
     assert cut_share(found) < 0.1
-
-
-def compile_library(path, name, *flags):
-    source = ROOT / "tests/native-library/burn.cc"
-    run(program("c++"), "-O2", "-fPIC", "-shared", f"-DNAME={name}", *flags, source, "-o", path)
-    return path
 
 
 def strip(library, debug_file):
@@ -174,7 +168,6 @@ def test_libraries_are_named_as_they_come_and_go(sandbox, workload, daemon):
     recorder.wait_recording(app)
     if cpu.goes_without_samples(recorder, app.pid):
         return
-    wait_for(lambda: recorder.listed(app)["names"]["way"] == "memory", "its files to be opened")
     Path(shutil.copy(paths["first"], folder / "new")).rename(paths["replaced"])
     for name in "linked", "summed", "outdated":
         app.run("load-library", path=paths[name])
@@ -182,12 +175,14 @@ def test_libraries_are_named_as_they_come_and_go(sandbox, workload, daemon):
     # Each is unloaded afterwards, so the second is likely to get the addresses of the first.
     threads = {}
     for name in "first", "second":
-        threads[name] = app.run("burn", what="Library", library=paths[name], ms=1000)["tid"]
+        threads[name] = cpu.burn(recorder, app, what="Library", library=paths[name], ms=1000)["tid"]
 
     # These come last, since a short burn in a library that was just loaded may go unnamed.
     for name in "linked", "summed", "outdated", "removed":
-        app.run("burn", what="Library", library=paths[name], ms=300)
-    app.run("burn", what="Library", library=paths["replaced"], function="burn_in_handler", ms=300)
+        cpu.burn(recorder, app, what="Library", library=paths[name], ms=300)
+    cpu.burn(
+        recorder, app, what="Library", library=paths["replaced"], function="burn_in_handler", ms=300
+    )
     found = cpu.samples(recorder.stop(), "--stacks")
 
     caller = rf"\n(.*\n)*{BURNS}InLibrary\("
@@ -216,7 +211,7 @@ def test_a_debug_file_is_found_by_its_build_id_in_a_container(sandbox, workload,
     if cpu.goes_without_samples(recorder, pid):
         return
     app.run("load-library", path=library)
-    app.run("burn", what="Library", library=library, ms=400)
+    cpu.burn(recorder, app, what="Library", library=library, ms=400)
     found = burnt_in(cpu.samples(recorder.stop(), "--stacks"), library)
 
     # The container hides the C library's debug file, which the host has.
@@ -230,8 +225,8 @@ def test_musl_is_unwound_though_it_has_no_call_frame_information(sandbox, daemon
     recorder.wait_recording(app)
     if cpu.goes_without_samples(recorder, app.pid):
         return
-    until = cpu.used_ms(app.pid) + 400
-    while cpu.used_ms(app.pid) < until:
+    until = proc.cpu_ms(app.pid) + 400
+    while proc.cpu_ms(app.pid) < until:
         for _ in range(500):
             app.send("state")
         for _ in range(500):

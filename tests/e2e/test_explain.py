@@ -11,7 +11,7 @@ def test_a_stopped_process_is_frozen_and_an_idle_one_is_not(workload, daemon):
     stopped, idle = workload(), workload()
     recorder = daemon(config="[limits]\nhold_back = 200ms\n")
     recorder.wait_recording(stopped, idle)
-    stopped.run("spin", ms=600)
+    stopped.spin(300)
     stopped.freeze()
     recorder.wait_recorder_events("Frozen", stopped.pid)
     live = recorder.ask("explain", "--json", "--pid", stopped.pid)["incidents"]
@@ -37,7 +37,7 @@ def test_a_trace_of_dotnet_trace_shows_a_deadlock_and_what_it_lacks(sandbox, wor
     app = workload()
     with capture(sandbox, app, "--clrevents", "contention", "--clreventlevel", "4") as path:
         app.run("deadlock")
-        app.run("spin", ms=1500)
+        app.run("sleep", ms=1500)
     answer = nettrace_json("explain", path)
     assert answer["incidents"][0]["kind"] == "deadlock"
     assert "waits in Workload." in answer["incidents"][0]["summary"]

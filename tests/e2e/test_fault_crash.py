@@ -17,8 +17,8 @@ from support.faults import (
     FULL_SIZE,
     PROMPT,
     assert_unharmed,
-    lose_patience,
     numbers,
+    set_timeouts,
     sized,
     stop_and_verify,
 )
@@ -134,7 +134,7 @@ def test_a_hung_connector_stops_no_stream_and_then_fails_the_daemon(workload, da
     app.run("mark", text="still read")
     recorder.wait_written("still read")
     assert recorder.ask("status")["state"] == "running"
-    lose_patience(recorder)
+    set_timeouts(recorder, "1s")
 
     assert recorder.wait() == 1
     assert "the connector has hung" in recorder.log

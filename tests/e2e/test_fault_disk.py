@@ -15,10 +15,10 @@ from support.faults import (
     SmallDisk,
     assert_unharmed,
     let_the_fault_last,
-    lose_patience,
     lost,
     mark_until_written,
     numbers,
+    set_timeouts,
     stop_and_verify,
     written,
 )
@@ -98,8 +98,9 @@ def test_an_outage_is_counted_and_recording_resumes(sandbox, workload, reader, f
     assert all(path.with_suffix(".summary.jsonl").exists() for path in files)
 
 
-@pytest.mark.parametrize("fault", ["full", "failing"])
-@pytest.mark.parametrize("summaries", ["yes", "no"])
+@pytest.mark.parametrize(
+    "fault, summaries", [("full", "yes"), ("failing", "yes"), ("failing", "no")]
+)
 def test_a_file_that_was_cut_short_is_summarised(sandbox, workload, fault, summaries):
     disk = SmallDisk(sandbox) if fault == "full" else ShimmedDisk(sandbox)
     flags = ("--profile", "default", "--set", f"output.summaries={summaries}")
@@ -167,7 +168,7 @@ def test_a_stop_does_not_wait_for_a_stalled_disk_for_ever(sandbox, workload, dae
     recorder = record(disk, app)
     write_one_mark(recorder, app)
     disk.fail("stalled")
-    lose_patience(recorder)
+    set_timeouts(recorder, "1s")
     recorder.signal(signal.SIGTERM)
 
     assert recorder.wait() == 1

@@ -44,11 +44,10 @@ def journal(sandbox):
 
 
 @pytest.fixture
-def forwarding(sandbox, daemon, journal):
+def forwarding(daemon, journal):
     def start(text, profile="default"):
-        (sandbox / "conf").write_text(text)
-        flags = ("--config", sandbox / "conf", "--profile", profile, "--providers", EVENTS)
-        return daemon(*flags, wrapper=journal.wrapper)
+        flags = ("--profile", profile, "--providers", EVENTS)
+        return daemon(*flags, config=text, wrapper=journal.wrapper)
 
     return start
 

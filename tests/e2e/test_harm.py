@@ -34,12 +34,6 @@ LITTLE_GARBAGE = {"DOTNET_GCgen0size": f"{MIB:x}"}
 each_runtime = pytest.mark.parametrize("runtime", runtimes(6, 8, 10))
 
 
-def wait_named(recorder, app):
-    """Returns once the daemon records the process, and has settled how it gets its names."""
-    recorder.wait_recording(app)
-    wait_for(lambda: recorder.listed(app)["names"]["way"] != "pending", "a way to get names")
-
-
 def assert_no_rundown(recorder, app):
     """The workload counts them from its first `rundowns` on."""
     assert app.run("rundowns") == {"rundowns": 0}
@@ -83,7 +77,7 @@ def test_attaching_to_a_process_that_unloads_code_takes_no_rundown(workload, dae
     app.run("rundowns")
     app.run("unload", pause_ms=10)
     recorder = daemon()
-    wait_named(recorder, app)
+    recorder.wait_named(app.pid)
 
     for count in range(1, sized(12, 1000) + 1):
         recorder.tell("detach", app.pid, "--all")
@@ -93,7 +87,7 @@ def test_attaching_to_a_process_that_unloads_code_takes_no_rundown(workload, dae
         unloaded = app.run("progress")["steps"]
         wait_for(lambda: app.run("progress")["steps"] > unloaded + 2, "more code to be unloaded")
 
-    wait_named(recorder, app)
+    recorder.wait_named(app.pid)
     assert_no_rundown(recorder, app)
     files = stop_and_verify(recorder)
     assert app.run("rundowns") == {"rundowns": 0}
@@ -117,7 +111,7 @@ def test_many_methods_are_named_for_little_of_the_applications_memory(workload, 
         each.run("rundowns")
         before[each] = each.run("memory", reset_peak=True)["resident"]
     recorder = daemon("--pid", app.pid)
-    wait_named(recorder, app)
+    recorder.wait_named(app.pid)
     method = run_unseen_code(recorder, app)
     twin.run("new-code")
     assert_no_rundown(recorder, app)
@@ -141,7 +135,7 @@ def test_a_process_near_its_memory_limit_survives(sandbox, workload, daemon, run
     if fills == "before the attach":
         cgroup.fill(app, 90)
     recorder = daemon()
-    wait_named(recorder, app)
+    recorder.wait_named(app.pid)
     if fills == "after it":
         cgroup.fill(app, 90)
         wait_for(lambda: last_noted_rss(recorder, app) > 0.8 * LIMIT, "the growth to be noted")
@@ -164,7 +158,7 @@ def test_exceptions_are_shed_when_hundreds_of_threads_throw_together(workload, d
     app = workload(runtime)
     # The bytes stay far within these rates, so only the threads can be the cause.
     recorder = daemon(config="[limits]\nrate = 1G\nexception_rate = 1G\n")
-    wait_named(recorder, app)
+    recorder.wait_named(app.pid)
     # The slower the machine, the fewer threads write at once, and the more rounds it takes.
     for _ in range(8):
         if "exceptions" not in times_shed(recorder, app):
@@ -204,7 +198,7 @@ def test_thread_churn_stays_within_the_memory_budget(workload, daemon, runtime, 
     budget = sized(4, 16) * MIB
     app = workload(runtime, env=LITTLE_GARBAGE)
     recorder = start_churn_daemon(daemon, budget)
-    wait_named(recorder, app)
+    recorder.wait_named(app.pid)
     assert churn(recorder, app, sized(12_000, 160_000), throwing=throwing) <= budget
 
     cost = recorder.listed(app)["cost"]
@@ -221,7 +215,7 @@ def test_thread_churn_costs_no_shedding_where_events_can_be_filtered(workload, d
     budget = sized(4, 16) * MIB
     app = workload(runtime, env=LITTLE_GARBAGE)
     recorder = start_churn_daemon(daemon, budget)
-    wait_named(recorder, app)
+    recorder.wait_named(app.pid)
     assert churn(recorder, app, sized(12_000, 160_000), patient=True) <= budget
     assert times_shed(recorder, app) == {}
 
@@ -237,7 +231,7 @@ def test_the_default_settles_at_one_session(workload, daemon, runtime):
     app = workload(runtime)
     untraced = proc.sockets(app.pid)
     recorder = daemon()
-    wait_named(recorder, app)
+    recorder.wait_named(app.pid)
     app.run("new-code")
     app.run("throw", message="in the one session")
     recorder.wait_written("in the one session")
@@ -254,8 +248,9 @@ def test_names_take_a_second_session_only_where_sharing_is_costly(workload, daem
     """Their level brings an event for every 100 KB that is allocated, unless it is filtered."""
     app = workload(runtime)
     untraced = proc.sockets(app.pid)
-    recorder = daemon()
-    wait_named(recorder, app)
+    # On a slow machine the garbage lasts long enough for a burst, which records that level.
+    recorder = daemon(config="[discovery]\nallocation_bursts = no\n")
+    recorder.wait_named(app.pid)
     app.run("allocate", mb=2000)
     app.run("throw", message="after much garbage")
     recorder.wait_written("after much garbage")
@@ -268,18 +263,21 @@ def test_names_take_a_second_session_only_where_sharing_is_costly(workload, daem
     assert {event["level"] for event in events} <= {0, 2, 4}
     numbers = [event["fields"]["Count"] for event in events if event["id"] == 1]
     assert len(numbers) > 3 and numbers == list(range(numbers[0], numbers[0] + len(numbers)))
-    assert printed(*recorder.stop(), "--event", "Exception/Start")
+    assert printed(*files, "--event", "Exception/Start")
 
 
 @each_runtime
 def test_other_tools_work_at_the_first_try(sandbox, workload, daemon, runtime):
     app = workload(runtime)
     recorder = daemon()
-    wait_named(recorder, app)
+    recorder.wait_named(app.pid)
 
+    sockets = proc.sockets(app.pid)
     assert gcdump_names_types(app)
-    # The daemon hears of the dump's end in the same stream, a hold-back before it writes this.
+    # The daemon hears of the dump's end a hold-back before it writes this, and then starts and
+    # stops an empty session, which makes the runtime forget the names that it has sent.
     wait_for(lambda: app.run("throw", message="dumped") and recorder.has_written("dumped"), "more")
+    wait_for(lambda: proc.sockets(app.pid) <= sockets, "the empty session to end")
     assert gcdump_names_types(app), "the runtime sends a type's name only once"
     assert counters_is_served(sandbox, app)
     assert stack_names_methods(app)

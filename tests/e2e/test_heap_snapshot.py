@@ -14,7 +14,7 @@ from support.control import Connection
 from support.dotnet import runtimes
 from support.dotnet_trace import ENV, tool
 from support.environment import built
-from support.faults import ShimmedDisk, assert_unharmed, lose_patience
+from support.faults import ShimmedDisk, assert_unharmed, set_timeouts
 from support.process import run
 from support.recorder_events import recorder_events
 from support.reports import report_on
@@ -195,7 +195,7 @@ def test_a_slow_client_loses_nothing_and_a_stopping_daemon_leaves_no_torn_file(
 def test_a_failing_or_stalled_disk_leaves_no_file(sandbox, workload):
     app = workload()
     disk = ShimmedDisk(sandbox)
-    recorder = disk.daemon(config="[limits]\n")
+    recorder = disk.daemon()
     recorder.wait_recording(app)
 
     disk.fail("failing-sync")
@@ -203,9 +203,10 @@ def test_a_failing_or_stalled_disk_leaves_no_file(sandbox, workload):
     disk.mend()
     assert heap_files(recorder) == []
 
-    lose_patience(recorder)
     disk.fail("stalled")
+    set_timeouts(recorder, "1s")
     assert "the disk has stalled" in recorder.tell("heap", app.pid, status=1).stderr
+    set_timeouts(recorder, "30s")
     disk.mend()
     wait_for(lambda: not heap_files(recorder), "the unfinished snapshot to be removed")
     assert_unharmed(app)

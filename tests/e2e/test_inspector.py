@@ -1,4 +1,4 @@
-"""The inspector as a process: its sandbox, and what happens when it or its input goes wrong."""
+"""The inspector as a process: its sandbox, and what it may read."""
 
 import contextlib
 import os
@@ -11,39 +11,12 @@ from support import packaging, proc
 from support.cli import printed
 from support.environment import missing, program
 from support.namespaces import after, container, quoted, unshare
-from support.packaging import published, start_names
+from support.packaging import published, start_names, visit
 from support.wait import wait_for
 
 MARKS = ("--providers", packaging.EVENTS, "--set", "discovery.rundown=never")
 COMPILED = "Names.Program.Main("
 PRECOMPILED = "System.Xml.Linq.XContainer.Add("
-
-
-def inspector_of(recorder, other_than=0):
-    """Returns its pid, once it has entered its sandbox."""
-
-    def find():
-        for pid in proc.children(proc.only_child(recorder.pid)):
-            if pid != other_than and proc.is_sandboxed_inspector(pid):
-                return pid
-        return 0
-
-    recorder.wait_ready()
-    return wait_for(find, "an inspector")
-
-
-def names_of(recorder, pid):
-    def known():
-        (entry,) = [each for each in recorder.ask("ps")["processes"] if each["pid"] == pid]
-        return entry["names"]["way"] != "pending" and entry["names"]
-
-    recorder.wait_log(rf"recording .* \(pid {pid}\)")
-    return wait_for(known, "the way to its names")
-
-
-def run_fresh_code(recorder, app):
-    wait_for(lambda: app.run("state")["enabled"], "its EventSource to be enabled")
-    recorder.wait_written(f"visited {app.run('fresh')['visits']}")
 
 
 def has_frame(files, start):
@@ -58,7 +31,7 @@ def open_paths(pid):
 
 
 def test_it_has_no_capability_no_environment_and_a_filter(daemon):
-    inspector = inspector_of(daemon(env={"SECRET": "of the daemon"}))
+    inspector = daemon(env={"SECRET": "of the daemon"}).inspector()
     status = proc.status(inspector)
     assert [int(status[kind], 16) for kind in ("CapInh", "CapPrm", "CapEff", "CapAmb")] == [0] * 4
     assert (status["NoNewPrivs"], status["Seccomp"], status["Threads"]) == ("1", "2", "1")
@@ -69,8 +42,8 @@ def test_it_has_no_capability_no_environment_and_a_filter(daemon):
 def test_only_it_holds_memory_and_it_shares_files_without_descriptors(sandbox, daemon):
     apps = [start_names(sandbox) for _ in range(2)]
     recorder = daemon(*MARKS)
-    inspector = inspector_of(recorder)
-    assert [names_of(recorder, app.pid)["way"] for app in apps] == ["memory"] * 2
+    inspector = recorder.inspector()
+    assert [recorder.wait_named(app.pid)["way"] for app in apps] == ["memory"] * 2
 
     def held(pid):
         return sorted(path for path in open_paths(pid) if path.endswith(("/mem", ".dll")))
@@ -93,36 +66,19 @@ def test_only_it_holds_memory_and_it_shares_files_without_descriptors(sandbox, d
 @pytest.mark.parametrize("ending", ["stop", "kill"])
 def test_it_ends_with_the_daemon_even_if_it_is_stopped(daemon, ending):
     recorder = daemon()
-    inspector = inspector_of(recorder)
+    inspector = recorder.inspector()
     os.kill(inspector, signal.SIGSTOP)
     getattr(recorder, ending)()
     wait_for(lambda: not proc.is_sandboxed_inspector(inspector), "the inspector to end")
-
-
-@pytest.mark.parametrize("number, cause", [(signal.SIGKILL, "died"), (signal.SIGSTOP, "hung")])
-def test_one_that_dies_or_hangs_is_replaced_while_recording_goes_on(sandbox, daemon, number, cause):
-    app = start_names(sandbox)
-    recorder = daemon(*MARKS)
-    names_of(recorder, app.pid)
-    first = inspector_of(recorder)
-    os.kill(first, number)
-    run_fresh_code(recorder, app)
-    inspector_of(recorder, other_than=first)
-    recorder.wait_written("System.Xml.Linq.XContainer\0Add")
-    assert names_of(recorder, app.pid)["way"] == "memory"
-
-    files = recorder.stop()
-    assert f"the inspector has {cause}" in recorder.log
-    assert has_frame(files, PRECOMPILED) and has_frame(files, COMPILED)
 
 
 def test_it_outlives_an_assembly_that_is_cut_short(sandbox, daemon):
     folder = shutil.copytree(published("self-contained"), sandbox / "app")
     app = start_names(sandbox, packaging="self-contained", folder=folder)
     recorder = daemon(*MARKS)
-    inspector = inspector_of(recorder)
-    names_of(recorder, app.pid)
-    run_fresh_code(recorder, app)
+    inspector = recorder.inspector()
+    recorder.wait_named(app.pid)
+    visit(recorder, app, "fresh")
 
     # The stacks of what has just run are looked up only once the file is empty.
     os.kill(inspector, signal.SIGSTOP)
@@ -148,9 +104,9 @@ def test_without_the_right_to_memory_files_name_precompiled_code(sandbox, daemon
         *[program("setpriv"), f"--bounding-set={dropped}", f"--inh-caps={dropped}"],
     ]
     recorder = daemon(*MARKS, wrapper=wrapper)
-    names = names_of(recorder, app.pid)
+    names = recorder.wait_named(app.pid)
     assert (names["way"], names["cause"]) == ("files", "denied") and names["advice"]
-    run_fresh_code(recorder, app)
+    visit(recorder, app, "fresh")
     files = recorder.stop()
     assert has_frame(files, PRECOMPILED) and not has_frame(files, COMPILED)
 
@@ -165,7 +121,7 @@ def test_files_on_a_containers_overlay_are_recognised(sandbox, daemon):
     wrapper = [*container(), *after(mounts)]
     app = start_names(sandbox, packaging="self-contained", folder=folder, wrapper=wrapper)
     recorder = daemon(*MARKS)
-    assert names_of(recorder, proc.innermost(app.pid))["way"] == "memory"
-    run_fresh_code(recorder, app)
-    assert "System.Private.Xml.Linq.dll" in Path(f"/proc/{inspector_of(recorder)}/maps").read_text()
+    assert recorder.wait_named(proc.innermost(app.pid))["way"] == "memory"
+    visit(recorder, app, "fresh")
+    assert "System.Private.Xml.Linq.dll" in Path(f"/proc/{recorder.inspector()}/maps").read_text()
     assert has_frame(recorder.stop(), PRECOMPILED)

@@ -36,7 +36,7 @@ def test_a_large_spool_leaves_no_memory_behind(daemon):
             (recorder.output / f"web-20260101T000000Z-{sequence:06}.{suffix}").touch()
     # Not once: glibc begins to keep large blocks only after it has seen one freed.
     for _ in range(4):
-        assert recorder.ask("status")["spool"]["files"] == 10_000
+        recorder.wait_status("spool", files=10_000)
     # One listing takes over three times this.
     wait_until_below(recorder, before + MIB)
 

@@ -86,7 +86,7 @@ def test_status_and_metrics_show_how_shipping_goes(sandbox, fake_runtime, daemon
     def shipping(name):
         return metrics(recorder)[f'ship_{name}{{destination="vault"}}']
 
-    assert shipping("backlog_files") == 2
+    wait_for(lambda: shipping("backlog_files") == 2, "the backlog")
     assert wait_for(lambda: shipping("backlog_age_seconds"), "an age") > 0
     assert "no shipper is running" in recorder.tell("status").stdout
     assert recorder.ask("doctor")["problems"][0]["cause"] == "no_shipper"

@@ -16,7 +16,8 @@ from support.dotnet_trace import capture
 from support.faults import FULL_SIZE
 from support.names import METHOD_START, Rundown, assert_located, full_name, locations, take_rundown
 from support.namespaces import after, container, quoted, without_ptrace
-from support.packaging import PACKAGINGS, SLOW_PACKAGINGS, published, start_names
+from support.packaging import FRESH, KINDS, MAIN, PACKAGINGS, PRECOMPILED_GENERIC, SLOW_PACKAGINGS
+from support.packaging import assert_all_named, published, start_names, visit
 from support.proc import innermost
 from support.providers import RUNDOWN, RUNTIME, SAMPLER
 from support.reports import report_on
@@ -26,28 +27,9 @@ from support.workload import EVENTS, PROVIDER
 LOAD = ["/mixed?every=2", "/allocate", "/lock"]
 EVEN = "Workload.Series.Even(class System.String,int32,int32)"
 MARKS = ("--old-runtimes", "--providers", packaging.EVENTS)
-MAIN = "Names.Program.Main(class System.String[])"
-PRECOMPILED_GENERIC = "System.Collections.Generic.List`1[System.__Canon].FindAll("
 
 # For how many seconds a process counts as having just started.
 YOUTH = 10
-
-# The start of a name from each kind of code that tests/dotnet/Names runs before it is ready.
-KINDS = [
-    MAIN,
-    "Names.Kinds+Box`1[System.Int64].Open(",
-    "Names.Kinds+Box`1[System.__Canon].Open(",
-    PRECOMPILED_GENERIC,
-    "System.Collections.Generic.List`1[System.__Canon]..ctor(",
-    "Names.Kinds.Funclets(",
-    "dynamicClass.Early(",
-    "dynamicClass.Compiled(",
-    "Names.Kinds.InMemory(",
-    "Names.Kinds.Collectible(",
-    "Built.Lasting.Run(",
-    "Built.Passing.Run(",
-]
-FRESH = ["System.Xml.Linq.XContainer.Add(", "dynamicClass.Fresh("]
 
 
 def named(reader, file):
@@ -60,24 +42,6 @@ def stacks_of_marks(reader, file):
     return {mark["fields"]["text"]: mark["stack"] for mark in marks}
 
 
-def wait_way(recorder, pid):
-    """Returns what `ps` says of a process's names, once that is known."""
-
-    def known():
-        (entry,) = [each for each in recorder.ask("ps")["processes"] if each["pid"] == pid]
-        return entry["names"]["way"] != "pending" and entry["names"]
-
-    recorder.wait_log(rf"recording .* \(pid {pid}\)")
-    return wait_for(known, "the way to its names")
-
-
-def visit(recorder, app, *commands):
-    """Returns once a mark from each kind of code is on disk."""
-    wait_for(lambda: app.run("state")["enabled"], "its EventSource to be enabled")
-    answers = [app.run(command) for command in commands or ("visit", "fresh")]
-    recorder.wait_written(f"visited {answers[-1]['visits']}")
-
-
 def score_marks(sandbox, reader, recorder, app):
     """Stops the daemon first, so that it cannot have learnt anything from our rundown."""
     file = recorder.stop()[-1]
@@ -85,17 +49,12 @@ def score_marks(sandbox, reader, recorder, app):
     return rundown.scores(file, provider=packaging.PROVIDER)[0]
 
 
-def assert_all_named(score, kinds=(*KINDS, *FRESH)):
-    assert not score.misses and score.same_module == score.frames, score
-    assert [kind for kind in kinds if not score.reaches(kind)] == []
-
-
 def assert_named_from_memory(sandbox, reader, recorder, app):
     pid = innermost(app.pid)
-    names = wait_way(recorder, pid)
+    names = recorder.wait_named(pid)
     assert names["way"] == "memory", names
     visit(recorder, app)
-    assert wait_way(recorder, pid)["rundowns"] == 0 == app.run("state")["rundowns"]
+    assert recorder.wait_named(pid)["rundowns"] == 0 == app.run("state")["rundowns"]
     score = score_marks(sandbox, reader, recorder, app)
     print(f"{score.share:.1%} of {score.frames} frames")
     assert_all_named(score)
@@ -122,7 +81,7 @@ def test_a_service_that_ran_long_before_is_named_as_by_a_full_rundown(
     app.get("/mixed?every=2", times=300)
     wait_old(app)
     recorder = daemon("--profile", "default,sampling")
-    assert wait_way(recorder, app.pid)["way"] == "memory"
+    assert recorder.wait_named(app.pid)["way"] == "memory"
     app.get("/throw?message=the-first-file")
     recorder.wait_written("the-first-file")
     first = recorder.rotate()
@@ -204,7 +163,8 @@ def test_files_that_a_deploy_replaced_around_the_attach_name_the_running_code(
     folder = shutil.copytree(published("self-contained"), sandbox / "app")
     app = start_names(sandbox, packaging="self-contained", folder=folder)
     if moment == "after":
-        wait_way(recorder := daemon(*MARKS), app.pid)
+        recorder = daemon(*MARKS)
+        recorder.wait_named(app.pid)
     replaced = ["System.Private.CoreLib.dll", "System.Collections.Concurrent.dll", "Names.dll"]
     put_other_code(folder, [*replaced, "libcoreclr.so", "Names.pdb"])
     if moment == "before":
@@ -267,7 +227,7 @@ def test_a_process_that_is_killed_soon_after_the_attach_has_names(sandbox, daemo
 def test_precompiled_code_is_named_after_its_process_has_ended(sandbox, daemon):
     app = start_names(sandbox)
     recorder = daemon(*MARKS)
-    wait_way(recorder, app.pid)
+    recorder.wait_named(app.pid)
     recorder.freeze()
     app.run("visit")
     app.finish()
@@ -285,7 +245,7 @@ def test_an_unreadable_process_that_has_just_started_gets_one_rundown(
     recorder = daemon(*MARKS, wrapper=without_ptrace() if runtime >= 6 else ())
     recorder.wait_ready()
     app = start_names(sandbox, runtime)
-    wait_way(recorder, app.pid)
+    recorder.wait_named(app.pid)
     wait_for(lambda: recorder.listed(app)["names"]["rundowns"], "the rundown")
     visit(recorder, app, "visit")
     recorder.wait_written("Names.Program\0Main")
@@ -304,13 +264,13 @@ def test_a_rundown_is_neither_repeated_nor_claimed_after_a_detach(sandbox, daemo
     recorder = daemon(*MARKS, wrapper=without_ptrace())
     recorder.wait_ready()
     app = start_names(sandbox)
-    wait_way(recorder, app.pid)
+    recorder.wait_named(app.pid)
     wait_for(lambda: recorder.listed(app)["names"]["way"] == "rundown", "the rundown")
     recorder.tell("detach", "--all", app.pid)
     recorder.wait_log("detached")
     recorder.tell("attach", app.pid)
     visit(recorder, app)
-    names = wait_way(recorder, app.pid)
+    names = recorder.wait_named(app.pid)
     assert (names["way"], names["rundowns"]) == ("events", 1)
 
 
@@ -322,7 +282,7 @@ def test_an_unreadable_process_past_its_start_gets_no_rundown(sandbox, daemon, r
         wrapper = without_ptrace() if runtime >= 6 else ()
         output = sandbox / f"out-{runtime}"
         recorder = daemon(*MARKS, "--pid", app.pid, output=output, wrapper=wrapper)
-        wait_way(recorder, app.pid)
+        recorder.wait_named(app.pid)
         visit(recorder, app)
         names = recorder.listed(app)["names"]
         expected = ("events", "denied") if runtime >= 6 else ("files", "old_runtime")
@@ -340,7 +300,7 @@ def test_the_setting_allows_an_unreadable_process_no_rundown_or_more(
 ):
     app = start_names(sandbox)
     recorder = daemon(*MARKS, "--set", f"discovery.rundown={setting}", wrapper=without_ptrace())
-    names = wait_way(recorder, app.pid)
+    names = recorder.wait_named(app.pid)
     assert names["cause"] == "denied" and names["reason"] and names["advice"]
     visit(recorder, app, "visit")
     if setting == "repeat":

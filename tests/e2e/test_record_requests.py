@@ -8,12 +8,13 @@ import subprocess
 import pytest
 
 from support.cli import nettrace, printed
+from support.cpu import NO_SAMPLES
 from support.dotnet import runtimes
 from support.dotnet_trace import ENV, capture, tool
 from support.load import run_load
 from support.process import run
 from support.recorder_events import recorder_events
-from support.reports import report_on
+from support.reports import so_far
 from support.servers import Postgres
 from support.store import start_shop
 from support.tds import start_fake_sql_server
@@ -121,7 +122,9 @@ def test_settings_keep_or_drop_paths_and_statements(sandbox, daemon):
 @pytest.mark.parametrize("runtime", runtimes(8, 10))
 def test_requests_above_the_budget_are_shed_alone(store, daemon, runtime):
     app = store(runtime)
-    recorder = daemon(config="[limits]\ncpu_budget = 0.1%\n[cpu]\nsamples = no\n")
+    # A slow machine brings snapshots and bursts, which would spend this small budget too.
+    nothing_unasked = "[discovery]\nstack_snapshots = no\nallocation_bursts = no\n"
+    recorder = daemon(config=f"{NO_SAMPLES}{nothing_unasked}[limits]\ncpu_budget = 0.1%\n")
     recorder.wait_recording(app)
 
     def is_shed():
@@ -145,8 +148,7 @@ def test_no_request_is_lost_or_doubled_while_their_stream_changes(store, daemon,
     app = store(runtime)
     recorder = daemon(config="[limits]\ncpu_budget = off\n")
     recorder.wait_recording(app)
-    config = recorder.args[recorder.args.index("--config") + 1]
-    with open(config, "a") as file:
+    with recorder.config.open("a") as file:
         file.write("[limits]\nbuffer_size = 32M\n")
     recorder.signal(signal.SIGHUP)
     run_load(app.port, {"/health": 200}, rate=400)
@@ -244,7 +246,13 @@ def test_the_profiles_add_statuses_trace_ids_and_ef_cores_commands(sandbox, stor
     app.get("/orders?count=2")
     app.request("/customers/ann@example.org", traceparent=parent)
     run_load(app.port, {"/throw": 1, "/error": 3})
-    recorder.wait_written("http.route=/error")
+
+    def errors():
+        counters = so_far(app, "counters", recorder.output).get("counters", [])
+        return [e for e in counters if e["kind"] == "increase" and "route=/error" in e["tags"]]
+
+    # The three may fall into two readings of the Meter.
+    wait_for(lambda: sum(each["total"] for each in errors()) >= 3, "the errors to be counted")
     recorder.wait_written("pool.name")
     files = recorder.stop()
 
@@ -260,7 +268,6 @@ def test_the_profiles_add_statuses_trace_ids_and_ef_cores_commands(sandbox, stor
     assert statements[0].startswith("SELECT o.id, o.customer FROM orders")
     assert not any(holds(files, each) for each in ("ann@", "Username=store", Postgres.PASSWORD))
 
-    counters = report_on(app, "counters", *files)["counters"]
-    (errors,) = (e for e in counters if e["kind"] == "increase" and "route=/error" in e["tags"])
-    assert errors["total"] == 3 and "status_code=500" in errors["tags"]
+    (counted,) = errors()
+    assert counted["total"] == 3 and "status_code=500" in counted["tags"]
     assert "SELECT o.id" in nettrace("report", "activities", *files).stdout

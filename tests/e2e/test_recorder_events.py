@@ -8,8 +8,9 @@ import struct
 import time
 from pathlib import Path
 
-from support.clock import shifted_clock
+from support import proc
 from support.cli import nettrace, nettrace_json, printed
+from support.clock import shifted_clock
 from support.environment import built
 from support.process import run
 from support.recorder_events import recorder_events as recorded
@@ -36,22 +37,17 @@ def recorder_events(events, pid, name):
     return [e["fields"] for e in events if (e["pid"], e["event"]) == (pid, name)]
 
 
-def cpu_of(process):
-    fields = Path(f"/proc/{process.pid}/stat").read_text().rpartition(")")[2].split()
-    return (int(fields[11]) + int(fields[12])) * SECOND // os.sysconf("SC_CLK_TCK")
-
-
 def test_a_file_says_who_was_recorded_how_and_how_each_ended(workload, daemon, reader):
     born = time.time_ns()
     apps = {name: workload(name=name) for name in ("Billing", "Orders", "Search")}
     apps["Workload"] = workload()
-    cpu_before = cpu_of(apps["Workload"])
+    cpu_before = proc.cpu_ms(apps["Workload"].pid)
     began = time.time_ns()
     recorder = daemon("--profile", "default", "--providers", EVENTS)
     recorder.wait_recording(*apps.values())
     attached = time.time_ns()
     recorder.wait_recorder_events("Usage", apps["Workload"].pid)
-    cpu_after = cpu_of(apps["Workload"])
+    cpu_after = proc.cpu_ms(apps["Workload"].pid)
     apps["Billing"].run("exit", code=3)
     apps["Orders"].run("throw", message="m" * 33000)
     apps["Orders"].kill()
@@ -85,7 +81,7 @@ def test_a_file_says_who_was_recorded_how_and_how_each_ended(workload, daemon, r
     }
     usage = recorder_events(events, apps["Workload"].pid, "Usage")[0]
     # /proc rounds user and system time down, each to a tick.
-    assert 0 < cpu_before <= usage["CpuNs"] <= cpu_after + 2 * SECOND // os.sysconf("SC_CLK_TCK")
+    assert 0 < cpu_before <= usage["CpuNs"] / 1e6 <= cpu_after + 2000 / os.sysconf("SC_CLK_TCK")
     assert usage["RssBytes"] > 0 and usage["RssBytes"] % os.sysconf("SC_PAGESIZE") == 0
 
 
@@ -188,7 +184,9 @@ def test_a_reload_gives_a_service_its_new_name_everywhere_and_stops_no_session(
     recorder.wait_event("Exception/Start")
     config.write_text(config.read_text().replace("= old", "= new"))
     recorder.tell("reload")
-    app.run("throw", count=2)
+    app.run("throw")
+    app.run("throw", message="under the new name")
+    recorder.wait_written("under the new name")
     renamed = recorder.rotate()
     listed = recorder.listed(app)
     metrics = recorder.tell("status", "--prometheus").stdout

@@ -15,7 +15,6 @@ from support.interface import COPY_COMMAND, RELEASED, event_counts
 from support.process import run
 from support.servers import ClickHouse, duckdb, files_under
 from support.shipping import MEASURES, Shipper
-from support.wait import wait_for
 from support.workload import EVENTS
 
 SPOOL = RELEASED / "spool"
@@ -149,9 +148,8 @@ def test_a_daemon_carries_on_in_the_spool(spool, workload, daemon):
     app = workload()
     recorder = daemon("--providers", EVENTS, output=spool, config=f"[ship copy]\n{COPY_COMMAND}")
     recorder.wait_recording(app)
-    status = recorder.ask("status")
-    assert status["spool"]["pinned_files"] == 1
-    (destination,) = status["shipping"]
+    recorder.wait_status("spool", pinned_files=1)
+    (destination,) = recorder.ask("status")["shipping"]
     assert (destination["shipped_files"], destination["backlog_files"]) == (6, 2)
     app.run("mark", text="after the upgrade")
 
@@ -167,7 +165,7 @@ def test_retention_spares_the_pinned_trace(spool, daemon):
     for path in spool.iterdir():
         os.utime(path, (0, 0))
     recorder = daemon(output=spool)
-    wait_for(lambda: recorder.ask("status")["spool"]["deleted"] == 3, "old traces to be deleted")
+    recorder.wait_status("spool", deleted=3)
     (pin,) = spool.glob("*.pin")
     assert [path.name for path in recorder.stop()] == [f"{pin.stem}.nettrace.zst"]
 

@@ -168,7 +168,7 @@ def test_top_and_jit_on_a_file_of_dotnet_trace(sandbox, workload, reader, runtim
     app = workload(runtime)
     providers = f"Microsoft-DotNETCore-SampleProfiler,{RUNTIME}:0x18:5"
     with capture(sandbox, app, "--providers", providers) as path:
-        app.run("spin", ms=500)
+        app.spin(300)
 
     top = report_on(app, "top", path)
     own = {row["method"].split("(")[0]: row for row in top["methods"]}

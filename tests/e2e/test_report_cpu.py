@@ -9,7 +9,7 @@ import pytest
 from support import proc
 from support.cli import nettrace
 from support.consumers import flamegraph, pprof
-from support.cpu import goes_without_samples, sampled_ms, samples, used_ms
+from support.cpu import goes_without_samples, sampled_ms, samples
 from support.daemon import start_daemon
 from support.environment import CACHE, missing
 from support.exporting import convert
@@ -26,15 +26,6 @@ MS = 10**6
 PERIOD_MS = 3
 
 
-def spend(app, cpu_ms, command, **keys):
-    """Repeats a command until it has used this much CPU time, and returns what it did use."""
-    app.run(command, **dict.fromkeys(keys, 1))  # The first call is mostly the JIT's time.
-    before = used_ms(app.pid)
-    while used_ms(app.pid) - before < cpu_ms:
-        app.run(command, **keys)
-    return used_ms(app.pid) - before
-
-
 @pytest.fixture(scope="module")
 def recording():
     """Has `files` only where the machine gives samples."""
@@ -48,9 +39,12 @@ def recording():
             assert "CPU samples were not recorded, because" in text
             yield SimpleNamespace(app=app, files=[], folder=recorder.output)
             return
-        used = {BURN: spend(app, 700, "spin", ms=200)}
+        # The first calls are mostly the JIT's time.
+        app.run("spin", ms=1)
+        app.run("gc")
+        used = {BURN: app.spin(1000)}
         recorder.tell("rotate")
-        used[COLLECT] = spend(app, 700, "gc", count=200)
+        used[COLLECT] = app.spend(1000, "gc", count=200)
         yield SimpleNamespace(
             app=app,
             main_thread=proc.status(app.pid)["Name"],

@@ -37,7 +37,7 @@ def test_pauses_match_traceevent_beside_the_sampler(sandbox, workload, reader, r
     app = workload(runtime, env={"DOTNET_gcServer": server, "COMPlus_gcConcurrent": 0})
     with capture(sandbox, app, "--providers", f"{RUNTIME}:0x1:4,{SAMPLER}") as path:
         app.run("allocate", mb=100)
-        app.run("spin", ms=100)
+        app.spin(100)
         for generation in range(3):
             app.run("gc", count=3, generation=generation)
 

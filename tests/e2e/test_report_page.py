@@ -9,7 +9,6 @@ import pytest
 
 from support.browser import open_browser, open_page, page_data
 from support.cli import nettrace, nettrace_json
-from support.cpu import used_ms
 from support.load import run_load
 from support.store import start_store
 from support.wait import wait_for
@@ -22,15 +21,13 @@ CSS = "css selector"
 def page(sandbox, workload, daemon):
     orders, billing = workload(name="Orders"), workload(name="Billing")
     store = start_store(sandbox)
-    recorder = daemon("--profile", "default,allocations")
+    recorder = daemon("--profile", "default,allocations", config="[cpu]\nperiod = 11ms\n")
     recorder.wait_recording(orders, billing, store)
     run_load(store.port, {"/health": 12, "/throw": 3}, rate=50)
-    before = used_ms(billing.pid)
     orders.run("throw", count=30, message=MARKUP)
     orders.run("contend", ms=120)
     billing.run("allocate", mb=10)
-    while used_ms(billing.pid) - before < 300:
-        billing.run("spin", ms=100)
+    billing.spin(300)
     has_samples = recorder.ask("status")["cpu"]["available"]
     billing.run("gc", count=2)
     orders.run("throw", count=7, message="later")

@@ -8,9 +8,9 @@ from support.cli import nettrace
 from support.dotnet import runtimes
 from support.dotnet_trace import capture
 from support.load import run_load
-from support.reports import report_on
+from support.reports import report_on, so_far
 from support.servers import Postgres
-from support.store import start_shop
+from support.store import served_ms, start_shop
 from support.tds import start_fake_sql_server
 from support.wait import wait_for
 
@@ -27,9 +27,6 @@ LOAD = {
     "/bad-query": ("GET /bad-query", 2),
 }
 
-# A request is complete a moment after its client has the answer, and a busy machine stretches that.
-AFTER_ANSWER_MS = 250
-
 
 def by(key, rows):
     return {row[key]: row for row in rows}
@@ -45,17 +42,18 @@ def wait_finished(recorder, app):
     recorder.wait_written("/last")
 
 
-def check_against_the_client(report, load):
+def check_against_the_client(report, load, served):
     routes = by("route", report["routes"])
     for path, (route, count) in LOAD.items():
         row, client = routes[route], load[path]
         assert (row["count"], row["finished"], row["failed"]) == (count, count, client.failures)
-        assert row["max_ms"] <= client.percentile(100) + AFTER_ANSWER_MS
+        assert row["max_ms"] == pytest.approx(served[route][-1], abs=0.001)
         steps = [step for step in report["routes_over_time"] if step["route"] == route]
         assert sum(step["count"] for step in steps) == count
     for path, least in ("/checkout/{n}?ms=300", 290), ("/report?ms=1000", 1000):
-        median = routes[LOAD[path][0]]["p50_ms"]
-        assert least * 0.99 <= median <= load[path].percentile(50) + AFTER_ANSWER_MS
+        route, count = LOAD[path]
+        median = served[route][(count - 1) // 2]
+        assert least <= median == pytest.approx(routes[route]["p50_ms"], rel=0.01)
     assert report["failed"] == sum(route.failures for route in load.values()) == 8
     assert report["untimed"] == report["end_lost"] == 0
 
@@ -100,7 +98,7 @@ def test_the_default_recording_explains_requests(sandbox, daemon, runtime):
     hung.close()
 
     report = report_on(store, "requests", *files)
-    check_against_the_client(report, load)
+    check_against_the_client(report, load, served_ms(store, files))
     check_causes(report, shop.stock.port)
     assert the(report["open_requests"], "route", "GET /hang")["open_ms"] >= 1000
     assert by("route", report_on(shop.stock, "requests", *files)["routes"]).keys() == {
@@ -206,7 +204,12 @@ def test_the_profiles_add_statuses_and_count_no_command_twice(sandbox, store, da
     recorder.wait_recording(app)
     run_load(app.port, {"/orders?count=4": 2, "/error": 3})
     app.get("/orders/1")
-    recorder.wait_written("http.route=/orders/{id:int}")
+
+    def metered_so_far():
+        rows = so_far(app, "requests", recorder.output).get("metered_routes", [])
+        return sum(row["count"] for row in rows)
+
+    wait_for(lambda: metered_so_far() == 6, "the Meter to have counted them all")
     report = report_on(app, "requests", *recorder.stop())
 
     assert by("route", report["routes"])["GET /error"]["failed"] == 3

@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from support import otlp
 from support.gate import Gate
 from support.load import run_load
@@ -9,7 +11,7 @@ from support.metrics import metrics
 from support.recorder_events import recorder_events
 from support.servers import documented_query, duckdb
 from support.shipping import Shipper
-from support.store import start_shop
+from support.store import served_ms, start_shop
 from support.wait import wait_for
 
 CONFIG = """
@@ -47,14 +49,15 @@ def test_summaries_metrics_and_the_trigger_agree_with_the_client(sandbox, daemon
     wait_for(lambda: figure("requests_total", orders) == 40, "the last request")
     assert figure("request_duration_seconds_count", report) == 5
     assert figure("request_duration_seconds_bucket", f'{report},le="0.1"') == 0
-    seen = sum(load["/report?ms=120"].latencies) / 1000
-    assert 0.6 <= figure("request_duration_seconds_sum", report) <= seen
+    report_seconds = figure("request_duration_seconds_sum", report)
     assert figure("requests_failed_total", 'route="GET /throw"') == load["/throw"].failures == 3
     commands = figure("calls_total", 'dependency="PostgreSQL"')
     assert commands >= 45
     assert recorder.ask("status")["requests"]["failed"] == 3
     files = recorder.stop()
     hung.close()
+    served = sum(served_ms(shop.store, files)["GET /report"]) / 1000
+    assert 0.6 <= report_seconds == pytest.approx(served, abs=0.001)
 
     assert len(recorder_events(files, shop.store.pid, "Trigger")) == 1
     paths = recorder.output.glob("*.summary.jsonl")

@@ -1,7 +1,5 @@
 """The workloads do what other tests count on, as Microsoft's own collector and reader see it."""
 
-import json
-import signal
 from collections import Counter
 
 import pytest
@@ -60,20 +58,3 @@ def test_the_workload_troubles_the_runtime_as_it_is_asked_to(sandbox, workload, 
     for version in VERSIONS:
         collections = open_reader(version).stats(path)[app.pid]["gc"]["each"]
         assert [gc["reason"] for gc in collections].count("Induced") == 3 + attempts
-
-
-def test_the_workload_ends_as_it_is_asked_to(workload):
-    exiting, crashing = workload(), workload()
-    assert exiting.run("spawn", commands="mark;exit code=5")["code"] == 5
-    exiting.run("exit", code=7)
-    crashing.run("crash")
-    assert (exiting.wait(), crashing.wait()) == (7, -signal.SIGABRT)
-
-
-@pytest.mark.parametrize("runtime", runtimes(8, 10))
-def test_the_service_answers(service, runtime):
-    app = service(runtime, name="Checkout")
-    assert len(json.loads(app.get("/work"))["lines"]) == 10
-    assert app.get("/throw?message=sold") == b"sold"
-    assert all(name.endswith("Exception") for name in json.loads(app.get("/new-code")))
-    app.finish()

@@ -20,7 +20,13 @@ from support.wait import wait_for
 from support.workload import start_workload
 
 STUCK = "Workload.Stuck"
-INCIDENTS = ("block-pool", "deadlock", "take-turns", "fsync")
+# Each command, and the cause of the snapshot that it must bring.
+INCIDENTS = {
+    "block-pool": "starvation",
+    "deadlock": "open_wait",
+    "take-turns": "convoy",
+    "fsync": "disk_wait",
+}
 
 
 def hung_file(sandbox):
@@ -35,6 +41,16 @@ def hung_file(sandbox):
 
 def having(groups, method):
     return [group for group in groups if calls(group["stack"], method)]
+
+
+def wait_snapshot(recorder, app, cause):
+    """On a busy machine, another cause may come first."""
+    selection = ["--event", "StackSnapshot", "--pid", app.pid, recorder.output]
+    wait_for(
+        lambda: cause in [each["fields"]["What"] for each in printed(*selection, status=None)],
+        f"a snapshot for {cause}",
+    )
+    recorder.wait_recorder_events("ThreadStack", app.pid)
 
 
 def stacks_of(recorder, app, **options):
@@ -52,8 +68,8 @@ def night(request):
         recorder.wait_recording(*apps.values())
         for name, app in apps.items():
             app.run(name, **({"path": journal} if name == "fsync" else {}))
-        for app in apps.values():
-            recorder.wait_recorder_events("ThreadStack", app.pid)
+        for name, app in apps.items():
+            wait_snapshot(recorder, app, INCIDENTS[name])
 
         # A lock is free for a moment at each turn, so the first snapshot may show no holder.
         def shows_holder():
@@ -66,11 +82,11 @@ def night(request):
         yield SimpleNamespace(apps=apps, files=recorder.stop())
 
 
-def seen(night, incident, cause):
+def seen(night, incident):
     """Its entry in `report threads`, and the overview's findings by kind."""
     app = night.apps[incident]
     entry = report_on(app, "threads", "--limit=all", *night.files)
-    assert cause in [snapshot["cause"] for snapshot in entry["snapshots"]]
+    assert INCIDENTS[incident] in [snapshot["cause"] for snapshot in entry["snapshots"]]
     assert not any(snapshot["problem"] for snapshot in entry["snapshots"])
     findings = {}
     for finding in report_on(app, "overview", *night.files)["findings"]:
@@ -79,14 +95,14 @@ def seen(night, incident, cause):
 
 
 def test_the_call_site_of_a_sync_over_async_stall(night):
-    entry, findings = seen(night, "block-pool", "starvation")
+    entry, findings = seen(night, "block-pool")
     blocked = max(having(entry["stacks"], f"{STUCK}.FetchPrice"), key=lambda group: group["count"])
     assert blocked["state"] == "blocked" and blocked["count"] > os.cpu_count() / 2
     assert f"were blocked in {STUCK}.FetchPrice" in findings["starvation"]
 
 
 def test_both_sides_of_a_deadlock(night):
-    entry, findings = seen(night, "deadlock", "open_wait")
+    entry, findings = seen(night, "deadlock")
     one, other = [group for group in entry["stacks"] if group["cycle"] and group["snapshot"] == 1]
     assert ([one["owner"]], [other["owner"]]) == (other["threads"], one["threads"])
     assert having([one, other], "Workload.Incidents.TakeSecond") == [one, other]
@@ -94,7 +110,7 @@ def test_both_sides_of_a_deadlock(night):
 
 
 def test_the_holder_in_a_lock_convoy(night):
-    entry, findings = seen(night, "take-turns", "convoy")
+    entry, findings = seen(night, "take-turns")
     holder = next(group for group in entry["stacks"] if group["waiters"])
     assert calls(holder["stack"], f"{STUCK}.Book") and not holder["presumed"]
     assert holder["names"] == ["clerk"]
@@ -107,7 +123,7 @@ def holder_site(holder):
 
 
 def test_a_thread_stuck_in_fsync(night):
-    entry, findings = seen(night, "fsync", "disk_wait")
+    entry, findings = seen(night, "fsync")
     stuck = having(entry["stacks"], f"{STUCK}.SaveJournal")[0]
     assert (stuck["state"], stuck["system_call"], stuck["names"]) == ("io", "fsync", ["journal"])
     assert entry["io_ms"] >= 1000 and entry["blocked_ms"] > entry["io_ms"]
@@ -210,5 +226,5 @@ def test_a_snapshot_leaves_another_tools_sampler_running(sandbox, workload, daem
     recorder.wait_recording(app)
     with capture(sandbox, app, "--providers", "Microsoft-DotNETCore-SampleProfiler") as path:
         assert stacks_of(recorder, app)["ok"]
-        app.run("spin", ms=300)
+        app.spin(200)
     assert "Workload.Threading.Burn" in nettrace("report", "top", path).stdout

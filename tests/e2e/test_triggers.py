@@ -9,12 +9,7 @@ from support.providers import SAMPLER
 from support.wait import wait_for
 from support.workload import EVENTS, PROVIDER
 
-
-def configured(sandbox, daemon, text, *flags):
-    (sandbox / "conf").write_text(text)
-    return daemon(
-        "--config", sandbox / "conf", "--profile", "default", "--providers", EVENTS, *flags
-    )
+PROVIDERS = ("--profile", "default", "--providers", EVENTS)
 
 
 def firings(recorder):
@@ -26,10 +21,10 @@ def pinned(recorder):
     return [path for path in recorder.files() if path.with_suffix(".pin").exists()]
 
 
-def test_a_long_pause_pins_what_came_before_and_a_burst_after(sandbox, workload, daemon):
+def test_a_long_pause_pins_what_came_before_and_a_burst_after(workload, daemon):
     app = workload(name="Orders")
     text = "[trigger stall]\non = gc_pause\nthreshold = 200ms\nafter = 0s\n"
-    recorder = configured(sandbox, daemon, text + "profile = sampling\nduration = 3s\n")
+    recorder = daemon(*PROVIDERS, config=text + "profile = sampling\nduration = 3s\n")
     recorder.wait_recording(app)
     app.run("mark", text="before")
     wait_for(lambda: list(recorder.output.glob("*.part")), "an open file")
@@ -51,10 +46,10 @@ def test_a_long_pause_pins_what_came_before_and_a_burst_after(sandbox, workload,
     assert nettrace_json("report", "gc", *files)["processes"][0]["pause_ms"] >= 200
 
 
-def test_a_trigger_cools_down_for_each_service_apart(sandbox, workload, daemon):
+def test_a_trigger_cools_down_for_each_service_apart(workload, daemon):
     apps = [workload(name="Orders"), workload(name="Billing"), workload(name="Search")]
     text = "[trigger t]\non = exception\nservice = Orders, Bill*\nsnapshot = yes\nafter = 0s\n"
-    recorder = configured(sandbox, daemon, text)
+    recorder = daemon(*PROVIDERS, config=text)
     recorder.wait_recording(*apps)
     for app in apps * 2:
         app.run("throw", count=3, message="a secret")
@@ -77,14 +72,14 @@ CASES = {
 
 
 @pytest.mark.parametrize("case", CASES)
-def test_each_kind_fires_and_others_do_not(sandbox, workload, daemon, case):
+def test_each_kind_fires_and_others_do_not(workload, daemon, case):
     keys, (command, arguments), reason = CASES[case]
     app = workload()
     text = f"[trigger wanted]\n{keys}\nafter = 0s\n"
     text += "[trigger slow]\non = gc_pause\nthreshold = 1h\n"
     text += "[trigger rare]\non = exception\ntype = No.Such.Exception\n"
     text += "[trigger storm]\non = exception\nrate = 100000\n"
-    recorder = configured(sandbox, daemon, text)
+    recorder = daemon(*PROVIDERS, config=text)
     recorder.wait_recording(app)
     app.run("gc")
     app.run(command, **arguments)
@@ -95,13 +90,13 @@ def test_each_kind_fires_and_others_do_not(sandbox, workload, daemon, case):
     assert printed(*pinned(recorder), "--provider", "Nettraced", "--event", "Trigger")
 
 
-def test_events_go_by_the_names_that_readers_take_also_after_a_reload(sandbox, workload, daemon):
+def test_events_go_by_the_names_that_readers_take_also_after_a_reload(workload, daemon):
     def rules(**events):
         rule = "[trigger {}]\non = event\nevent = {}\nafter = 0s\n"
         return "".join(rule.format(*pair) for pair in events.items())
 
     app = workload()
-    recorder = configured(sandbox, daemon, rules(first="GCStart"))
+    recorder = daemon(*PROVIDERS, config=rules(first="GCStart"))
     recorder.wait_recording(app)
     app.run("gc")
     recorder.wait_log("trigger first: .*GC/Start")
@@ -109,7 +104,7 @@ def test_events_go_by_the_names_that_readers_take_also_after_a_reload(sandbox, w
     # The verdicts of only the first 64 rules are remembered for each type of event.
     names = {"shown": "GC/Start", "alias": "GCEnd", "ids": "[2]", "full": f"{PROVIDER}/Mark"}
     idle = {f"idle{i}": "NoSuchEvent" for i in range(64)}
-    (sandbox / "conf").write_text(rules(part="GCStar", **names, **idle, far="GCStop"))
+    recorder.config.write_text(rules(part="GCStar", **names, **idle, far="GCStop"))
     recorder.tell("reload")
     app.run("gc")
     app.run("mark")
@@ -119,8 +114,8 @@ def test_events_go_by_the_names_that_readers_take_also_after_a_reload(sandbox, w
     assert {fields["Name"] for fields in firings(recorder)} == {"first", "far", *names}
 
 
-def test_an_exit_just_before_the_daemon_stops_is_acted_on(sandbox, workload, daemon):
-    recorder = configured(sandbox, daemon, "[trigger crash]\non = exit\nafter = 1h\n")
+def test_an_exit_just_before_the_daemon_stops_is_acted_on(workload, daemon):
+    recorder = daemon(*PROVIDERS, config="[trigger crash]\non = exit\nafter = 1h\n")
     app = workload()
     recorder.wait_recording(app)
     connector = proc.only_child(recorder.pid)

@@ -8,11 +8,11 @@ import time
 from datetime import datetime
 
 import pytest
-from support import dotnet, proc
+from support import dotnet
 from support.cli import nettrace, nettrace_json
 from support.dotnet import runtimes
 from support.faults import PROMPT, ShimmedDisk, mark_until_written
-from support.reports import calls, report_on
+from support.reports import calls, report_on, so_far
 from support.wait import wait_for
 from support.workload import ACTIVITY_IDS, EVENTS, Workload
 
@@ -60,12 +60,6 @@ def wait_analysed(recorder, moment):
     wait_for(lambda: time.time() - recorder.ask("status")["lag_seconds"] > moment, "the lag")
 
 
-def so_far(app, view, recorder):
-    """What the folder says of a process while the daemon still writes to it."""
-    report = nettrace("report", view, recorder.output, "--pid", app.pid, "--json", status=None)
-    return next(iter(json.loads(report.stdout or "{}").get("processes", [])), {})
-
-
 def assert_deadlocks(app, pairs, *args):
     report = report_on(app, "contention", *args)
     waits = [each for each in report["open_waits"] if not each["doubtful"]]
@@ -104,7 +98,7 @@ def test_deadlocks_and_hung_requests_show_wherever_they_last(sandbox, workload, 
         pairs.append(app.run("deadlock", modern=True)["threads"])
         gave_up = app.run("deadlock", modern=True, timeout_ms=200)["threads"]
     count = 2 * len(pairs) + len(gave_up)
-    wait_for(lambda: so_far(app, "contention", recorder).get("open") == count, "the waits")
+    wait_for(lambda: so_far(app, "contention", recorder.output).get("open") == count, "the waits")
 
     # A wait reaches summaries and metrics once it has lasted a second.
     since = math.ceil(time.time() * 1000) / 1000
@@ -220,14 +214,6 @@ def test_many_clean_exits_are_summed_up(workload, daemon):
     assert f"{len(apps) - len(shown)} processes ended cleanly" in text
 
 
-def burn(app, cpu_seconds):
-    """Returns the CPU time that it really took."""
-    before = proc.cpu_seconds(app.pid)
-    while (spent := proc.cpu_seconds(app.pid) - before) < cpu_seconds:
-        app.run("spin", ms=100)
-    return spent
-
-
 def grow_heap(app):
     for mb in 0, 120, 0:
         app.run("hoard", mb=mb)
@@ -240,7 +226,7 @@ def test_each_thing_is_dated_when_it_happened_and_quiet_seconds_are_zeros(
     first = time.time()
     recorder = daemon(config=PROMPT)
     recorder.wait_recording(app, burner)
-    spent = burn(burner, 0.5)
+    spent_ms = burner.spin(500)
     next_interval = math.ceil((time.time() + 1) / INTERVAL) * INTERVAL
     app.run("contend", ms=300)
     grow_heap(app)
@@ -265,10 +251,10 @@ def test_each_thing_is_dated_when_it_happened_and_quiet_seconds_are_zeros(
     assert report_on(app, "processes", file)["max_rss_bytes"] >= 300 * MIB
 
     usage = [(seconds(row["time"]), row["cpu_ms"]) for row in summary_rows(recorder, "Billing")]
-    assert sum(ms or 0 for start, ms in usage if start < next_interval) >= 900 * spent
-    assert sum(ms or 0 for start, ms in usage if start >= next_interval) < 200 * spent
+    assert sum(ms or 0 for start, ms in usage if start < next_interval) >= 0.9 * spent_ms
+    assert sum(ms or 0 for start, ms in usage if start >= next_interval) < 0.2 * spent_ms
     after = report_on(burner, "processes", recorder.output, *between(next_interval, quiet + 1))
-    assert after["cpu_ms"] < 200 * spent
+    assert after["cpu_ms"] < 0.2 * spent_ms
     assert report_on(burner, "overview", file, *between(first, calm))["max_cpu_share"] > 0
 
     for since in math.ceil(calm) + 1, quiet:
@@ -289,13 +275,14 @@ def test_no_start_is_paired_with_the_stop_of_another(sandbox, workload):
     app, mixed = workload(name="Orders"), workload(name="Billing")
     recorder.wait_recording(app, mixed)
     app.run("begin-request", url="/before")
-    mark_until_written(recorder, app, "begun")
+    sent = 1 + mark_until_written(recorder, app, "begun") + 20_000 + 2
     disk.fail("failing")
     app.run("series", count=20_000, text="x" * 30)
     wait_for(lambda: recorder.ask("status")["lost"]["discarded"], "events to be discarded")
     app.run("end-request")
     during = time.time()
     app.run("begin-request", url="/during")
+    wait_for(lambda: recorder.listed(app)["events"] >= sent, "all of them to arrive")
     wait_analysed(recorder, time.time())
     disk.mend()
     mark_until_written(recorder, app, "mended")
@@ -345,7 +332,7 @@ def test_the_limit_of_histograms_is_reported_for_as_long_as_it_holds(service, da
     def has_reached() -> bool:
         for path in "/work", "/allocate?kb=1", "/lock?ms=1", "/log?text=x":
             app.get(path)
-        return bool(so_far(app, "counters", recorder).get("limit_reached"))
+        return bool(so_far(app, "counters", recorder.output).get("limit_reached"))
 
     wait_for(has_reached, "the limit")
     since = time.time()

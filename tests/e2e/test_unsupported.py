@@ -50,6 +50,7 @@ def test_a_process_without_event_source_is_said_to_lack_it(sandbox, workload, da
     assert recorder.tell("ps").stdout.count("EventSource: unsupported") == len(lacking)
     said = recorder.tell("doctor", lacking[0].pid).stdout
     assert SWITCH in said and "EventSourceSupport=true" in said
+    recorder.wait_event("Exception/Start", "--pid", lacking[0].pid)
     first = recorder.rotate()
     (second,) = recorder.stop()[1:]
 

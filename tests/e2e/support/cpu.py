@@ -6,12 +6,14 @@ import os
 import struct
 import warnings
 from pathlib import Path
-from typing import Any
+from typing import Any, Iterator
 
 from . import proc
 from .cli import printed
 from .daemon import Daemon
 from .recorder_events import recorder_events
+from .wait import wait_for
+from .workload import Workload
 
 PROVIDER = "Universal.Events"
 
@@ -24,10 +26,11 @@ DATA_HEAD_OFFSET = 1024
 
 
 def goes_without_samples(recorder: Daemon, pid: int) -> bool:
-    """False if the daemon can sample. Otherwise it stops the daemon, checks that the file of this
-    recorded process says so, and warns that the test has covered only that."""
+    """False once the daemon can sample this recorded process and unwind its stacks. If it cannot,
+    this stops it, checks that the file says so, and warns that the test has covered only that."""
     status = recorder.ask("status")["cpu"]
     if status["available"]:
+        recorder.wait_named(pid)
         return False
     recorder.wait_recorder_events("Unsupported", pid)
     files = recorder.stop()
@@ -44,12 +47,6 @@ def samples(files: list[Path], *args: object) -> list[dict[str, Any]]:
 
 def sampled_ms(found: list[dict[str, Any]]) -> int:
     return sum(each["fields"]["Value"] for each in found)
-
-
-def used_ms(pid: int) -> float:
-    """The kernel's own count of a process's CPU time."""
-    fields = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()
-    return (int(fields[11]) + int(fields[12])) * 1000 / os.sysconf("SC_CLK_TCK")
 
 
 def _borrow_events(recorder: Daemon) -> list[int]:
@@ -73,22 +70,40 @@ def timers_ns(recorder: Daemon) -> int:
     return total
 
 
+def _rings(recorder: Daemon) -> Iterator[mmap.mmap]:
+    maps = Path(f"/proc/{proc.only_child(recorder.pid)}/maps").read_text().splitlines()
+    spans = [line.split()[0].split("-") for line in maps if "perf_event" in line]
+    fds = _borrow_events(recorder)
+    try:
+        # The owners of the rings were opened first.
+        for fd, (start, end) in zip(sorted(fds), spans):
+            with mmap.mmap(fd, int(end, 16) - int(start, 16)) as ring:
+                yield ring
+    finally:
+        for fd in fds:
+            os.close(fd)
+
+
 def pids_in_rings(recorder: Daemon) -> list[int]:
     """The pid of each sample that the kernel has ever written to the daemon's rings."""
-    maps = Path(f"/proc/{proc.only_child(recorder.pid)}/maps").read_text().splitlines()
-    start, end = next(line for line in maps if "perf_event" in line).split()[0].split("-")
-    size, pids = int(end, 16) - int(start, 16), []
-    fds = _borrow_events(recorder)
-    # The owners of the rings were opened first.
-    for fd in sorted(fds)[: os.cpu_count()]:
-        with mmap.mmap(fd, size) as ring:
-            at = mmap.PAGESIZE
-            head = at + struct.unpack_from("Q", ring, DATA_HEAD_OFFSET)[0]
-            assert head <= size, "the ring has wrapped"
-            while at < head:
-                kind, _, length, pid = struct.unpack_from("IHHI", ring, at)
-                pids += [pid] if kind == PERF_RECORD_SAMPLE else []
-                at += length
-    for fd in fds:
-        os.close(fd)
+    pids = []
+    for ring in _rings(recorder):
+        at = mmap.PAGESIZE
+        head = at + struct.unpack_from("Q", ring, DATA_HEAD_OFFSET)[0]
+        assert head <= len(ring), "the ring has wrapped"
+        while at < head:
+            kind, _, length, pid = struct.unpack_from("IHHI", ring, at)
+            pids += [pid] if kind == PERF_RECORD_SAMPLE else []
+            at += length
     return pids
+
+
+def burn(recorder: Daemon, app: Workload, **keys: object) -> dict[str, Any]:
+    """Runs that command once the rings are empty, so that a slow inspector cannot lose it all."""
+
+    def unread() -> int:
+        ends = [struct.unpack_from("QQ", ring, DATA_HEAD_OFFSET) for ring in _rings(recorder)]
+        return sum(head - tail for head, tail in ends)
+
+    wait_for(lambda: not unread(), "the inspector to empty the rings")
+    return app.run("burn", **keys)

@@ -6,6 +6,7 @@ import subprocess
 from pathlib import Path
 from typing import Any, Optional
 
+from . import proc
 from .cli import nettrace, nettrace_json, printed
 from .environment import built
 from .process import Args, Env, Process
@@ -16,12 +17,30 @@ from .wait import wait_for
 LOSSLESS = "[limits]\nbuffer_size = 512M\nrate = off\nstop_timeout = 100s\n"
 
 
+FILE_HEADER_SIZE = 20
+BLOCK_HEADER_SIZE = 4
+
+
+def _whole_blocks(data: bytes) -> bytes:
+    """A reader of the open file can see the first pages of a write that is still under way."""
+    end = FILE_HEADER_SIZE
+    while True:
+        following = end + BLOCK_HEADER_SIZE + int.from_bytes(data[end : end + 3], "little")
+        if following > len(data):
+            return data[:end]
+        end = following
+
+
 class Daemon(Process):
     """A daemon that the test has not ended is stopped afterwards, and must then exit with 0."""
 
     output: Path
     control: Path
     _end_seen = False
+
+    @property
+    def config(self) -> Path:
+        return Path(self.args[self.args.index("--config") + 1])
 
     def wait(self) -> int:
         status = super().wait()
@@ -35,6 +54,24 @@ class Daemon(Process):
         """
         for process in processes:
             self.wait_log(rf"recording .* \(pid {process.pid}\)", count)
+
+    def wait_named(self, pid: int) -> dict[str, Any]:
+        """Returns what `ps` says of a process's names, once the inspector has looked at it."""
+
+        def known() -> Optional[dict[str, Any]]:
+            (entry,) = [each for each in self.ask("ps")["processes"] if each["pid"] == pid]
+            return None if entry["names"]["way"] == "pending" else dict(entry["names"])
+
+        self.wait_log(rf"recording .* \(pid {pid}\)")
+        return wait_for(known, f"a way to the names of pid {pid}")
+
+    def wait_status(self, group: str, **figures: object) -> None:
+        """For figures of the spool, for whose new listing `status` waits only two seconds."""
+
+        def has_them() -> bool:
+            return bool(self.ask("status")[group].items() >= figures.items())
+
+        wait_for(has_them, f"{group} to be {figures}")
 
     def wait_ready(self) -> None:
         self.wait_log("ready, and writing to")
@@ -53,6 +90,16 @@ class Daemon(Process):
         """Its entry in `nettrace ps`, or an empty one."""
         entries = self.ask("ps")["processes"]
         return next((entry for entry in entries if entry["pid"] == process.pid), {})
+
+    def inspector(self, other_than: int = 0) -> int:
+        """The pid of its inspector, once that has entered its sandbox."""
+
+        def find() -> Optional[int]:
+            pids = set(proc.children(proc.only_child(self.pid))) - {other_than}
+            return next((pid for pid in pids if proc.is_sandboxed_inspector(pid)), None)
+
+        self.wait_ready()
+        return wait_for(find, "an inspector")
 
     def files(self) -> list[Path]:
         """The finished files, oldest first, without heap snapshots."""
@@ -75,7 +122,10 @@ class Daemon(Process):
         for path in self.output.glob("*.nettrace*"):
             # A file may be renamed or deleted at any moment.
             with contextlib.suppress(FileNotFoundError):
-                if text.encode("utf-16-le") in path.read_bytes():
+                data = path.read_bytes()
+                if path.suffix == ".part":
+                    data = _whole_blocks(data)
+                if text.encode("utf-16-le") in data:
                     return True
         return False
 

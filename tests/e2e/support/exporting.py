@@ -37,7 +37,7 @@ def record(sandbox: Sandbox, name: str) -> Path:
         app.run("throw", count=THROWN, message=MESSAGE)
         app.run("contend", count=WAITS, ms=20)
         app.run("allocate", mb=5)
-        app.run("spin", ms=300)
+        app.spin(200)
     app.finish()
     return path
 

@@ -81,13 +81,14 @@ def mark_until_written(daemon: Daemon, app: Workload, text: str) -> int:
     return len(sent)
 
 
-def lose_patience(daemon: Daemon) -> None:
-    """Shortens its timeouts. Done any sooner, a busy machine could run them out by itself."""
-    path = Path(daemon.args[daemon.args.index("--config") + 1])
-    others = re.sub(r"(?m)^(stop|stall)_timeout.*", "", path.read_text())
-    path.write_text(others.replace("[limits]", "[limits]\nstop_timeout = 1s\nstall_timeout = 1s"))
+def set_timeouts(daemon: Daemon, duration: str) -> None:
+    """Keep them short only while a fault lasts, or a busy machine runs them out by itself."""
+    reloads = daemon.log.count("reloaded")
+    others = re.sub(r"(?m)^(stop|stall)_timeout.*", "", daemon.config.read_text())
+    timeouts = f"[limits]\nstop_timeout = {duration}\nstall_timeout = {duration}\n"
+    daemon.config.write_text(f"{others}\n{timeouts}")
     daemon.signal(signal.SIGHUP)
-    daemon.wait_log("reloaded")
+    daemon.wait_log("reloaded", reloads + 1)
 
 
 class ShimmedDisk:

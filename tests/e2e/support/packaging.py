@@ -2,16 +2,39 @@
 
 import platform
 from pathlib import Path
-from typing import Optional
+from typing import Optional, Sequence
 
 from . import dotnet
+from .daemon import Daemon
 from .environment import ROOT, missing, program
+from .names import Score
 from .process import Args, run
 from .sandbox import Sandbox
+from .wait import wait_for
 from .workload import Workload
 
 PROVIDER = "Test-Names"
 EVENTS = f"{PROVIDER}:*:4"
+
+MAIN = "Names.Program.Main(class System.String[])"
+PRECOMPILED_GENERIC = "System.Collections.Generic.List`1[System.__Canon].FindAll("
+
+# The start of a name from each kind of code that tests/dotnet/Names runs before it is ready.
+KINDS = [
+    MAIN,
+    "Names.Kinds+Box`1[System.Int64].Open(",
+    "Names.Kinds+Box`1[System.__Canon].Open(",
+    PRECOMPILED_GENERIC,
+    "System.Collections.Generic.List`1[System.__Canon]..ctor(",
+    "Names.Kinds.Funclets(",
+    "dynamicClass.Early(",
+    "dynamicClass.Compiled(",
+    "Names.Kinds.InMemory(",
+    "Names.Kinds.Collectible(",
+    "Built.Lasting.Run(",
+    "Built.Passing.Run(",
+]
+FRESH = ["System.Xml.Linq.XContainer.Add(", "dynamicClass.Fresh("]
 
 NATIVE = f"RuntimeIdentifier=linux-{'arm64' if platform.machine() == 'aarch64' else 'x64'}"
 MUSL, ARM64 = "RuntimeIdentifier=linux-musl-x64", "RuntimeIdentifier=linux-arm64"
@@ -77,3 +100,15 @@ def start_names(
     app = sandbox.start_as(Workload, [*wrapper, *command, plugin])
     app.wait_ready()
     return app
+
+
+def visit(recorder: Daemon, app: Workload, *commands: str) -> None:
+    """Returns once a mark from each kind of code, or from these commands, is on disk."""
+    wait_for(lambda: bool(app.run("state")["enabled"]), "its EventSource to be enabled")
+    answers = [app.run(command) for command in commands or ("visit", "fresh")]
+    recorder.wait_written(f"visited {answers[-1]['visits']}")
+
+
+def assert_all_named(score: Score, kinds: Sequence[str] = (*KINDS, *FRESH)) -> None:
+    assert not score.misses and score.same_module == score.frames, score
+    assert [kind for kind in kinds if not score.reaches(kind)] == []

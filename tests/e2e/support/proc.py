@@ -79,6 +79,16 @@ def is_blocked_sending(pid: int) -> bool:
     return False
 
 
-def cpu_seconds(pid: int) -> float:
-    user, system = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[11:13]
-    return (int(user) + int(system)) / os.sysconf("SC_CLK_TCK")
+def _cpu_ms(stat: Path) -> int:
+    user, system = stat.read_text().rpartition(")")[2].split()[11:13]
+    return (int(user) + int(system)) * 1000 // os.sysconf("SC_CLK_TCK")
+
+
+def cpu_ms(pid: int) -> int:
+    """The kernel's own count of a process's CPU time."""
+    return _cpu_ms(Path(f"/proc/{pid}/stat"))
+
+
+def main_thread_cpu_ms(pid: int) -> int:
+    """The same without the runtime's threads, whose compiling and tracing can take a fifth."""
+    return _cpu_ms(Path(f"/proc/{pid}/task/{pid}/stat"))

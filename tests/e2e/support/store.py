@@ -1,12 +1,16 @@
 """tests/dotnet/Store, a service with a real database and a second service behind it."""
 
+import collections
 import http.client
 import json
 import urllib.parse
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Optional
 
 from . import dotnet
+from .cli import printed
+from .exporting import nanoseconds
 from .process import Args, Env
 from .sandbox import Sandbox
 from .servers import Postgres, request
@@ -76,3 +80,19 @@ def start_shop(sandbox: Sandbox, runtime: Optional[int] = None, **options: Any) 
     stock = start_store(sandbox, runtime, name="Stock")
     store = start_store(sandbox, runtime, postgres=postgres, stock=stock, **options)
     return Shop(store, stock, postgres)
+
+
+def served_ms(store: Store, files: list[Path]) -> dict[str, list[float]]:
+    """By route, the times from each request's start event to its stop event, shortest first.
+
+    A client's own times are no bound for these: a request ends after its client has the answer.
+    """
+    begun = {}
+    durations = collections.defaultdict(list)
+    for event in printed(*files, "--pid", store.pid, "--provider", "Microsoft.AspNetCore.Hosting"):
+        if event["event"] == "RequestStart":
+            begun[event["activity"]] = event
+        elif event["event"] == "RequestStop" and (start := begun.pop(event["activity"], None)):
+            duration = (nanoseconds(event["time"]) - nanoseconds(start["time"])) / 1e6
+            durations["{method} {path}".format(**start["fields"])].append(duration)
+    return {route: sorted(each) for route, each in durations.items()}

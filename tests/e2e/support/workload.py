@@ -6,7 +6,7 @@ import urllib.request
 from pathlib import Path
 from typing import Any, Optional
 
-from . import dotnet
+from . import dotnet, proc
 from .process import Args, Env, Process
 from .sandbox import Sandbox
 from .wait import DEADLINE
@@ -62,6 +62,18 @@ class Workload(DotnetProcess):
         """Runs a command of tests/dotnet/Workload/Commands/ to its end, and returns the answer."""
         self.send(command, **keys)
         return self.receive()
+
+    def spend(self, cpu_ms: int, command: str, **keys: object) -> int:
+        """Repeats a command until its thread has used this much CPU time, and returns how much."""
+        pid = proc.innermost(self.pid)
+        before = proc.main_thread_cpu_ms(pid)
+        while (spent := proc.main_thread_cpu_ms(pid) - before) < cpu_ms:
+            self.run(command, **keys)
+        return spent
+
+    def spin(self, cpu_ms: int) -> int:
+        """The command alone goes by the wall clock, and does little on a busy machine."""
+        return self.spend(cpu_ms, "spin", ms=min(cpu_ms, 100))
 
 
 class Service(DotnetProcess):
