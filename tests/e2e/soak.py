@@ -10,11 +10,15 @@ import time
 from support import proc
 from support.cli import nettrace, nettrace_json
 from support.daemon import Daemon, start_daemon
+from support.load import run_load
+from support.reports import report_on
 from support.sandbox import Sandbox
+from support.store import Store, start_shop
 from support.workload import EVENTS, Workload, start_workload
 
 REPLACE_EVERY = 3.0
 CHORES = ["gc", "throw", "contend", "dynamic", "new-code", "series"]
+REQUESTS = {"/orders/{n}": 20, "/checkout/{n}": 5, "/throw": 1}
 COLUMNS = ["daemon KiB", "daemon fds", "connector KiB", "connector fds"]
 COLUMNS += ["inspector heap", "inspector fds"]
 PERIODS = 6
@@ -42,7 +46,7 @@ def measure(daemon: Daemon) -> list[int]:
     pids = (daemon.pid, proc.only_child(daemon.pid))
     figures = [figure(pid) for pid in pids for figure in (proc.rss_kib, proc.descriptors)]
     # The rest of the inspector's RSS is applications' files, whose pages come and go.
-    inspector = proc.only_child(pids[1])
+    inspector = daemon.inspector()
     return [*figures, proc.anonymous_kib(inspector), proc.descriptors(inspector)]
 
 
@@ -66,8 +70,28 @@ def is_whole(daemon: Daemon, sent: int) -> bool:
     return bool(written == sent and not everything["lost"])
 
 
+def has_every_request(daemon: Daemon, store: Store, sent: int) -> bool:
+    report = report_on(store, "requests", daemon.output)
+    print(f"{report['requests']} of {sent} requests, with {report['calls']} calls")
+    return bool(report["requests"] == sent and report["calls"])
+
+
+def has_sampled(daemon: Daemon) -> bool:
+    """A new inspector would hide the growth of the old one, so there must have been none."""
+    cpu = daemon.ask("status")["cpu"]
+    replaced = daemon.log.count("so it is replaced")
+    if cpu["available"]:
+        print(f"{cpu['samples']} CPU samples, {cpu['lost']} lost;", end=" ")
+    else:
+        print(f"no CPU samples, since {cpu['reason']};", end=" ")
+    print(f"{replaced} inspectors replaced")
+    return bool(cpu["samples"] or not cpu["available"]) and not replaced
+
+
 def soak(sandbox: Sandbox, processes: int, minutes: float) -> bool:
     daemon = start_daemon(sandbox, "--profile", "default", "--providers", EVENTS, "--max-age", "3s")
+    shop = start_shop(sandbox)
+    daemon.wait_recording(shop.store, shop.stock)
     apps = [start_app(sandbox) for _ in range(processes)]
     samples = []
     sent = 0
@@ -78,13 +102,17 @@ def soak(sandbox: Sandbox, processes: int, minutes: float) -> bool:
         if time.monotonic() - began >= minutes * 60 and len(samples) >= PERIODS:
             break
         random.choice(apps).run(random.choice(CHORES))
+        random.choice(apps).spin(100)
+        run_load(shop.store.port, REQUESTS, connections=2)
         # A fifth of them live through it all.
         sent += end_app(apps.pop(random.randrange(processes // 5, processes)))
         apps.append(start_app(sandbox))
     sent += sum(map(end_app, apps))
+    print(f"a shop and {processes} processes at a time, {processes + turn - 1} in all")
+    sampled = has_sampled(daemon)
     daemon.stop()
-    print(f"{processes} processes at a time, {processes + turn - 1} in all")
-    return all([is_flat(samples, minutes), is_whole(daemon, sent)])
+    requests = has_every_request(daemon, shop.store, (turn - 1) * sum(REQUESTS.values()))
+    return all([sampled, requests, is_whole(daemon, sent), is_flat(samples, minutes)])
 
 
 def main() -> int:
