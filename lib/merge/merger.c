@@ -105,11 +105,25 @@ static NT_ALWAYS_INLINE void warm(const nt_record *record) {
     __builtin_prefetch(&nt_record_process(record)->symbols.revision);
 }
 
+static NT_ALWAYS_INLINE int hand_out(nt_consumer consumer, const nt_record *record,
+                                     nt_error *error) {
+    int r = record->hidden ? 0 : consumer.take(consumer.context, record, error);
+
+    if (record->metadata && record->metadata->known_provider != NT_PROVIDER_OTHER &&
+        learn(record) < 0 && r >= 0)
+        return nt_fail_memory(error);
+    return r;
+}
+
 int nt_merger_release(nt_merger *merger, int64_t until, nt_error *error) {
     const nt_consumer consumer = merger->options.consumer;
     const nt_record *record;
-    int r = 0;
+    int r = merger->pass_status;
 
+    if (NT_UNLIKELY(r < 0)) {
+        merger->pass_status = 0;
+        return nt_fail(error, r, "%s", merger->pass_error.message);
+    }
     while (r >= 0 && (record = nt_queue_peek(&merger->queue))) {
         if (record->time > until) {
             if (nt_merger_memory(merger) <= merger->options.memory_limit)
@@ -119,12 +133,20 @@ int nt_merger_release(nt_merger *merger, int64_t until, nt_error *error) {
         warm(record);
 
         nt_run *run = nt_queue_take(&merger->queue);
-        if (!record->hidden)
-            r = consumer.take(consumer.context, record, error);
-        if (record->metadata && record->metadata->known_provider != NT_PROVIDER_OTHER &&
-            learn(record) < 0 && r >= 0)
-            r = nt_fail_memory(error);
+        r = hand_out(consumer, record, error);
         nt_queue_drop(&merger->queue, run);
     }
     return NT_MIN(r, 0);
+}
+
+int nt_merger_pass(nt_merger *merger, const nt_record *record) {
+    if (NT_UNLIKELY(!nt_merger_idle(merger)) && merger->pass_status == 0)
+        merger->pass_status = nt_merger_release(merger, record->time, &merger->pass_error);
+    if (NT_UNLIKELY(merger->pass_status < 0))
+        return nt_queue_push(&merger->queue, record);
+
+    int r = hand_out(merger->options.consumer, record, &merger->pass_error);
+    if (NT_UNLIKELY(r < 0))
+        merger->pass_status = r;
+    return 0;
 }

@@ -27,6 +27,8 @@ typedef struct nt_merger {
     nt_metadata *recorder_metadata[NT_RECORDER_KINDS];
     nt_buf scratch;
     uint64_t forced; /* The memory limit has sent this many records out early. */
+    int pass_status; /* nt_merger_pass() has failed so, and no release has reported it yet. */
+    nt_error pass_error;
 } nt_merger;
 
 /* The merger must not move afterwards. */
@@ -64,6 +66,13 @@ int nt_merger_emit_on(nt_merger *merger, nt_thread *thread, nt_stack *stack, int
  * After an error, the record that caused it is gone and the rest are still queued.
  */
 int nt_merger_release(nt_merger *merger, int64_t until, nt_error *error);
+
+/*
+ * Does what pushing `record` and releasing up to its time would, without copying it into the queue.
+ * If the consumer fails, the next release reports that, and records are queued until then. So the
+ * only error here is -ENOMEM, and no source is blamed for the consumer's.
+ */
+int nt_merger_pass(nt_merger *merger, const nt_record *record);
 
 /* Returns about how many bytes the queued records take or keep alive. */
 static inline size_t nt_merger_memory(const nt_merger *merger) {

@@ -37,20 +37,19 @@ struct nt_stream_source {
     int64_t shift;
     int64_t sorted_until; /* This is the watermark, on the stream's own timeline. */
     nt_interval credible;
-    int64_t skip_until;
+    int64_t skip_until, lead_until;
     bool narrow; /* The stream's pointers are narrower than the merger's. */
 
     nt_rows rows;
     NT_ARRAY(nt_thread *) threads; /* Each row's thread is at its number, with a reference. */
+    NT_ARRAY(nt_thread *) earlier; /* So is that of the number's previous row, in a file. */
     nt_side_table types;           /* Each type of event points to its plan, or to NULL. */
     nt_dict plans;                 /* Few plans differ, so each is kept once. */
     nt_buf restored, rewritten, redacted, widened, completed;
     nt_map described; /* This has the runtime's own metadata for events that came without it. */
     nt_dict mapping_metadata; /* One such event serves all of a file's processes. */
 
-    /* These are the last labels whose activity ids were moved to the host's pid, and the result. */
-    nt_event_labels *labels, *moved_labels;
-    const nt_process *moved_for;
+    nt_event_labels *moved_labels; /* These are the last that move_labels() made. */
 };
 
 static int on_header(void *context, const nt_header *header, nt_error *error NT_UNUSED) {
@@ -64,7 +63,8 @@ static int on_header(void *context, const nt_header *header, nt_error *error NT_
 }
 
 static NT_NOINLINE nt_thread *meet_thread(nt_stream_source *source, const nt_thread_row *row) {
-    if (!NT_ARRAY_RESERVE(&source->threads, row->number + 1))
+    if (!NT_ARRAY_RESERVE(&source->threads, row->number + 1) ||
+        (!source->options.process && !NT_ARRAY_RESERVE(&source->earlier, row->number + 1)))
         return NULL;
 
     nt_thread *thread = source->threads.items[row->number] = nt_rows_resolve(&source->rows, row);
@@ -84,13 +84,25 @@ static NT_ALWAYS_INLINE nt_thread *thread_of(nt_stream_source *source, const nt_
     return meet_thread(source, row);
 }
 
+/*
+ * A file ends all its rows at each sequence point, though the threads live on. They are kept a
+ * while longer, so that the holder of a lock is still known before it has written again.
+ */
 static void on_thread_ended(void *context, const nt_thread_row *row) {
     nt_stream_source *source = context;
 
-    if (row->number < source->threads.capacity) {
-        nt_thread_unref(source->threads.items[row->number]);
-        source->threads.items[row->number] = NULL;
+    if (!has_met(source, row))
+        return;
+
+    nt_thread *dropped = source->threads.items[row->number];
+    source->threads.items[row->number] = NULL;
+    if (row->number < source->earlier.capacity) {
+        nt_thread *ended = dropped;
+
+        dropped = source->earlier.items[row->number];
+        source->earlier.items[row->number] = ended;
     }
+    nt_thread_unref(dropped);
 }
 
 static bool gives_names(const nt_metadata *metadata) {
@@ -175,19 +187,26 @@ static NT_NOINLINE int meet_type(nt_stream_source *source, nt_metadata *metadata
 /* Activity ids are checksummed with the pid that the stream shows, which may not be the host's. */
 static NT_NOINLINE nt_event_labels *move_labels(nt_stream_source *source, const nt_event *event,
                                                 const nt_process *process) {
-    if (source->labels == event->labels && source->moved_for == process)
-        return source->moved_labels;
+    nt_event_labels *last = source->moved_labels;
+    const nt_event_labels *given = event->labels;
+    nt_activity_ids ids = {given->activity, given->related_activity};
 
-    nt_event_labels *moved = nt_event_labels_clone(event->labels);
-    if (!moved)
-        return NULL;
-    nt_event_labels_change_pid(moved, event->thread->pid, process->identity.pid);
-    nt_event_labels_unref(source->labels);
-    nt_event_labels_unref(source->moved_labels);
-    source->labels = nt_event_labels_ref(event->labels);
-    source->moved_labels = moved;
-    source->moved_for = process;
-    return moved;
+    nt_guid_change_pid(&ids.activity, event->thread->pid, process->identity.pid);
+    nt_guid_change_pid(&ids.related_activity, event->thread->pid, process->identity.pid);
+
+    /* Nearly all labels are ids alone. The last ones serve again if they are equal, or not kept. */
+    bool are_alike = last && nt_event_labels_are_ids(last) && nt_event_labels_are_ids(given);
+    if (are_alike && last->refs > 1 && nt_guid_equal(&last->activity, &ids.activity) &&
+        nt_guid_equal(&last->related_activity, &ids.related_activity))
+        return last;
+    if (!are_alike || last->refs > 1) {
+        nt_event_labels_unref(last);
+        if (!(last = source->moved_labels = nt_event_labels_clone(given)))
+            return NULL;
+    }
+    last->activity = ids.activity;
+    last->related_activity = ids.related_activity;
+    return last;
 }
 
 static NT_ALWAYS_INLINE int push(nt_stream_source *source, const nt_event *event, int64_t time,
@@ -207,16 +226,24 @@ static NT_ALWAYS_INLINE int push(nt_stream_source *source, const nt_event *event
     if (labels && event->thread->pid != thread->process->identity.pid &&
         !(labels = move_labels(source, event, thread->process)))
         return -ENOMEM;
-    return nt_source_push(&source->base, &(nt_record){.time = time,
-                                                      .metadata = event->metadata,
-                                                      .thread = thread,
-                                                      .capture = capture,
-                                                      .stack = event->stack,
-                                                      .labels = labels,
-                                                      .payload = payload.data,
-                                                      .size = (uint32_t)payload.size,
-                                                      .processor = event->processor,
-                                                      .hidden = hidden});
+
+    const nt_record record = {.time = time,
+                              .metadata = event->metadata,
+                              .thread = thread,
+                              .capture = capture,
+                              .stack = event->stack,
+                              .labels = labels,
+                              .payload = payload.data,
+                              .size = (uint32_t)payload.size,
+                              .processor = event->processor,
+                              .hidden = hidden};
+    if (time >= source->lead_until || !event->sorted)
+        return nt_source_push(&source->base, &record);
+
+    /* Taking the address of a copy lets the compiler keep the above in registers. */
+    const nt_record passed = record;
+    source->base.events += !hidden;
+    return nt_merger_pass(source->rows.merger, &passed);
 }
 
 /* Keeps a ProcessMappingMetadata event, or puts what one has said into a mapping's payload. */
@@ -422,6 +449,7 @@ nt_stream_source *nt_stream_source_new(nt_merger *merger, const nt_stream_source
         .parser = nt_parser_new(&handler, source, limits),
         .sorted_until = -NT_TIME_MAX,
         .skip_until = INT64_MIN,
+        .lead_until = INT64_MIN,
         .credible = {-NT_TIME_MAX, NT_TIME_MAX + 1},
     };
     nt_rows_init(&source->rows, merger, options->process, options->origin);
@@ -444,8 +472,10 @@ void nt_stream_source_free(nt_stream_source *source) {
     nt_parser_free(source->parser);
     forget_plans(source);
     free(source->threads.items);
+    for (size_t i = 0; i < source->earlier.capacity; i++)
+        nt_thread_unref(source->earlier.items[i]);
+    free(source->earlier.items);
     nt_rows_deinit(&source->rows);
-    nt_event_labels_unref(source->labels);
     nt_event_labels_unref(source->moved_labels);
     nt_buf_deinit(&source->restored);
     nt_buf_deinit(&source->rewritten);
@@ -490,6 +520,10 @@ void nt_stream_source_expect(nt_stream_source *source, nt_interval credible) {
 
 void nt_stream_source_skip(nt_stream_source *source, int64_t until) {
     source->skip_until = until;
+}
+
+void nt_stream_source_lead(nt_stream_source *source, int64_t until) {
+    source->lead_until = until;
 }
 
 void nt_stream_source_revise(nt_stream_source *source, bool drop_exception_messages,

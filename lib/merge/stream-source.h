@@ -77,6 +77,12 @@ void nt_stream_source_expect(nt_stream_source *source, nt_interval credible);
 void nt_stream_source_skip(nt_stream_source *source, int64_t until);
 
 /*
+ * Says that no record older than `until` is still to come from another source, or late from this
+ * one. Its sorted events before that time then go to the consumer as they are parsed.
+ */
+void nt_stream_source_lead(nt_stream_source *source, int64_t until);
+
+/*
  * Says that the answers of `classify` may have changed, and sets these options for the events to
  * come.
  */

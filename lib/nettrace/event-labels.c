@@ -55,7 +55,7 @@ nt_event_labels *nt_event_labels_clone(const nt_event_labels *labels) {
 }
 
 void nt_event_labels_free(void *labels) {
-    nt_buf_deinit(&((nt_event_labels *)labels)->others);
+    free(((nt_event_labels *)labels)->others.data);
     free(labels);
 }
 
@@ -173,7 +173,7 @@ bool nt_guid_is_activity_of(const nt_guid *id, uint64_t pid) {
     return memcmp(id->bytes + CHECKSUM_OFFSET, &sum, sizeof(sum)) == 0;
 }
 
-static void change_pid(nt_guid *id, uint64_t from, uint64_t to) {
+void nt_guid_change_pid(nt_guid *id, uint64_t from, uint64_t to) {
     uint32_t sum = checksum(id, to);
 
     if (nt_guid_is_activity_of(id, from) && !nt_guid_is_zero(id))
@@ -183,6 +183,6 @@ static void change_pid(nt_guid *id, uint64_t from, uint64_t to) {
 void nt_event_labels_change_pid(nt_event_labels *labels, uint64_t from, uint64_t to) {
     if (from == to)
         return;
-    change_pid(&labels->activity, from, to);
-    change_pid(&labels->related_activity, from, to);
+    nt_guid_change_pid(&labels->activity, from, to);
+    nt_guid_change_pid(&labels->related_activity, from, to);
 }

@@ -55,6 +55,11 @@ static inline size_t nt_event_labels_memory(const nt_event_labels *labels) {
     return sizeof(*labels) + labels->others.capacity;
 }
 
+/* Returns whether they tell a consumer nothing but activity ids. */
+static inline bool nt_event_labels_are_ids(const nt_event_labels *labels) {
+    return !labels->late && !labels->others.size;
+}
+
 static inline bool nt_guid_equal(const nt_guid *a, const nt_guid *b) {
     return memcmp(a, b, sizeof(*a)) == 0;
 }
@@ -78,16 +83,17 @@ int nt_event_labels_read(nt_cursor *cursor, int64_t frequency, nt_event_labels *
 static inline bool nt_event_labels_read_ids(nt_cursor *cursor, nt_activity_ids *ids) {
     nt_cursor list = *cursor;
     uint8_t kind = nt_cursor_u8(&list);
+    nt_guid activity, related_activity = {0};
 
-    *ids = (nt_activity_ids){0};
-    nt_cursor_copy(&list, &ids->activity, NT_GUID_SIZE);
+    nt_cursor_copy(&list, &activity, NT_GUID_SIZE);
     if (kind == NT_LABEL_ACTIVITY &&
         nt_cursor_u8(&list) == (NT_LABEL_RELATED_ACTIVITY | NT_LABEL_LAST))
-        nt_cursor_copy(&list, &ids->related_activity, NT_GUID_SIZE);
+        nt_cursor_copy(&list, &related_activity, NT_GUID_SIZE);
     else if (kind != (NT_LABEL_ACTIVITY | NT_LABEL_LAST))
         return false;
-    if (list.failed || nt_guid_is_zero(&ids->activity))
+    if (list.failed || nt_guid_is_zero(&activity))
         return false;
+    *ids = (nt_activity_ids){activity, related_activity};
     *cursor = list;
     return true;
 }
@@ -101,5 +107,6 @@ void nt_event_labels_write(nt_buf *out, const nt_event_labels *labels);
  */
 bool nt_guid_is_activity_of(const nt_guid *id, uint64_t pid);
 
-/* Moves the ids that pass under the pid `from` to the pid `to`. */
+/* These move the ids that pass under the pid `from` to the pid `to`. */
+void nt_guid_change_pid(nt_guid *id, uint64_t from, uint64_t to);
 void nt_event_labels_change_pid(nt_event_labels *labels, uint64_t from, uint64_t to);

@@ -10,6 +10,10 @@
 /* This is about what a row takes, with its slot in the table and a handler's data for it. */
 #define THREAD_MEMORY 256
 
+/* The array of activity ids grows by doubling, and has its size checked after so many. */
+#define ACTIVITY_IDS_MEMORY (2 * sizeof(nt_activity_ids))
+#define ACTIVITY_IDS_AT_ONCE 256
+
 static void release_metadata(void *metadata, void *context NT_UNUSED) {
     nt_metadata_unref(metadata);
 }
@@ -198,14 +202,9 @@ static int read_label_list(nt_parser *parser, nt_cursor *block, uint32_t id) {
     if (id <= parser->activity_ids.count || nt_idmap_get(&parser->labels, id))
         return fail_defined_twice(parser, at, "label list", id);
     if (id == parser->activity_ids.count + 1) {
-        nt_activity_ids ids;
-        bool has_only_ids = nt_event_labels_read_ids(block, &ids);
-
-        if (!NT_ARRAY_PUSH(&parser->activity_ids, has_only_ids ? ids : (nt_activity_ids){0}))
+        if (!NT_ARRAY_PUSH(&parser->activity_ids, (nt_activity_ids){0}))
             return nt_fail_memory(parser->error);
-        parser->window_memory += 2 * sizeof(ids); /* The array grows by doubling. */
-        if (has_only_ids)
-            return check_memory(parser, at);
+        parser->window_memory += ACTIVITY_IDS_MEMORY;
     }
 
     nt_event_labels *labels = nt_event_labels_new();
@@ -221,31 +220,67 @@ static int read_label_list(nt_parser *parser, nt_cursor *block, uint32_t id) {
     r = check_memory(parser, at);
     if (r == 0 && parser->handler->labels)
         r = parser->handler->labels(parser->context, labels, parser->error);
-    return r;
+    return NT_MIN(r, 0);
 }
 
-/* Stack and label blocks both hold a first id, a count, and that many entries. */
-static int read_numbered(nt_parser *parser, nt_cursor *block,
-                         int (*read_entry)(nt_parser *, nt_cursor *, uint32_t)) {
+/*
+ * Reads up to `count` label lists from `id` on, for as long as they hold only activity ids and
+ * continue that array. Returns how many it has read, or an error.
+ */
+static int read_activity_ids(nt_parser *parser, nt_cursor *block, uint32_t id, uint32_t count) {
+    const uint8_t *at = block->at;
+    nt_cursor lists = *block;
+    size_t room = NT_MIN(count, NT_MIN(nt_cursor_left(block) / NT_GUID_SIZE, ACTIVITY_IDS_AT_ONCE));
+    uint32_t done = 0;
+
+    if (id != parser->activity_ids.count + 1)
+        return 0;
+    if (!NT_ARRAY_RESERVE(&parser->activity_ids, parser->activity_ids.count + room))
+        return nt_fail_memory(parser->error);
+
+    const nt_idmap others = parser->labels;
+    nt_activity_ids *ids = parser->activity_ids.items;
+    while (done < room && !(others.count && nt_idmap_get(&others, id + done)) &&
+           nt_event_labels_read_ids(&lists, &ids[id - 1 + done]))
+        done++;
+    *block = lists;
+    parser->activity_ids.count += done;
+    parser->window_memory += done * ACTIVITY_IDS_MEMORY;
+    return check_memory(parser, at) ?: (int)done;
+}
+
+static int check_block_end(nt_parser *parser, const nt_cursor *block) {
+    if (block->failed || (parser->options.strict && nt_cursor_left(block)))
+        return nt_parser_fail_row(parser, -EBADMSG, parser->unit, "the size of a block");
+    return 0;
+}
+
+int nt_parser_read_stacks(nt_parser *parser, nt_cursor *block) {
     uint32_t id = nt_cursor_u32(block);
     uint32_t count = nt_cursor_u32(block);
     int r = 0;
 
-    for (; r == 0 && count; count--)
-        r = read_entry(parser, block, id++);
-    if (r == 0 && (block->failed || (parser->options.strict && nt_cursor_left(block))))
-        return nt_parser_fail_row(parser, -EBADMSG, parser->unit, "the size of a block");
-    return r;
-}
-
-int nt_parser_read_stacks(nt_parser *parser, nt_cursor *block) {
     if (!parser->handler->event || parser->options.picks)
         return 0;
-    return read_numbered(parser, block, read_stack);
+    for (; r == 0 && count; count--)
+        r = read_stack(parser, block, id++);
+    return r < 0 ? r : check_block_end(parser, block);
 }
 
 int nt_parser_read_labels(nt_parser *parser, nt_cursor *block) {
-    return read_numbered(parser, block, read_label_list);
+    uint32_t id = nt_cursor_u32(block);
+
+    for (uint32_t count = nt_cursor_u32(block); count;) {
+        int done = read_activity_ids(parser, block, id, count);
+
+        if (done == 0)
+            done = read_label_list(parser, block, id) ?: 1;
+        if (done < 0)
+            return done;
+        id += (uint32_t)done;
+        count -= (uint32_t)done;
+    }
+    return check_block_end(parser, block);
 }
 
 struct thread_info {

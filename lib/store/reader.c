@@ -298,12 +298,24 @@ static int open_next(nt_reader *reader, nt_error *error) {
     return r < 0 ? end_file(reader, file, r, &cause, error) : 0;
 }
 
-static int advance(nt_reader *reader, size_t index, nt_error *error) {
+/* Returns the earliest true time of a late event in the rest of the file. */
+static int64_t late_floor(const struct file *file) {
+    uint64_t offset = nt_parser_offset(nt_stream_source_parser(file->source));
+
+    return nt_time_clamp(nt_prescan_late_floor(&file->prescan, offset) + file->shift);
+}
+
+/* Reads on in one file. No other file has anything left that is older than `others`. */
+static int advance(nt_reader *reader, size_t index, int64_t others, nt_error *error) {
     struct file *file = reader->active.items[index];
     uint64_t offset = file->input.offset;
     nt_error cause;
-    int r = feed(reader, file, file->source, &cause);
 
+    /* A runtime's own stream marks few events as sorted, so it has nothing to gain. */
+    if (file->prescan.header.version >= NT_V6_MAJOR)
+        nt_stream_source_lead(file->source, NT_MIN(others, late_floor(file)));
+
+    int r = feed(reader, file, file->source, &cause);
     if (reader->options.progress.advance)
         reader->options.progress.advance(reader->options.progress.context,
                                          file->input.offset - offset);
@@ -312,10 +324,7 @@ static int advance(nt_reader *reader, size_t index, nt_error *error) {
         return end_file(reader, file, r, &cause, error);
     }
 
-    int64_t late = nt_prescan_late_floor(&file->prescan,
-                                         nt_parser_offset(nt_stream_source_parser(file->source)));
-    int64_t watermark =
-        NT_MIN(nt_stream_source_base(file->source)->watermark, nt_time_clamp(late + file->shift));
+    int64_t watermark = NT_MIN(nt_stream_source_base(file->source)->watermark, late_floor(file));
     file->watermark = NT_MAX(file->watermark, watermark);
     return 0;
 }
@@ -327,11 +336,15 @@ static int advance(nt_reader *reader, size_t index, nt_error *error) {
 static int step(nt_reader *reader, nt_error *error) {
     bool can_open = reader->opened < reader->files.count;
     int64_t least = can_open ? reader->files.items[reader->opened].watermark : INT64_MAX;
+    int64_t second_least = INT64_MAX;
     size_t behind = SIZE_MAX;
 
     for (size_t i = 0; i < reader->active.count; i++) {
-        if (reader->active.items[i]->watermark <= least) {
-            least = reader->active.items[i]->watermark;
+        int64_t watermark = reader->active.items[i]->watermark;
+
+        second_least = NT_MIN(second_least, NT_MAX(least, watermark));
+        if (watermark <= least) {
+            least = watermark;
             behind = i;
         }
     }
@@ -341,7 +354,7 @@ static int step(nt_reader *reader, nt_error *error) {
         return r;
     if (least > reader->filter.range.until)
         return 1;
-    return behind == SIZE_MAX ? open_next(reader, error) : advance(reader, behind, error);
+    return behind == SIZE_MAX ? open_next(reader, error) : advance(reader, behind, second_least, error);
 }
 
 static int see_and_filter(void *context, const nt_record *record, nt_error *error) {
