@@ -27,9 +27,11 @@ uint64_t nt_activity_key(const nt_guid *id) {
 
 nt_activity_path nt_activity_path_of(const nt_guid *id) {
     nt_activity_path path = {.id = id};
-    size_t count = 0;
+    size_t size = NT_PATH_SIZE, count = 0;
 
-    for (size_t at = 0; at < NT_PATH_DEPTH_MAX && !path.overflowed;) {
+    while (size && !id->bytes[size - 1])
+        size--;
+    for (size_t at = 0; at < 2 * size && !path.overflowed;) {
         unsigned code = at % 2 ? id->bytes[at / 2] & 0xf : id->bytes[at / 2] >> 4;
 
         /* Some runtimes put a spare zero byte after a number from 256 to 4095, and then go on. */

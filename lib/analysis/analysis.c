@@ -53,14 +53,15 @@ void nt_analysis_subscribe(nt_analysis *analysis, const nt_subscriber *subscribe
     analysis->subscribers[analysis->subscriber_count++] = subscriber;
 }
 
-/* Returns false if nothing of it is in the range. */
-static bool clip(nt_derived *derived, nt_interval range) {
+static bool overlaps(const nt_derived *derived, nt_interval range) {
+    return NT_MAX(derived->start, range.from) < NT_MIN(nt_derived_end(derived), range.until);
+}
+
+static void clip(nt_derived *derived, nt_interval range) {
     int64_t whole = derived->duration;
     int64_t start = NT_MAX(derived->start, range.from);
     int64_t end = NT_MIN(nt_derived_end(derived), range.until);
 
-    if (end <= start)
-        return false;
     derived->published = NT_MAX(derived->published - (start - derived->start), 0);
     derived->start = start;
     derived->duration = end - start;
@@ -68,7 +69,6 @@ static bool clip(nt_derived *derived, nt_interval range) {
         derived->gc.paused = NT_MIN(derived->gc.paused, derived->duration);
     if (derived->kind == NT_USAGE)
         nt_usage_scale(derived, derived->duration, whole);
-    return true;
 }
 
 static int publish(void *context, const nt_derived *derived) {
@@ -79,9 +79,10 @@ static int publish(void *context, const nt_derived *derived) {
 
     if (NT_UNLIKELY(!nt_interval_has(analysis->range, derived->start) ||
                     nt_derived_end(derived) > analysis->range.until)) {
-        clipped = *derived;
-        if (!clip(&clipped, analysis->range))
+        if (!overlaps(derived, analysis->range))
             return 0;
+        clipped = *derived;
+        clip(&clipped, analysis->range);
         derived = &clipped;
     }
     for (size_t i = 0; r >= 0 && i < analysis->subscriber_count; i++) {
@@ -301,22 +302,21 @@ static NT_NOINLINE int take_slowly(nt_analysis *analysis, const nt_record *recor
                 ? begin_range(analysis, error)
                 : 0;
 
-    /* The cache is filled only within the range, so that a hit also says that it has begun. */
-    if (analysis->in_range)
-        analysis->recent[serial % NT_ANALYSIS_RECENT] = analyzed;
+    analysis->recent[serial % NT_ANALYSIS_RECENT] = analyzed;
     return explain(r < 0 ? r : take_any(analysis, analyzed, record, error), error);
 }
 
 int nt_analysis_take(nt_analysis *analysis, const nt_record *record, nt_error *error) {
     const nt_process *process = nt_record_process(record);
     struct nt_analyzed *analyzed = analysis->recent[process->serial % NT_ANALYSIS_RECENT];
+    bool is_early = record->time < analysis->range.from;
 
     if (NT_UNLIKELY(!analyzed || analyzed->process != process ||
-                    nt_record_is_from_recorder(record) ||
-                    !nt_interval_has(analysis->range, record->time)))
+                    nt_record_is_from_recorder(record) || record->time >= analysis->range.until ||
+                    (!is_early && !analysis->in_range)))
         return take_slowly(analysis, record, error);
 
-    int r = pass_on(analyzed, record, error);
+    int r = is_early ? 0 : pass_on(analyzed, record, error);
     if (NT_LIKELY(r >= 0) && !nt_process_state_skim(&analyzed->state, record))
         r = nt_process_state_take(&analyzed->state, record, NULL);
     return NT_LIKELY(r >= 0) ? 0 : explain(r, error);

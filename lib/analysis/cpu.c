@@ -30,11 +30,21 @@ static const struct {
 /* The runtime gives these names to the threads that do nothing but collect. */
 static const char *const collector_names[] = {".NET Server GC", ".NET BGC"};
 
+static nt_cpu_part part_of_library(const nt_mapping *mapping, nt_cpu_part otherwise) {
+    nt_span name = nt_span_of(nt_mapping_name(mapping));
+
+    for (size_t i = 0; i < NT_COUNT(libraries); i++)
+        if (nt_span_starts_with(name, libraries[i].name))
+            return libraries[i].part;
+    return otherwise;
+}
+
 /*
  * Returns the parts whose code is on the stack inside its innermost managed frame, and with them
  * NT_CPU_APPLICATION if there is such a frame. Code that no library holds is the JIT's work.
  */
 static unsigned parts_on(const nt_symbols *symbols, const nt_stack *stack) {
+    const nt_mapping *previous = NULL;
     unsigned found = 0;
 
     for (size_t i = 0; i < nt_stack_frames(stack); i++) {
@@ -44,10 +54,11 @@ static unsigned parts_on(const nt_symbols *symbols, const nt_stack *stack) {
 
         if (kind == NT_CODE_MANAGED || kind == NT_CODE_UNKNOWN)
             return found | PART(NT_CPU_APPLICATION);
-        for (size_t each = 0; mapping && each < NT_COUNT(libraries); each++)
-            if (nt_span_starts_with(nt_span_of(nt_mapping_name(mapping)), libraries[each].name))
-                part = libraries[each].part;
-        found |= PART(part);
+        if (!mapping)
+            found |= PART(part);
+        else if (mapping != previous)
+            found |= PART(part_of_library(mapping, part));
+        previous = mapping;
     }
     return found;
 }

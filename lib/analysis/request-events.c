@@ -1,6 +1,7 @@
 #include "lib/analysis/request-events.h"
 
 #include <arpa/inet.h>
+#include <limits.h>
 #include <xxhash.h>
 
 #include "lib/base/text.h"
@@ -273,23 +274,73 @@ const nt_request_event *nt_request_event_find(const nt_metadata *metadata) {
     return NULL;
 }
 
-int nt_request_event_read(const nt_request_event *event, const nt_record *record,
-                          nt_step_facts *facts) {
-    nt_buf_clear(&facts->name);
-    nt_buf_clear(&facts->operation);
-    nt_buf_clear(&facts->scratch);
-    *facts = (nt_step_facts){facts->name, facts->operation, .scratch = facts->scratch};
-    if (!event->read)
-        return 0;
+static int status_of(const nt_step_facts *facts) {
+    return facts->name.failed || facts->operation.failed || facts->scratch.failed ? -ENOMEM : 0;
+}
+
+static int read_facts(const nt_request_event *event, const nt_record *record,
+                      nt_step_facts *facts) {
     event->read(record, facts);
     facts->name.size = nt_text_prefix(nt_buf_span(&facts->name), NT_ROUTE_SIZE_MAX).size;
     facts->operation.size =
         nt_text_prefix(nt_buf_span(&facts->operation), NT_OPERATION_SIZE_MAX).size;
-    return facts->name.failed || facts->operation.failed || facts->scratch.failed ? -ENOMEM : 0;
+    return status_of(facts);
 }
 
-void nt_step_facts_deinit(nt_step_facts *facts) {
-    nt_buf_deinit(&facts->name);
-    nt_buf_deinit(&facts->operation);
-    nt_buf_deinit(&facts->scratch);
+/* Takes a Start event of which only the name and the operation are read. */
+static int read_start(nt_step_reader *reader, const nt_request_event *event,
+                      const nt_record *record) {
+    uint64_t layout = (uint64_t)(event - events) << CHAR_BIT | record->metadata->version;
+    uint64_t hash = XXH3_64bits(record->payload, record->size) + layout;
+    nt_step_facts *facts = &reader->facts;
+
+    if (!reader->recent && !(reader->recent = calloc(NT_RECENT_STARTS, sizeof(*reader->recent))))
+        return -ENOMEM;
+
+    struct nt_recent_start *recent = &reader->recent[hash % NT_RECENT_STARTS];
+    if (recent->hash == hash && recent->texts.size) {
+        nt_buf_put(&facts->name, recent->texts.data, recent->name_size);
+        nt_buf_put_span(&facts->operation,
+                        nt_span_after(nt_buf_span(&recent->texts), recent->name_size));
+        return status_of(facts);
+    }
+
+    int r = read_facts(event, record, facts);
+    nt_buf_clear(&recent->texts);
+    nt_buf_put_span(&recent->texts, nt_buf_span(&facts->name));
+    nt_buf_put_span(&recent->texts, nt_buf_span(&facts->operation));
+    recent->hash = hash;
+    recent->name_size = facts->name.size;
+    if (r == 0 && !recent->texts.failed)
+        return 0;
+    nt_buf_clear(&recent->texts);
+    return -ENOMEM;
+}
+
+int nt_step_reader_read(nt_step_reader *reader, const nt_request_event *event,
+                        const nt_record *record) {
+    nt_step_facts *facts = &reader->facts;
+
+    nt_buf_clear(&facts->name);
+    nt_buf_clear(&facts->operation);
+    nt_buf_clear(&facts->scratch);
+    facts->object = 0;
+    facts->waited = 0;
+    facts->status = 0;
+    facts->failed = facts->irrelevant = false;
+    if (!event->read)
+        return 0;
+    if (event->step == NT_STEP_START && nt_origins[event->origin].pairing != NT_PAIRED_BY_OBJECT)
+        return read_start(reader, event, record);
+    return read_facts(event, record, facts);
+}
+
+void nt_step_reader_deinit(nt_step_reader *reader) {
+    for (size_t i = 0; reader->recent && i < NT_RECENT_STARTS; i++)
+        nt_buf_deinit(&reader->recent[i].texts);
+    free(reader->recent);
+    nt_buf_deinit(&reader->facts.name);
+    nt_buf_deinit(&reader->facts.operation);
+    nt_buf_deinit(&reader->facts.scratch);
+    *reader = (nt_step_reader){0};
 }

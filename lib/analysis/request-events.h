@@ -61,6 +61,21 @@ typedef struct nt_step_facts {
     bool irrelevant; /* It is about something else after all. */
 } nt_step_facts;
 
+#define NT_RECENT_STARTS 32
+
+/*
+ * A service sends the same few Start events over and over, and normalizing their texts is most of
+ * the cost of a request. So the results for recent payloads are kept. Zeroed, it is ready.
+ */
+typedef struct nt_step_reader {
+    nt_step_facts facts; /* These are of the last event that was read. */
+    struct nt_recent_start {
+        uint64_t hash;
+        size_t name_size;
+        nt_buf texts; /* The operation follows the name. */
+    } *recent;        /* It is NULL, or has NT_RECENT_STARTS places. */
+} nt_step_reader;
+
 typedef struct nt_request_event {
     nt_origin_id origin;
     const char *name;
@@ -73,7 +88,7 @@ const nt_origin *nt_origin_find(nt_span provider);
 const nt_request_event *nt_request_event_find(const nt_metadata *metadata);
 
 /* What a payload lacks is left empty, since the request was still made. Fails with -ENOMEM. */
-int nt_request_event_read(const nt_request_event *event, const nt_record *record,
-                          nt_step_facts *facts);
+int nt_step_reader_read(nt_step_reader *reader, const nt_request_event *event,
+                        const nt_record *record);
 
-void nt_step_facts_deinit(nt_step_facts *facts);
+void nt_step_reader_deinit(nt_step_reader *reader);

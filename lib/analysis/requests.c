@@ -73,7 +73,7 @@ void nt_requests_deinit(nt_requests *requests) {
     nt_map_deinit(&requests->by_key);
     nt_map_deinit(&requests->groups);
     nt_map_deinit(&requests->failing);
-    nt_step_facts_deinit(&requests->facts);
+    nt_step_reader_deinit(&requests->reader);
 }
 
 static int give_up(nt_requests *requests, nt_underway *underway, nt_observer observer) {
@@ -205,7 +205,7 @@ static int begin(nt_requests *requests, nt_underway *underway, const nt_record *
 
 static int on_start(nt_requests *requests, const nt_origin *origin, const nt_record *record,
                     nt_observer observer) {
-    const nt_step_facts *facts = &requests->facts;
+    const nt_step_facts *facts = &requests->reader.facts;
     nt_underway *underway =
         nt_underway_new(&requests->surroundings, origin, nt_open_begin(record),
                         nt_buf_span(&facts->name), nt_buf_span(&facts->operation));
@@ -234,7 +234,7 @@ static nt_underway *guess(nt_underway *newest, const nt_thread *thread) {
 static nt_underway *partner_of(nt_requests *requests, const nt_origin *origin,
                                const nt_record *record) {
     bool by_object = origin->pairing == NT_PAIRED_BY_OBJECT;
-    uint64_t key = by_object ? object_key(requests->facts.object) : nt_activity_key(id_of(record));
+    uint64_t key = by_object ? object_key(requests->reader.facts.object) : nt_activity_key(id_of(record));
     nt_underway *found = key ? nt_map_get(&requests->by_key, key) : NULL;
 
     if (found && found->origin == origin) {
@@ -280,7 +280,7 @@ static int on_failure(nt_requests *requests, const nt_origin *origin, const nt_r
 
 static int on_stop(nt_requests *requests, const nt_origin *origin, const nt_record *record,
                    nt_observer observer) {
-    bool failed = take_failure(requests, origin, record) || requests->facts.failed;
+    bool failed = take_failure(requests, origin, record) || requests->reader.facts.failed;
     nt_underway *underway = partner_of(requests, origin, record);
     int r = 0;
 
@@ -288,7 +288,7 @@ static int on_stop(nt_requests *requests, const nt_origin *origin, const nt_reco
         return 0;
     underway->failed |= failed;
     if (origin->kind == NT_CALL)
-        underway->status = requests->facts.status;
+        underway->status = requests->reader.facts.status;
 
     nt_derived derived = nt_underway_describe(underway, NT_ENDED, record->time);
     derived.record = record;
@@ -311,7 +311,7 @@ static int on_left_queue(nt_requests *requests, const nt_origin *origin, const n
     bool is_known = call && call->origin == origin &&
                     (key || (!call->doubtful && nt_list_empty(&call->in_group)));
     nt_derived derived =
-        nt_derived_until(NT_CALL, nt_time_clamp(record->time - requests->facts.waited), record);
+        nt_derived_until(NT_CALL, nt_time_clamp(record->time - requests->reader.facts.waited), record);
 
     derived.route = is_known && call->request ? call->request->name : NULL;
     derived.call = (nt_call){
@@ -328,8 +328,8 @@ static void on_response(nt_requests *requests, const nt_record *record) {
     nt_underway *request = nt_requests_find(requests, record);
 
     if (request) {
-        request->status = requests->facts.status;
-        request->failed |= requests->facts.failed;
+        request->status = requests->reader.facts.status;
+        request->failed |= requests->reader.facts.failed;
     }
 }
 
@@ -337,9 +337,9 @@ int nt_requests_take(nt_requests *requests, const nt_request_event *event, const
                      nt_observer observer) {
     const nt_origin *origin = &nt_origins[event->origin];
 
-    if (nt_request_event_read(event, record, &requests->facts) < 0)
+    if (nt_step_reader_read(&requests->reader, event, record) < 0)
         return -ENOMEM;
-    if (requests->facts.irrelevant)
+    if (requests->reader.facts.irrelevant)
         return 0;
     switch (event->step) {
     case NT_STEP_START:

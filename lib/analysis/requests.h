@@ -26,7 +26,7 @@ typedef struct nt_requests {
     nt_map failing;       /* This has the origin that each thread has told of a failure for. */
     int64_t unsure_until; /* Until then, a Stop without an id may be that of one given up. */
     bool has_ef_core;     /* Its commands have been seen. */
-    nt_step_facts facts;
+    nt_step_reader reader;
 } nt_requests;
 
 /* Borrows both. The caller goes on to set `memory_limit`. */

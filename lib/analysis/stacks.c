@@ -5,6 +5,15 @@
 /* Where the count of methods goes in the revision of a named stack, above that of any symbols. */
 #define METHOD_COUNT_SHIFT 40
 
+#define RECENT_FRAMES 4096
+
+/* The address had this frame while the symbols were in this state. */
+struct nt_recent_frame {
+    uint64_t address, state;
+    const nt_symbols *symbols;
+    const nt_frame *frame;
+};
+
 void nt_stacks_deinit(nt_stacks *stacks) {
     for (nt_map_entry *entry = NULL; (entry = nt_map_next(&stacks->frames_by_name, entry));) {
         nt_method_name *name;
@@ -18,6 +27,7 @@ void nt_stacks_deinit(nt_stacks *stacks) {
     nt_dict_deinit(&stacks->stacks_by_frames);
     nt_dict_deinit(&stacks->sites);
     nt_side_table_deinit(&stacks->named);
+    free(stacks->recent);
     free(stacks->frames.items);
     free(stacks->stacks.items);
     free(stacks->ids.items);
@@ -199,6 +209,27 @@ static const nt_frame *frame_of(nt_stacks *stacks, const nt_symbols *symbols, ui
     return location ? locate_frame(stacks, frame, location) : frame;
 }
 
+/* The revision covers names that went, and the count those that came. */
+static uint64_t state_of(const nt_symbols *symbols) {
+    return symbols->revision + ((uint64_t)symbols->methods.count << METHOD_COUNT_SHIFT);
+}
+
+/* CPU samples seldom repeat a whole stack, but nearly always its addresses. */
+static const nt_frame *recent_frame_of(nt_stacks *stacks, const nt_symbols *symbols,
+                                       uint64_t address) {
+    if (!stacks->recent && !(stacks->recent = calloc(RECENT_FRAMES, sizeof(*stacks->recent))))
+        return NULL;
+
+    uint64_t state = state_of(symbols);
+    uint64_t hash = (address + (uintptr_t)symbols) * UINT64_C(0x9e3779b97f4a7c15) >> 32;
+    struct nt_recent_frame *recent = &stacks->recent[hash % RECENT_FRAMES];
+    if (!recent->frame || recent->address != address || recent->symbols != symbols ||
+        recent->state != state)
+        *recent =
+            (struct nt_recent_frame){address, state, symbols, frame_of(stacks, symbols, address)};
+    return recent->frame;
+}
+
 static nt_span key_of(const uint32_t *ids, size_t count) {
     return (nt_span){(const uint8_t *)ids, count * sizeof(*ids)};
 }
@@ -350,7 +381,7 @@ static const nt_named_stack *resolve(nt_stacks *stacks, const nt_symbols *symbol
     uint32_t *ids = stacks->ids.items;
     nt_fold_frame *folding = stacks->folding.items;
     for (size_t i = 0; i < count; i++) {
-        frame = frame_of(stacks, symbols, stack->frames[i]);
+        frame = recent_frame_of(stacks, symbols, stack->frames[i]);
         if (!frame)
             return NULL;
         ids[i] = frame->id;
@@ -381,9 +412,8 @@ static const nt_named_stack *resolve(nt_stacks *stacks, const nt_symbols *symbol
 
 const nt_named_stack *nt_stacks_name(nt_stacks *stacks, const nt_process *process,
                                      nt_stack *stack) {
-    /* The revision covers names that went, and the count those that came. */
     const nt_symbols *symbols = &process->symbols;
-    uint64_t state = symbols->revision + ((uint64_t)symbols->methods.count << METHOD_COUNT_SHIFT);
+    uint64_t state = state_of(symbols);
 
     if (!stack)
         return resolve(stacks, symbols, NULL);

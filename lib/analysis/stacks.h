@@ -74,6 +74,7 @@ typedef struct nt_stacks {
     NT_ARRAY(nt_fold_frame) folding;
     nt_buf text;
     nt_side_table named; /* Each nt_stack points to what it was last named as. */
+    struct nt_recent_frame *recent; /* This is a cache of frames by their addresses. */
 } nt_stacks;
 
 void nt_stacks_deinit(nt_stacks *stacks);

@@ -391,7 +391,7 @@ int nt_tracker_take(nt_tracker *tracker, const nt_record *record) {
     case NT_PROVIDER_SAMPLER:
         return tracker->wanted & NT_WANT(NT_SAMPLE) ? on_sample(tracker, record) : 0;
     case NT_PROVIDER_UNIVERSAL_CPU:
-        if (!(tracker->wanted & NT_WANT(NT_CPU_SAMPLE)))
+        if (!(tracker->wanted & NT_WANT(NT_CPU_SAMPLE)) || record->time < tracker->range_from)
             return 0;
         return nt_cpu_take(&tracker->collections, record, tracker->observer);
     case NT_PROVIDER_OTHER:

@@ -55,6 +55,14 @@ static bool is_guid(nt_span text) {
     return true;
 }
 
+/* Most segments are such words, to which none of the rules below applies. */
+static bool is_short_word(nt_span text) {
+    for (size_t i = 0; i < text.size; i++)
+        if (!is_letter(text.data[i]) && text.data[i] != '-')
+            return false;
+    return text.size < NT_MIN(HASH_MIN, RANDOM_MIN);
+}
+
 /* Returns what stands for a segment, or NULL if it stays. */
 static const char *placeholder_of(nt_span text) {
     size_t digits = 0, digit_runs = 0, letters = 0, hex = 0, case_changes = 0;
@@ -140,7 +148,7 @@ void nt_normalize_path(nt_buf *out, nt_span path) {
     for (rest = nt_cursor_over(kept.data, kept.size); nt_cursor_left(&rest);) {
         nt_span segment = nt_cursor_until(&rest, '/');
         nt_span stem = {segment.data, segment.size - extension_size(segment)};
-        const char *placeholder = placeholder_of_encoded(stem);
+        const char *placeholder = is_short_word(stem) ? NULL : placeholder_of_encoded(stem);
 
         if (out->size - start + strlen(CUT_MARK) <= NT_ROUTE_MAX)
             cut = out->size;

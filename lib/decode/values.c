@@ -7,7 +7,7 @@ struct search {
     const char *const *names;
     nt_value *values;
     size_t count;
-    const char *objects[NT_LIMIT_NESTING + 1]; /* the names of those that we are inside */
+    const char **objects; /* These name the `depth` objects that the walk is inside. */
     size_t depth;
     size_t arrays;
 };
@@ -31,7 +31,7 @@ static int visit(void *context, const nt_value *value) {
     } else if (search->arrays) {
         return 0;
     } else if (value->kind == NT_VALUE_BEGIN_OBJECT) {
-        if (search->depth == NT_COUNT(search->objects))
+        if (search->depth > NT_LIMIT_NESTING)
             return -E2BIG;
         search->objects[search->depth++] = value->field->name;
     } else if (value->kind == NT_VALUE_END_OBJECT) {
@@ -46,7 +46,8 @@ static int visit(void *context, const nt_value *value) {
 
 bool nt_values_get(nt_fields fields, nt_span payload, const char *const *names, nt_value *values,
                    size_t count) {
-    struct search search = {.names = names, .values = values, .count = count};
+    const char *objects[NT_LIMIT_NESTING + 1];
+    struct search search = {.names = names, .values = values, .count = count, .objects = objects};
 
     memset(values, 0, count * sizeof(*values));
     if (nt_payload_walk(fields, payload, NT_LAYOUT_POINTER_SIZE, visit, &search) >= 0)

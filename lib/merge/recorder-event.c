@@ -272,23 +272,32 @@ void nt_recorder_event_write(nt_buf *out, const nt_recorder_event *event) {
 struct reading {
     nt_recorder_event *event;
     enum field fields[FIELD_COUNT];
+    const enum field *next; /* This one comes next, unless another release wrote the event. */
     nt_buf *texts;
-    size_t offsets[STARTED]; /* of each text in `texts`, which moves as it grows */
+    size_t offsets[STARTED]; /* Each text begins here in `texts`, which moves as it grows. */
 };
+
+static const enum field *find_field(const enum field *list, const char *name) {
+    for (; *list; list++)
+        if (strcmp(name_of(*list), name) == 0)
+            return list;
+    return NULL;
+}
 
 static int read_value(void *context, const nt_value *value) {
     struct reading *reading = context;
+    const enum field *field = find_field(reading->next, value->field->name)
+                                  ?: find_field(reading->fields, value->field->name);
 
-    for (const enum field *field = reading->fields; *field; field++) {
-        if (strcmp(name_of(*field), value->field->name) != 0)
-            continue;
-        if (is_text(*field) && value->kind == NT_VALUE_UTF16) {
-            reading->offsets[*field] = reading->texts->size;
-            nt_text_from_utf16(reading->texts, value->bytes);
-            nt_buf_put_u8(reading->texts, 0);
-        } else if (!is_text(*field) && value->kind == NT_VALUE_SIGNED) {
-            *(int64_t *)member(reading->event, *field) = nt_time_clamp(value->integer);
-        }
+    if (!field)
+        return 0;
+    reading->next = field + 1;
+    if (is_text(*field) && value->kind == NT_VALUE_UTF16) {
+        reading->offsets[*field] = reading->texts->size;
+        nt_text_from_utf16(reading->texts, value->bytes);
+        nt_buf_put_u8(reading->texts, 0);
+    } else if (!is_text(*field) && value->kind == NT_VALUE_SIGNED) {
+        *(int64_t *)member(reading->event, *field) = nt_time_clamp(value->integer);
     }
     return 0;
 }
@@ -301,7 +310,7 @@ int nt_recorder_event_read(const nt_metadata *metadata, nt_span payload, nt_buf 
         metadata->event_id < NT_RECORDER_ATTACH || metadata->event_id >= NT_RECORDER_KINDS)
         return 0;
     *event = (nt_recorder_event){.kind = (nt_recorder_event_kind)metadata->event_id};
-    list_fields(event->kind, reading.fields);
+    reading.next = list_fields(event->kind, reading.fields);
     nt_buf_clear(texts);
     nt_buf_put_u8(texts, 0);
     if (nt_payload_walk(metadata->fields, payload, sizeof(uint64_t), read_value, &reading) < 0)

@@ -50,7 +50,12 @@ static void read_fixed(nt_cursor *cursor, size_t size, nt_value *value) {
     value->bytes = nt_cursor_take(cursor, size);
     if (cursor->failed || size > sizeof(value->number))
         return;
-    memcpy(&value->number, value->bytes.data, size);
+
+    nt_cursor bytes = nt_cursor_over(value->bytes.data, size);
+    value->number = size == sizeof(uint64_t)   ? nt_cursor_u64(&bytes)
+                    : size == sizeof(uint32_t) ? nt_cursor_u32(&bytes)
+                    : size == sizeof(uint16_t) ? nt_cursor_u16(&bytes)
+                                               : nt_cursor_u8(&bytes);
     if (value->kind == NT_VALUE_SIGNED) {
         uint64_t sign = UINT64_C(1) << (size * 8 - 1);
         value->number = (value->number ^ sign) - sign;
