@@ -10,8 +10,8 @@ struct info {
     nt_event_counts counts;
     size_t files;
     uint64_t bytes;
-    nt_header header;  /* of the first file */
-    nt_reader *reader; /* only for a selection */
+    nt_header header;  /* This is the first file's. */
+    nt_reader *reader; /* Only a selection needs one. */
 };
 
 static int count_file(struct info *info, const char *path, nt_progress progress) {

@@ -2,8 +2,6 @@
 
 #include <xxhash.h>
 
-#define CHECKSUM_SEED UINT32_C(0x599D99AD)
-
 /* The checksum is mixed with a pid, which need not be the one that the trace has. */
 #define PID_LIMIT (UINT32_C(1) << 24)
 
@@ -17,12 +15,7 @@ static uint64_t key_of(const uint8_t *path) {
 }
 
 uint64_t nt_activity_key(const nt_guid *id) {
-    uint32_t words[4];
-
-    memcpy(words, id, sizeof(words));
-    if (((words[0] + words[1] + words[2] + CHECKSUM_SEED) ^ words[3]) >= PID_LIMIT)
-        return 0;
-    return key_of(id->bytes);
+    return nt_guid_activity_pid(id) < PID_LIMIT ? key_of(id->bytes) : 0;
 }
 
 nt_activity_path nt_activity_path_of(const nt_guid *id) {

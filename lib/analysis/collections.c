@@ -3,7 +3,7 @@
 #include "lib/base/clock.h"
 #include "lib/decode/values.h"
 
-/* False also if the first field is absent. */
+/* Works like nt_record_values(), but returns false also if the first field is absent. */
 static bool fetch(const nt_record *record, const char *const *names, nt_value *values,
                   size_t count) {
     return nt_record_values(record, names, values, count) && values[0].field;

@@ -192,7 +192,7 @@ typedef struct nt_derived {
     int64_t start;    /* The part from here, on the records' timeline, is in the range and new. */
     int64_t duration; /* It is never negative, and zero for an instant. */
     nt_thread *thread;
-    nt_stack *stack;         /* NULL if none. The process's symbols name it, during the call. */
+    nt_stack *stack;         /* It may be NULL. The process's symbols name it, during the call. */
     const nt_record *record; /* This is the one that ended it, or NULL if none did. */
 
     /*
@@ -203,10 +203,10 @@ typedef struct nt_derived {
 
     int64_t peeked; /* This is how old it was when nt_analysis_peek() last showed it, or zero. */
 
-    /* For the stage: how much has been published in parts, and whether those have counted it. */
+    /* These three are the stage's own. The first two say what has been published in parts. */
     int64_t published;
     bool counted;
-    const struct nt_underway *underway; /* For it too: the request or call that this is or is in. */
+    const struct nt_underway *underway; /* This is the request or call that it is, or is in. */
 
     union {
         nt_gc gc;
@@ -337,7 +337,7 @@ static inline int64_t nt_derived_middle(const nt_derived *derived) {
     return derived->start + derived->duration / 2;
 }
 
-/* How long it has lasted from its true start. */
+/* Returns how long it has lasted from its true start. */
 static inline int64_t nt_derived_age(const nt_derived *derived) {
     return nt_derived_end(derived) - derived->began;
 }

@@ -13,13 +13,14 @@
 #define GROWTH_PARTS 8
 #define DURATION_MIN (2 * NT_SECOND)
 
-/* What is given back sooner than this was only in use. */
+/* Memory that is given back sooner than this was in use, and did not leak. */
 #define HELD_MIN NT_MINUTE
 
 /* This part of a growth, at either end, does not date it. */
 #define NOISE_PARTS 20
 
-/* A warm-up begins within the first of these times of the process's life, and ends in the second.
+/*
+ * A warm-up begins within the first of these times of the process's life, and ends in the second.
  */
 #define START_UP (10 * NT_SECOND)
 #define WARM_UP_MAX (5 * NT_MINUTE)

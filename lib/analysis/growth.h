@@ -85,19 +85,19 @@ typedef struct nt_growth_log {
 
 void nt_growth_log_deinit(nt_growth_log *log);
 
-/* Takes any of NT_GROWTH_WANTED. `clock` leads from their timeline to UTC. 0 or -ENOMEM. */
+/* Takes any of NT_GROWTH_WANTED. `clock` leads from their timeline to UTC. Fails with -ENOMEM. */
 int nt_growth_log_take(nt_growth_log *log, const nt_derived *derived, nt_clock clock);
 
-/* Overwrites `copy`, which needs its deinit also on failure. 0 or -ENOMEM. */
+/* Overwrites `copy`, which needs its deinit also on failure. Fails with -ENOMEM. */
 int nt_growth_log_copy(nt_growth_log *copy, const nt_growth_log *log);
 
-/* Nothing more will be taken. 0 or -ENOMEM. */
+/* Nothing more will be taken. Fails with -ENOMEM. */
 int nt_growth_log_finish(nt_growth_log *log);
 
-/* The most that is known to have been resident outside the heap during `span`, or else zero. */
+/* Returns the most known to have been resident outside the heap during `span`, or else zero. */
 uint64_t nt_growth_log_native(const nt_growth_log *log, nt_interval span);
 
-/* Whether it is no sign of trouble. */
+/* Returns whether it is no sign of trouble. */
 static inline bool nt_growth_is_routine(const nt_growth *growth) {
     return growth->given_back || growth->warm_up || growth->usual;
 }

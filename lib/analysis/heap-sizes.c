@@ -138,8 +138,7 @@ static int on_stats(nt_heap_sizes *sizes, const nt_record *record, nt_observer o
         heap->parts[i] = NT_MIN(values[i].number, SIZE_LIMIT);
         heap->bytes += heap->parts[i];
 
-        /* For the young generations, a background collection repeats the figures of an earlier one.
-         */
+        /* For the young generations, a background collection repeats earlier figures. */
         if (i >= 2 || current->gc.type != NT_GC_BACKGROUND)
             add(&promoted, values[NT_HEAP_PARTS + i].number);
         sizes->budget[i] = current->budget[i] ?: sizes->budget[i];

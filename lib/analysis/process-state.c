@@ -138,7 +138,7 @@ static bool shows_outage(const nt_process_state *state, const nt_record *record,
     }
 }
 
-/* Whether this Attach shows that the recording broke off after the record before it. */
+/* Returns whether this Attach shows that the recording broke off after the record before it. */
 static bool shows_break(const nt_process_state *state, const nt_recorder_event *event,
                         int64_t time) {
     if (!event || event->kind != NT_RECORDER_ATTACH || !state->attached)

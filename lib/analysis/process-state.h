@@ -64,7 +64,7 @@ int nt_process_state_doubt(nt_process_state *state, int64_t time);
 /* The recording has gone on up to `time`. Publishes the coverage, and parts of what is open. */
 int nt_process_state_advance(nt_process_state *state, int64_t time);
 
-/* Whether it is attached, and not so long silent at `time` that its recorder must have gone. */
+/* Returns whether it is attached, and not so long silent that its recorder must have gone. */
 bool nt_process_state_is_recorded(const nt_process_state *state, int64_t time);
 
 /* The range or the input ends at `time`, while the recording goes on. */

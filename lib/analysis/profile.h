@@ -22,11 +22,11 @@
 typedef struct nt_profile_entry {
     uint64_t owner;
     const nt_named_stack *stack;
-    const char *label; /* empty if none; from a traced process */
+    const char *label; /* It comes from a traced process, and may be empty. */
     uint64_t count;
     uint64_t weight;
-    uint64_t managed; /* the part of thread or CPU time that was spent running managed code */
-    uint64_t largest; /* the greatest single weight */
+    uint64_t managed; /* So much of the thread or CPU time was spent in managed code. */
+    uint64_t largest; /* This is the greatest single weight. */
     int64_t largest_at;
     int64_t first, last;
 } nt_profile_entry;
@@ -35,8 +35,8 @@ typedef struct nt_profile_entry {
 typedef struct nt_profile {
     nt_dict entries;
     uint64_t count, weight;
-    uint64_t frames, unnamed_frames;             /* over all that was added */
-    nt_profile_entry *recent[NT_PROFILE_RECENT]; /* most samples repeat their thread's last */
+    uint64_t frames, unnamed_frames;             /* These count over all that was added. */
+    nt_profile_entry *recent[NT_PROFILE_RECENT]; /* Most samples repeat their thread's last. */
     const nt_profile_entry *latest;              /* nt_profile_add() last added to this one. */
     nt_buf key;
 } nt_profile;

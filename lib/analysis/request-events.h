@@ -73,7 +73,7 @@ typedef struct nt_step_reader {
         uint64_t hash;
         size_t name_size;
         nt_buf texts; /* The operation follows the name. */
-    } *recent;        /* It is NULL, or has NT_RECENT_STARTS places. */
+    } * recent;       /* It is NULL, or has NT_RECENT_STARTS places. */
 } nt_step_reader;
 
 typedef struct nt_request_event {

@@ -61,7 +61,7 @@ static void drop(nt_requests *requests, nt_underway *underway, const nt_derived 
 
 void nt_requests_init(nt_requests *requests, const nt_collections *collections,
                       const nt_pool *pool) {
-    *requests = (nt_requests){.surroundings = {collections, pool}, .unsure_until = INT64_MIN};
+    *requests = (nt_requests){.shared = {collections, pool}, .unsure_until = INT64_MIN};
     nt_list_init(&requests->open);
 }
 
@@ -109,10 +109,11 @@ nt_underway *nt_requests_find(const nt_requests *requests, const nt_record *reco
  * which its thread had before. A thread keeps the id of earlier work while it does something that
  * has none, so the path is believed wherever it is whole.
  */
-static const nt_guid *place(nt_underway *underway, const nt_record *record) {
+static const nt_guid *assign_keys(nt_underway *underway, const nt_record *record) {
     const nt_origin *origin = underway->origin;
     uint64_t key = nt_activity_key(id_of(record));
-    nt_activity_path path = key ? nt_activity_path_of(id_of(record)) : (nt_activity_path){0};
+    bool has_parent = key && origin->kind == NT_CALL;
+    nt_activity_path path = has_parent ? nt_activity_path_of(id_of(record)) : (nt_activity_path){0};
     uint64_t parent = 0;
 
     underway->id = *id_of(record);
@@ -124,8 +125,7 @@ static const nt_guid *place(nt_underway *underway, const nt_record *record) {
     underway->key = origin->pairing == NT_PAIRED_BY_OBJECT ? object_key(underway->object) : key;
 
     /* A call loses its id when the same provider begins another within it, as for a token. */
-    if (origin->pairing != NT_PAIRED_BY_OBJECT &&
-        (needs_group(underway) || (parent && origin->kind == NT_CALL)))
+    if (origin->pairing != NT_PAIRED_BY_OBJECT && (needs_group(underway) || parent))
         underway->group = group_key(origin, parent);
     return path.overflowed && underway->related ? related_id_of(record) : id_of(record);
 }
@@ -162,7 +162,7 @@ static int add_to_group(nt_requests *requests, nt_underway *underway) {
 /* Takes over `underway`, also when it fails. */
 static int begin(nt_requests *requests, nt_underway *underway, const nt_record *record,
                  nt_observer observer) {
-    const nt_guid *within = place(underway, record);
+    const nt_guid *within = assign_keys(underway, record);
     nt_underway *same = underway->key ? nt_map_get(&requests->by_key, underway->key) : NULL;
     int r = same ? give_up(requests, same, observer) : 0;
     nt_underway *request =
@@ -194,7 +194,7 @@ static int begin(nt_requests *requests, nt_underway *underway, const nt_record *
     }
 
     NT_LIST_FOR_EACH (nt_underway, oldest, &requests->open, by_age) {
-        if (r < 0 || requests->surroundings.bytes <= requests->memory_limit)
+        if (r < 0 || requests->shared.bytes <= requests->memory_limit)
             break;
         if (needs_group(oldest))
             requests->unsure_until = nt_time_clamp(record->time + UNSURE_FOR);
@@ -207,8 +207,8 @@ static int on_start(nt_requests *requests, const nt_origin *origin, const nt_rec
                     nt_observer observer) {
     const nt_step_facts *facts = &requests->reader.facts;
     nt_underway *underway =
-        nt_underway_new(&requests->surroundings, origin, nt_open_begin(record),
-                        nt_buf_span(&facts->name), nt_buf_span(&facts->operation));
+        nt_underway_new(&requests->shared, origin, nt_open_begin(record), nt_buf_span(&facts->name),
+                        nt_buf_span(&facts->operation));
 
     if (!underway)
         return -ENOMEM;
@@ -234,7 +234,8 @@ static nt_underway *guess(nt_underway *newest, const nt_thread *thread) {
 static nt_underway *partner_of(nt_requests *requests, const nt_origin *origin,
                                const nt_record *record) {
     bool by_object = origin->pairing == NT_PAIRED_BY_OBJECT;
-    uint64_t key = by_object ? object_key(requests->reader.facts.object) : nt_activity_key(id_of(record));
+    uint64_t key =
+        by_object ? object_key(requests->reader.facts.object) : nt_activity_key(id_of(record));
     nt_underway *found = key ? nt_map_get(&requests->by_key, key) : NULL;
 
     if (found && found->origin == origin) {
@@ -282,7 +283,6 @@ static int on_stop(nt_requests *requests, const nt_origin *origin, const nt_reco
                    nt_observer observer) {
     bool failed = take_failure(requests, origin, record) || requests->reader.facts.failed;
     nt_underway *underway = partner_of(requests, origin, record);
-    int r = 0;
 
     if (!underway)
         return 0;
@@ -292,7 +292,8 @@ static int on_stop(nt_requests *requests, const nt_origin *origin, const nt_reco
 
     nt_derived derived = nt_underway_describe(underway, NT_ENDED, record->time);
     derived.record = record;
-    r = nt_observer_notice(observer, &derived);
+
+    int r = nt_observer_notice(observer, &derived);
 
     /* A connect may go on for the pool, but a Stop that needs this request's id cannot come. */
     NT_LIST_FOR_EACH (nt_underway, call, &underway->open_calls, in_request)
@@ -310,8 +311,8 @@ static int on_left_queue(nt_requests *requests, const nt_origin *origin, const n
                                   : nt_map_get(&requests->groups, group_key(origin, 0));
     bool is_known = call && call->origin == origin &&
                     (key || (!call->doubtful && nt_list_empty(&call->in_group)));
-    nt_derived derived =
-        nt_derived_until(NT_CALL, nt_time_clamp(record->time - requests->reader.facts.waited), record);
+    nt_derived derived = nt_derived_until(
+        NT_CALL, nt_time_clamp(record->time - requests->reader.facts.waited), record);
 
     derived.route = is_known && call->request ? call->request->name : NULL;
     derived.call = (nt_call){
@@ -406,10 +407,9 @@ int nt_requests_adopt(nt_requests *requests, nt_open open, const nt_record *reco
     /* It is never published in parts, so whichever file has its end counts it. */
     open.counted = false;
 
-    nt_underway *underway =
-        nt_underway_new(&requests->surroundings, origin, open,
-                        nt_text_prefix(nt_span_of(event->name), NT_ROUTE_SIZE_MAX),
-                        nt_text_prefix(nt_span_of(event->details), NT_OPERATION_SIZE_MAX));
+    nt_underway *underway = nt_underway_new(
+        &requests->shared, origin, open, nt_text_prefix(nt_span_of(event->name), NT_ROUTE_SIZE_MAX),
+        nt_text_prefix(nt_span_of(event->details), NT_OPERATION_SIZE_MAX));
     if (!underway)
         return -ENOMEM;
     underway->object = (uint64_t)event->lock & INT64_MAX;

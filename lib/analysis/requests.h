@@ -19,7 +19,7 @@
 /* It must not move. */
 typedef struct nt_requests {
     size_t memory_limit; /* Past this, those that have been open longest are given up. */
-    nt_surroundings surroundings;
+    nt_underway_shared shared;
     nt_list open;         /* The oldest comes first. */
     nt_map by_key;        /* This has those with an id or an object. */
     nt_map groups;        /* This has the newest of each group, whose members form a ring. */

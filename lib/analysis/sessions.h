@@ -20,10 +20,10 @@ void nt_sessions_deinit(nt_sessions *sessions);
 /* Takes any recorder event that is no repetition. */
 int nt_sessions_take(nt_sessions *sessions, const nt_recorder_event *event);
 
-/* Whether any session has asked for this provider. */
+/* Returns whether any session has asked for this provider. */
 bool nt_sessions_include(const nt_sessions *sessions, const char *provider);
 
-/* The same, but NT_REQUESTS_SESSION does not count. */
+/* Does the same, but NT_REQUESTS_SESSION does not count. */
 bool nt_sessions_include_activities(const nt_sessions *sessions, const char *provider);
 
 static inline unsigned nt_sessions_topics(const nt_sessions *sessions) {

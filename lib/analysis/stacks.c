@@ -78,8 +78,7 @@ nt_code_kind nt_code_kind_at(const nt_symbols *symbols, uint64_t address,
                                                                    : NT_CODE_NATIVE;
 }
 
-/* Completes a frame's key, which has its name and its readable name, each with a zero byte after.
- */
+/* Completes a frame's key, which so far has its two names, each with a zero byte after it. */
 static void end_key(nt_buf *key, nt_code_kind kind, const char *module, const char *build_id) {
     nt_buf_put(key, module, strlen(module) + 1);
     nt_buf_put(key, build_id, strlen(build_id) + 1);
@@ -113,8 +112,7 @@ static const nt_frame *special_frame(nt_stacks *stacks, const char *name) {
     return intern_frame(stacks);
 }
 
-/* Names an address that no managed method has. `function` is NULL if no native one has it either.
- */
+/* Names an address that no managed method has. `function` is the native one there, or NULL. */
 static const nt_frame *native_frame(nt_stacks *stacks, const nt_symbols *symbols, uint64_t address,
                                     const nt_method *function) {
     const nt_mapping *mapping;

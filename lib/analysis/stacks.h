@@ -29,30 +29,31 @@ typedef enum nt_code_kind {
  * brackets, such as "[libz.so.1]" for all of that file's code that has no symbol.
  */
 typedef struct nt_frame {
-    const char *name;     /* as the runtime spells it: "Shop.Orders+<TotalAsync>d__0.MoveNext()" */
-    const char *readable; /* for people: "Shop.Orders.TotalAsync" */
-    const char *module;   /* "Shop", or a native file's name: "libc.so.6"; empty if unknown */
-    const char *build_id; /* in hexadecimal if the name is a place in a file; else empty */
-    const char *file;     /* where the method begins in its source; NULL if unknown */
+    const char *name;     /* The runtime spells it so: "Shop.Orders+<TotalAsync>d__0.MoveNext()". */
+    const char *readable; /* This one is for people: "Shop.Orders.TotalAsync". */
+    const char *module;   /* It is "Shop", a native file's name such as "libc.so.6", or empty. */
+    const char
+        *build_id;    /* It is in hexadecimal, and empty unless the name is a place in a file. */
+    const char *file; /* The method begins here in its source. It is NULL if that is unknown. */
     uint32_t line;
-    uint32_t id; /* its index in nt_stacks.frames */
+    uint32_t id; /* This is its index in nt_stacks.frames. */
     nt_code_kind kind;
     nt_fold_frame fold;
 } nt_frame;
 
 typedef struct nt_named_stack {
-    uint32_t id; /* its index in nt_stacks.stacks */
+    uint32_t id; /* This is its index in nt_stacks.stacks. */
     uint32_t count;
-    const uint32_t *frames; /* their ids, innermost first */
-    uint32_t unnamed;       /* how many of its frames are NT_FRAME_UNNAMED; not kept for a site */
+    const uint32_t *frames; /* These are their ids, innermost first. */
+    uint32_t unnamed;       /* So many frames are NT_FRAME_UNNAMED. A site does not count them. */
 
     /*
-     * What a table's rows go by. An async method has callers until its first await and none after
-     * it, so folded stacks that agree up to their innermost async method have one site. Nor do the
-     * framework's frames outside the application's count, which change as the JIT inlines them. A
-     * site has the frames that all of its stacks share, which become fewer as more are named. A
-     * folded stack with both managed and native frames has the site of its managed ones. Any other
-     * stack is its own site.
+     * The rows of a table go by the site. An async method has callers until its first await and
+     * none after it, so folded stacks that agree up to their innermost async method have one site.
+     * Nor do the framework's frames outside the application's count, which change as the JIT
+     * inlines them. A site has the frames that all of its stacks share, which become fewer as more
+     * are named. A folded stack with both managed and native frames has the site of its managed
+     * ones. Any other stack is its own site.
      */
     const struct nt_named_stack *site;
 } nt_named_stack;
@@ -60,20 +61,20 @@ typedef struct nt_named_stack {
 /* Zeroed, it is ready. It holds methods' names, so release it before the merger. */
 typedef struct nt_stacks {
     /* Set these before the first use. */
-    bool fold;   /* to leave out all plumbing */
-    bool locate; /* to give frames their file and line, and so keep two builds apart */
+    bool fold;   /* This leaves out all plumbing. */
+    bool locate; /* This gives frames their file and line, and so keeps two builds apart. */
 
     NT_ARRAY(const nt_frame *) frames;
     NT_ARRAY(const nt_named_stack *) stacks;
     nt_dict frames_by_text;
-    nt_map frames_by_name;  /* by nt_method_name, with a reference on each */
-    nt_dict located_frames; /* by the id of the frame without a location, the line and the file */
+    nt_map frames_by_name;  /* Each key is an nt_method_name, on which it holds a reference. */
+    nt_dict located_frames; /* The key is the plain frame's id, the line and the file. */
     nt_dict stacks_by_frames;
-    nt_dict sites; /* by their frames up to the async method */
+    nt_dict sites; /* The key is the frames up to the async method. */
     NT_ARRAY(uint32_t) ids;
     NT_ARRAY(nt_fold_frame) folding;
     nt_buf text;
-    nt_side_table named; /* Each nt_stack points to what it was last named as. */
+    nt_side_table named;            /* Each nt_stack points to what it was last named as. */
     struct nt_recent_frame *recent; /* This is a cache of frames by their addresses. */
 } nt_stacks;
 
@@ -93,7 +94,9 @@ const nt_named_stack *nt_stacks_add(nt_stacks *stacks, const uint32_t *ids, size
 /* Returns about how many bytes its frames and stacks hold. */
 size_t nt_stacks_memory(const nt_stacks *stacks);
 
-/* Returns the kind of frame that an address gets. Where that is not managed, `mapping` may hold it.
+/*
+ * Returns the kind of frame that an address gets. Unless that is managed, it also finds the
+ * mapping, or NULL.
  */
 nt_code_kind nt_code_kind_at(const nt_symbols *symbols, uint64_t address,
                              const nt_mapping **mapping);

@@ -41,14 +41,14 @@ static const unsigned runtime_events[] = {
     [NT_CLR_JIT_STARTED] = NT_TOPIC(NT_TOPIC_JIT),
 };
 
-/* The text up to the next of `stops` outside quotes. A colon there is stepped over. */
-static nt_span next_part(const char **text, const char *stops) {
-    nt_span part = {(const uint8_t *)*text, 0};
+/* Takes the text up to the next comma or `stop` outside quotes, and steps over a colon there. */
+static nt_span next_part(const char **text, char stop) {
+    const char *start = *text, *at = start;
 
-    for (bool quoted = false; **text && (quoted || !strchr(stops, **text)); ++*text, part.size++)
-        quoted ^= **text == '"';
-    *text += **text == ':';
-    return part;
+    for (bool quoted = false; *at && (quoted || (*at != ',' && *at != stop)); at++)
+        quoted ^= *at == '"';
+    *text = at + (*at == ':');
+    return (nt_span){(const uint8_t *)start, (size_t)(at - start)};
 }
 
 /* As a session's level, LogAlways lets everything through. */
@@ -73,10 +73,10 @@ static unsigned topics_of_source(nt_span provider) {
 }
 
 static unsigned topics_of_provider(const char **text) {
-    nt_span name = next_part(text, ":,");
-    uint64_t keywords = strtoull((const char *)next_part(text, ":,").data, NULL, 16);
-    unsigned level = level_of(next_part(text, ":,"));
-    nt_span arguments = next_part(text, ",");
+    nt_span name = next_part(text, ':');
+    uint64_t keywords = strtoull((const char *)next_part(text, ':').data, NULL, 16);
+    unsigned level = level_of(next_part(text, ':'));
+    nt_span arguments = next_part(text, ',');
     unsigned topics = 0;
 
     if (nt_text_is_caseless(name, NT_NAME_RUNTIME)) {
@@ -131,9 +131,9 @@ unsigned nt_topics_of_feature(const char *feature) {
 
 bool nt_topics_has_provider(const char *providers, const char *provider) {
     for (; *providers; providers += *providers == ',') {
-        if (nt_text_is_caseless(next_part(&providers, ":,"), provider))
+        if (nt_text_is_caseless(next_part(&providers, ':'), provider))
             return true;
-        next_part(&providers, ",");
+        next_part(&providers, ',');
     }
     return false;
 }

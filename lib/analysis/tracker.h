@@ -64,8 +64,7 @@ void nt_tracker_see_sessions(nt_tracker *tracker, const nt_sessions *sessions);
 /* Takes an event that is not the recorder's. */
 int nt_tracker_take(nt_tracker *tracker, const nt_record *record);
 
-/* Whether nt_tracker_take() would do nothing with an event of this type, as with most of a flood.
- */
+/* Returns whether nt_tracker_take() would do nothing with this type, as with most of a flood. */
 static inline bool nt_tracker_ignores(const nt_tracker *tracker, const nt_metadata *metadata) {
     return !tracker->waits.threads.count && metadata &&
            (metadata == tracker->plain ||

@@ -3,21 +3,21 @@
 #include <xxhash.h>
 
 /* A request tells this many dependencies and operations apart, and then forgets the rarest. */
-#define TALLIES 16
+#define CALLEES_MAX 16
 
-struct tally {
+struct callee_count {
     uint64_t hash;
     uint32_t calls;
     int64_t time;
 };
 
 struct nt_callee_counts {
-    struct tally tallies[TALLIES];
+    struct callee_count items[CALLEES_MAX];
     nt_underway *heaviest; /* It holds a reference on a finished call to what took most time. */
     int64_t heaviest_time;
 };
 
-nt_underway *nt_underway_new(nt_surroundings *surroundings, const nt_origin *origin, nt_open open,
+nt_underway *nt_underway_new(nt_underway_shared *shared, const nt_origin *origin, nt_open open,
                              nt_span name, nt_span operation) {
     size_t size = sizeof(nt_underway) + name.size + operation.size + 2;
     nt_underway *underway = malloc(size);
@@ -31,10 +31,10 @@ nt_underway *nt_underway_new(nt_surroundings *surroundings, const nt_origin *ori
     *underway = (nt_underway){
         .refs = 1,
         .size = (uint32_t)size,
-        .surroundings = surroundings,
+        .shared = shared,
         .origin = origin,
         .open = open,
-        .paused = nt_collections_paused(surroundings->collections, open.start),
+        .paused = nt_collections_paused(shared->collections, open.start),
         .callee = {origin->call_kind, underway->name, underway->name + name.size + 1},
         .mark = open.began,
     };
@@ -45,14 +45,14 @@ nt_underway *nt_underway_new(nt_surroundings *surroundings, const nt_origin *ori
     nt_list_init(&underway->in_group);
     nt_list_init(&underway->in_request);
     nt_list_init(&underway->open_calls);
-    surroundings->bytes += size;
+    shared->bytes += size;
     return underway;
 }
 
 void nt_underway_unref(nt_underway *underway) {
     if (!underway || --underway->refs)
         return;
-    underway->surroundings->bytes -= underway->size;
+    underway->shared->bytes -= underway->size;
     nt_open_deinit(&underway->open);
     free(underway);
 }
@@ -68,7 +68,7 @@ static void settle(nt_underway *request, int64_t time) {
     if (!elapsed)
         return;
 
-    int64_t paused = nt_collections_paused(request->surroundings->collections, time);
+    int64_t paused = nt_collections_paused(request->shared->collections, time);
     int64_t in_pause = NT_MIN(between(request->paused, paused), elapsed);
     request->spent[NT_SPENT_GC] += in_pause;
     if (request->lock_waits)
@@ -79,16 +79,16 @@ static void settle(nt_underway *request, int64_t time) {
     request->paused = paused;
 }
 
-static struct tally *tally_of(struct nt_callee_counts *counts, uint64_t hash) {
-    struct tally *rarest = counts->tallies;
+static struct callee_count *count_of(struct nt_callee_counts *counts, uint64_t hash) {
+    struct callee_count *rarest = counts->items;
 
-    for (struct tally *tally = rarest; tally < counts->tallies + TALLIES; tally++) {
-        if (tally->hash == hash)
-            return tally;
-        if (tally->calls < rarest->calls)
-            rarest = tally;
+    for (struct callee_count *count = rarest; count < counts->items + CALLEES_MAX; count++) {
+        if (count->hash == hash)
+            return count;
+        if (count->calls < rarest->calls)
+            rarest = count;
     }
-    *rarest = (struct tally){.hash = hash};
+    *rarest = (struct callee_count){.hash = hash};
     return rarest;
 }
 
@@ -99,7 +99,7 @@ static uint64_t dependency_hash(const nt_callee *callee) {
 uint32_t nt_underway_count_part(const nt_underway *call, const nt_callee *part) {
     struct nt_callee_counts *counts = call->request ? call->request->counts : NULL;
 
-    return counts ? ++tally_of(counts, dependency_hash(part))->calls : 0;
+    return counts ? ++count_of(counts, dependency_hash(part))->calls : 0;
 }
 
 int nt_underway_join(nt_underway *call, nt_underway *request) {
@@ -110,7 +110,7 @@ int nt_underway_join(nt_underway *call, nt_underway *request) {
         request->counts = calloc(1, sizeof(*request->counts));
         if (!request->counts)
             return -ENOMEM;
-        request->surroundings->bytes += sizeof(*request->counts);
+        request->shared->bytes += sizeof(*request->counts);
     }
     settle(request, call->open.began);
     nt_list_append(&request->open_calls, &call->in_request);
@@ -118,8 +118,8 @@ int nt_underway_join(nt_underway *call, nt_underway *request) {
     request->refs++;
     call->request = request;
     call->operation_hash = XXH3_64bits_withSeed(callee->operation, strlen(callee->operation), hash);
-    call->nth_to_dependency = ++tally_of(request->counts, hash)->calls;
-    call->nth_of_operation = ++tally_of(request->counts, call->operation_hash)->calls;
+    call->nth_to_dependency = ++count_of(request->counts, hash)->calls;
+    call->nth_of_operation = ++count_of(request->counts, call->operation_hash)->calls;
     return 0;
 }
 
@@ -148,15 +148,15 @@ static void describe_request(nt_underway *underway, nt_derived *derived) {
     }
 
     nt_interval life = {derived->began, nt_derived_end(derived)};
-    int64_t starved = nt_pool_starved_in(underway->surroundings->pool, life);
+    int64_t starved = nt_pool_starved_in(underway->shared->pool, life);
     request->spent[NT_SPENT_STARVED] = NT_MIN(starved, left);
     request->spent[NT_SPENT_REST] = left - request->spent[NT_SPENT_STARVED];
 
     if (derived->ending == NT_ENDED)
         call = underway->counts ? underway->counts->heaviest : NULL;
-    for (size_t i = 0; call && i < TALLIES; i++)
-        if (underway->counts->tallies[i].hash == call->operation_hash)
-            request->callee_calls = underway->counts->tallies[i].calls;
+    for (size_t i = 0; call && i < CALLEES_MAX; i++)
+        if (underway->counts->items[i].hash == call->operation_hash)
+            request->callee_calls = underway->counts->items[i].calls;
     request->callee_calls = call ? NT_MAX(request->callee_calls, call->nth_of_operation) : 0;
     request->callee = call ? &call->callee : NULL;
     request->followed = underway->followed;
@@ -182,8 +182,7 @@ nt_derived nt_underway_describe(nt_underway *underway, nt_ending ending, int64_t
         return derived;
     }
 
-    int64_t paused =
-        nt_collections_paused(underway->surroundings->collections, nt_derived_end(&derived));
+    int64_t paused = nt_collections_paused(underway->shared->collections, nt_derived_end(&derived));
     derived.route = underway->request ? underway->request->name : NULL;
     derived.call = (nt_call){
         .outcome = outcome,
@@ -196,14 +195,14 @@ nt_derived nt_underway_describe(nt_underway *underway, nt_ending ending, int64_t
 }
 
 static void weigh(nt_underway *call, struct nt_callee_counts *counts, int64_t age) {
-    struct tally *tally = tally_of(counts, call->operation_hash);
+    struct callee_count *count = count_of(counts, call->operation_hash);
 
-    tally->time = nt_time_clamp(tally->time + nt_time_clamp(age));
-    if (counts->heaviest && tally->time <= counts->heaviest_time)
+    count->time = nt_time_clamp(count->time + nt_time_clamp(age));
+    if (counts->heaviest && count->time <= counts->heaviest_time)
         return;
     nt_underway_unref(counts->heaviest);
     counts->heaviest = call;
-    counts->heaviest_time = tally->time;
+    counts->heaviest_time = count->time;
     call->refs++;
 }
 
@@ -221,7 +220,7 @@ void nt_underway_finish(nt_underway *underway, const nt_derived *last) {
             weigh(underway, request->counts, nt_derived_age(last));
     }
     if (underway->counts) {
-        underway->surroundings->bytes -= sizeof(*underway->counts);
+        underway->shared->bytes -= sizeof(*underway->counts);
         nt_underway_unref(underway->counts->heaviest);
         free(underway->counts);
     }

@@ -15,17 +15,17 @@
 #include "lib/analysis/pool.h"
 #include "lib/analysis/request-events.h"
 
-/* What all of one process share. It must outlive them. */
-typedef struct nt_surroundings {
+/* All requests and calls of one process share this, so it must outlive them. */
+typedef struct nt_underway_shared {
     const nt_collections *collections;
     const nt_pool *pool;
     size_t bytes; /* They hold this much memory together. */
-} nt_surroundings;
+} nt_underway_shared;
 
 typedef struct nt_underway {
     uint32_t refs;
     uint32_t size;
-    nt_surroundings *surroundings;
+    nt_underway_shared *shared;
     const nt_origin *origin;
     nt_open open;
     bool doubtful; /* Its end may have been missed, or taken for another's. */
@@ -60,7 +60,7 @@ typedef struct nt_underway {
 } nt_underway;
 
 /* Takes over `open`, also when it returns NULL for want of memory. */
-nt_underway *nt_underway_new(nt_surroundings *surroundings, const nt_origin *origin, nt_open open,
+nt_underway *nt_underway_new(nt_underway_shared *shared, const nt_origin *origin, nt_open open,
                              nt_span name, nt_span operation);
 void nt_underway_unref(nt_underway *underway);
 

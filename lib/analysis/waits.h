@@ -41,7 +41,7 @@ int nt_waits_interrupt(nt_waits *waits, uint64_t local_tid, unsigned kinds, nt_o
 /* Describes the thread's open lock wait as it is at `time`. Returns false if it has none. */
 bool nt_waits_find_lock(const nt_waits *waits, uint64_t local_tid, int64_t time, nt_derived *found);
 
-/* Whether it seems not to have ended, but had a timeout, of which the runtime says nothing. */
+/* Returns whether it seems open but may have timed out, of which the runtime says nothing. */
 bool nt_waits_is_doubtful(const nt_derived *wait);
 
 /* A sweep that peeks passes over the doubtful ones. */

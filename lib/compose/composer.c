@@ -96,8 +96,7 @@ int nt_composer_lose(nt_composer *composer, nt_process *process, uint64_t count)
     return status_of(&composer->file);
 }
 
-/* Each of the kernel's samples comes with a stack of its own, though most are like an earlier one.
- */
+/* Each CPU sample comes with a stack of its own, though most are like an earlier one. */
 static uint32_t add_stack(nt_composition *file, const nt_record *record) {
     const nt_stack *stack = record->stack;
     const nt_span frames = {(const uint8_t *)stack->frames, stack->count * sizeof(*stack->frames)};

@@ -18,8 +18,7 @@ void nt_naming_stack(nt_composition *file, nt_file_process *file_process, const 
  * locations. */
 void nt_naming_catch_up(nt_composition *file, nt_file_process *file_process);
 
-/* PerfView shows CPU samples only if the file has some event of Universal.System. This sees to it.
- */
+/* Makes sure of an event of Universal.System, without which PerfView shows no CPU samples. */
 void nt_naming_announce_samples(nt_composition *file, nt_process *process);
 
 /* Names what can still be named, and closes the process's methods. */

@@ -212,7 +212,7 @@ enum {
 enum {
     NT_GC_BLOCKING = 0,
     NT_GC_BACKGROUND = 1,
-    NT_GC_FOREGROUND = 2, /* a blocking collection during a background one */
+    NT_GC_FOREGROUND = 2, /* This is a blocking collection during a background one. */
 };
 
 /* `Reason` of GC/Start for GC.Collect(), and for a session that forces a collection. */
@@ -231,9 +231,9 @@ enum {
 
 /* `Reason` of GC/SuspendEEStart. */
 enum {
-    NT_SUSPEND_OTHER = 0, /* the sampler, among others */
+    NT_SUSPEND_OTHER = 0, /* The sampler gives this reason, among others. */
     NT_SUSPEND_FOR_GC = 1,
-    NT_SUSPEND_FOR_GC_PREP = 6, /* the later pause of a background collection */
+    NT_SUSPEND_FOR_GC_PREP = 6, /* This is the later pause of a background collection. */
 };
 
 /* `Reason` of ThreadPoolWorkerThreadAdjustment/Adjustment. */

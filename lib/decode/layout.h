@@ -15,9 +15,9 @@
 
 /* Borrows from the metadata, or from the tables. */
 typedef struct nt_layout {
-    const char *name; /* empty if nobody knows it */
-    int opcode;       /* NT_OPCODE_START, NT_OPCODE_STOP, any other, or NT_NO_OPCODE */
-    nt_fields fields; /* without the unnamed object that wraps a self-describing event's */
+    const char *name; /* It is empty if nobody knows it. */
+    int opcode;       /* It is NT_OPCODE_START, NT_OPCODE_STOP, any other, or NT_NO_OPCODE. */
+    nt_fields fields; /* They lack the unnamed object that wraps a self-describing event's. */
 } nt_layout;
 
 /*
@@ -44,12 +44,12 @@ void nt_layout_put_name(nt_buf *out, const nt_metadata *metadata);
  */
 int nt_layout_widen(const nt_metadata *metadata, nt_span payload, nt_buf *out);
 
-/* How an unsigned field of the tables reads best. Such a field keeps this in its `length`. */
+/* A style says how an unsigned field of the tables reads best. The field has it in `length`. */
 typedef enum nt_style {
     NT_STYLE_PLAIN,
     NT_STYLE_HEX,
-    NT_STYLE_AMOUNT,   /* as wide as a pointer, but a count of bytes */
-    NT_STYLE_INSTANCE, /* ClrInstanceID, which tells a person nothing */
+    NT_STYLE_AMOUNT,   /* It is as wide as a pointer, but is a count of bytes. */
+    NT_STYLE_INSTANCE, /* This is ClrInstanceID, which tells a person nothing. */
     NT_STYLE_GC_REASON,
     NT_STYLE_GC_TYPE,
     NT_STYLE_GC_PAUSE_MODE,

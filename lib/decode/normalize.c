@@ -19,6 +19,9 @@
  * place. */
 #define RANDOM_MIN 16
 
+/* A segment of letters that is shorter than this is neither a hash nor random. */
+#define WORD_LIMIT 16
+
 /* The locale must not decide what is stored, so these do not come from ctype.h. */
 static bool is_digit(uint8_t byte) {
     return byte >= '0' && byte <= '9';
@@ -60,7 +63,7 @@ static bool is_short_word(nt_span text) {
     for (size_t i = 0; i < text.size; i++)
         if (!is_letter(text.data[i]) && text.data[i] != '-')
             return false;
-    return text.size < NT_MIN(HASH_MIN, RANDOM_MIN);
+    return text.size < WORD_LIMIT;
 }
 
 /* Returns what stands for a segment, or NULL if it stays. */

@@ -25,7 +25,7 @@
  */
 void nt_normalize_path(nt_buf *out, nt_span path);
 
-/* How a statement quotes. */
+/* The dialect decides how a statement quotes. */
 typedef enum nt_sql_dialect {
     NT_SQL_POSTGRES, /* "name", E'\'', $tag$text$tag$; brackets hold subscripts. */
     NT_SQL_SERVER,   /* "name", [name], N'text'. */

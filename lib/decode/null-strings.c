@@ -10,7 +10,7 @@
 static const struct omission {
     const char *provider;
     const char *event;
-    const char *field; /* the first of the strings that are null together */
+    const char *field; /* This is the first of the strings that are null together. */
     size_t count;
 } omissions[] = {
     /* On .NET Core 3.1, a message whose EventId has no name. */
@@ -39,7 +39,7 @@ bool nt_null_strings_apply(const nt_metadata *metadata) {
     return find_omission(metadata);
 }
 
-/* How many bytes of the payload the fields take, or a negative errno if it is too short. */
+/* Returns how many bytes of the payload the fields take, or an error if it is too short. */
 static int size_of(nt_fields fields, nt_span payload) {
     return nt_payload_walk(fields, payload, NT_LAYOUT_POINTER_SIZE, NULL, NULL);
 }

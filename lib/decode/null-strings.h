@@ -7,7 +7,7 @@
 
 #include "lib/nettrace/metadata.h"
 
-/* Whether this is one of those events. On other runtimes its payloads are whole all the same. */
+/* Returns whether this is one of those events. On other runtimes its payloads are whole. */
 bool nt_null_strings_apply(const nt_metadata *metadata);
 
 /*

@@ -15,7 +15,7 @@
 #define DIAGNOSTIC "Microsoft-Diagnostics-DiagnosticSource"
 #define METRICS "System.Diagnostics.Metrics"
 #define NET_TRACING "Private.InternalDiagnostics.System.Net."
-#define OLD_NET_TRACING "Microsoft-System-Net-" /* the same on .NET Core 3.1 */
+#define OLD_NET_TRACING "Microsoft-System-Net-" /* .NET Core 3.1 has this name for it. */
 #define TRANSACTIONS "System.Transactions.TransactionsEventSource"
 #define CERTIFICATES "Dotnet-dev-certs"
 
@@ -25,25 +25,25 @@
 /* More than any layout needs when all its strings and arrays are empty. */
 #define BLANK_SIZE_MAX 4096
 
-/* What a field holds. An object's or an array's strings all hold the same. */
+/* This says what a field holds. An object's or an array's strings all hold the same. */
 enum content {
     HARMLESS,
-    MESSAGE,   /* emptied */
-    ADDRESS,   /* a URL, which loses its query */
-    PROSE,     /* text that may quote a message, and is cut there */
-    LOG_TEXT,  /* the same, but its event does not say whether there was an exception */
-    EXCEPTION, /* ILogger's TypeName, Message, HResult and VerboseMessage */
-    ARGUMENTS, /* ILogger's pairs of a key and a value */
-    PROPERTIES /* DiagnosticSource's pairs */
+    MESSAGE,   /* It is emptied. */
+    ADDRESS,   /* It is a URL, which loses its query. */
+    PROSE,     /* It may quote a message, and is cut there. */
+    LOG_TEXT,  /* It is prose, but its event does not say whether there was an exception. */
+    EXCEPTION, /* These are ILogger's TypeName, Message, HResult and VerboseMessage. */
+    ARGUMENTS, /* These are ILogger's pairs of a key and a value. */
+    PROPERTIES /* These are DiagnosticSource's pairs. */
 };
 
 /* Found by listing the events of every EventSource in the shared frameworks of .NET 3.1 to 10. */
 static const struct rule {
-    const char *provider; /* the start of its name */
-    const char *event;    /* NULL for any that has the field */
+    const char *provider; /* This is the start of its name. */
+    const char *event;    /* It is NULL for any that has the field. */
     const char *field;
     enum content content;
-    bool json; /* the field is a string with the pairs as a JSON object */
+    bool json; /* The field is a string with the pairs as a JSON object. */
 } rules[] = {
     {LOGGING, "FormattedMessage", "FormattedMessage", LOG_TEXT, false},
     {LOGGING, "Message", "Exception", EXCEPTION, false},
@@ -100,10 +100,10 @@ static const char *const message_keys[] = {
 struct redaction {
     uint64_t rules;
     nt_quotes quotes;
-    nt_buf *out; /* NULL during the first walk */
+    nt_buf *out; /* It is NULL during the first walk. */
     const uint8_t *copied;
 
-    const struct rule *rule; /* for the top-level field that the walk is in, or NULL */
+    const struct rule *rule; /* This is for the top-level field that the walk is in, or NULL. */
     size_t depth;
     bool met_rule;
     uint64_t level;
@@ -276,7 +276,7 @@ static int visit(void *context, const nt_value *value) {
 static void redact_throw(nt_buf *out, nt_span payload) {
     nt_cursor cursor = nt_cursor_over(payload.data, payload.size);
 
-    nt_buf_put_span(out, nt_cursor_utf16(&cursor)); /* the type */
+    nt_buf_put_span(out, nt_cursor_utf16(&cursor)); /* This is the type. */
     nt_buf_put_u16(out, 0);
     nt_cursor_utf16(&cursor);
     nt_buf_put_u16(out, 0);

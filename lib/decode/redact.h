@@ -10,7 +10,7 @@
 
 #include "lib/nettrace/metadata.h"
 
-/* Whether events of this type can hold any. Ask once for each type, not for each event. */
+/* Returns whether events of this type can hold any. Ask once for each type, not for each event. */
 bool nt_redact_applies(const nt_metadata *metadata);
 
 /*

@@ -9,7 +9,7 @@ struct render {
     nt_buf *out;
     bool json;
     nt_json writer;  /* Text has the same brackets as JSON, and a space where a comma is due. */
-    uint64_t arrays; /* a bit for each open bracket, set for an array; the innermost is lowest */
+    uint64_t arrays; /* Each open bracket has a bit, set for an array. The innermost is lowest. */
     nt_buf scratch;
 };
 

@@ -113,7 +113,8 @@ static bool ends_in_credential(nt_span text) {
     return false;
 }
 
-/* A comma ends a value only in a list of tags, where Npgsql's connection strings have no password.
+/*
+ * A comma ends a value only in a list of tags, where Npgsql's connection strings have no password.
  */
 static void put_without_credentials(nt_buf *kept, nt_span text, bool is_tags) {
     nt_cursor rest = nt_cursor_over(text.data, text.size);

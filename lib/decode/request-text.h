@@ -17,7 +17,7 @@ typedef struct nt_request_privacy {
     nt_text_policy paths, statements;
 } nt_request_privacy;
 
-/* Whether events of this type would change. Ask once for each type, not for each event. */
+/* Returns whether events of this type would change. Ask once for each type, not for each event. */
 bool nt_request_text_applies(const nt_metadata *metadata, nt_request_privacy privacy);
 
 /* Appends what may be stored of the payload. One that does not fit its layout becomes all zeros. */

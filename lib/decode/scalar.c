@@ -23,8 +23,8 @@
 enum {
     PATH_END = 0x0,
     PATH_LAST_IMMEDIATE = 0xa,
-    PATH_OVERFLOW = 0xb,   /* the path did not fit, and a serial number stands for the rest */
-    PATH_MULTI_BYTE = 0xc, /* and above: a number of one to four bytes follows */
+    PATH_OVERFLOW = 0xb,   /* The path did not fit, and a serial number stands for the rest. */
+    PATH_MULTI_BYTE = 0xc, /* From this code on, a number of one to four bytes follows. */
 };
 
 static const char hex_digits[] = "0123456789abcdef";

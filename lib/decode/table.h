@@ -15,7 +15,7 @@ typedef struct nt_table_row {
     int opcode;
     nt_fields fields;
     uint8_t first_version;
-    uint8_t counts[TABLE_VERSIONS_MAX]; /* the newest version has them all, and needs no count */
+    uint8_t counts[TABLE_VERSIONS_MAX]; /* The newest version has all fields, and needs no count. */
 } nt_table_row;
 
 /* Indexed by event id, with NULL for the ids of other tables. */

@@ -2,8 +2,6 @@
 
 #include "lib/decode/ids.h"
 
-#define UNIT_SUFFIX ".service"
-
 enum verdict {
     VERDICT_NONE,
     VERDICT_LEFT,
@@ -40,7 +38,7 @@ static bool takes_pid(const nt_selection *selection, uint64_t pid) {
     return selection->pids.count == 0;
 }
 
-/* Whether a recorder event gives a selected name. As for systemctl, a unit's suffix is optional. */
+/* Returns whether a recorder event gives a selected name, with or without a unit's suffix. */
 static int takes_names(nt_filter *filter, const nt_record *record) {
     const nt_patterns *services = &filter->selection->services;
     NT_CLEANUP(nt_buf_deinit) nt_buf name = {0};
@@ -55,13 +53,9 @@ static int takes_names(nt_filter *filter, const nt_record *record) {
         return 1;
 
     const char *unit = event.labels[NT_PROCESS_UNIT];
-    if (*unit && nt_patterns_match(services, unit))
-        return 1;
-
-    const char *suffix = strrchr(unit, '.');
-    if (!suffix || strcmp(suffix, UNIT_SUFFIX) != 0)
-        return 0;
-    nt_buf_put(&name, unit, (size_t)(suffix - unit));
+    if (!*unit || nt_patterns_match(services, unit))
+        return *unit != 0;
+    nt_buf_put_span(&name, nt_unit_stem(unit));
     return name.failed ? -ENOMEM : nt_patterns_match(services, nt_buf_text(&name));
 }
 
@@ -177,6 +171,18 @@ static int take(void *context, const nt_record *record, nt_error *error) {
     return filter->consumer.take(filter->consumer.context, record, error);
 }
 
+static int take_by_time(void *context, const nt_record *record, nt_error *error) {
+    const nt_filter *filter = context;
+
+    if (!nt_interval_has(filter->range, record->time))
+        return 0;
+    return filter->consumer.take(filter->consumer.context, record, error);
+}
+
 nt_consumer nt_filter_consumer(nt_filter *filter) {
-    return nt_selection_limits(filter->selection) ? (nt_consumer){take, filter} : filter->consumer;
+    const nt_selection *selection = filter->selection;
+
+    if (nt_selection_limits_processes(selection) || nt_selection_limits_events(selection))
+        return (nt_consumer){take, filter};
+    return nt_selection_limits(selection) ? (nt_consumer){take_by_time, filter} : filter->consumer;
 }

@@ -31,5 +31,5 @@ void nt_filter_init(nt_filter *filter, const nt_selection *selection, nt_clock c
 /* Must come before the merger is freed. Takes a zeroed filter too. */
 void nt_filter_deinit(nt_filter *filter);
 
-/* For the merger. A selection of everything gives the other consumer itself, and costs nothing. */
+/* Returns the consumer for the merger. A selection of everything gives the other one itself. */
 nt_consumer nt_filter_consumer(nt_filter *filter);

@@ -45,7 +45,7 @@ void nt_place_put_service_key(nt_buf *out, const nt_process_labels *labels) {
         nt_buf_put(out, parts[i], strlen(parts[i]) + 1);
 }
 
-/* Whether the text is the name, alone or with a slash and the container. */
+/* Returns whether the text is the name, alone or with a slash and the container. */
 static bool names_the_rest(nt_span text, nt_place place) {
     return *place.name && nt_span_skip(&text, place.name) &&
            (!text.size ||

@@ -24,11 +24,14 @@ typedef struct nt_place {
 
 nt_place nt_place_of(const nt_process_labels *labels, nt_place_scope scope);
 
-/* Appends bytes that only the processes of one service share. They begin with its name and a zero.
+/*
+ * Appends bytes that only the processes of one service share. They begin with its name and a zero.
  */
 void nt_place_put_service_key(nt_buf *out, const nt_process_labels *labels);
 
-/* Whether `text` is its place as a list may show it, its workload, or its container's name or id.
+/*
+ * Returns whether `text` is its place as a list may show it, its workload, or its container's name
+ * or id.
  */
 bool nt_place_is_called(const nt_process_labels *labels, const char *text);
 

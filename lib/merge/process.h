@@ -27,11 +27,11 @@
 #define NT_ROW_SERVICE "service"
 #define NT_ROW_HOST "host"
 
-/* What tells one process from every other, on any host. A foreign trace gives only the pid. */
+/* This tells one process from every other, on any host. A foreign trace gives only the pid. */
 typedef struct nt_identity {
     char boot_id[NT_BOOT_ID_SIZE];
-    uint64_t pid;        /* the host's; a substitute if that is unknown; 0 for the host itself */
-    uint64_t start_time; /* in clock ticks since boot, as /proc/PID/stat has it */
+    uint64_t pid;        /* This is the host's, or a substitute. Zero stands for the host itself. */
+    uint64_t start_time; /* It is in clock ticks since boot, as /proc/PID/stat has it. */
 } nt_identity;
 
 /*
@@ -48,14 +48,14 @@ typedef struct nt_process {
     size_t refs;
     uint64_t serial; /* It is unique within the merger. */
     nt_identity identity;
-    uint64_t local_pid;   /* in its own PID namespace, if that is not the host's; else zero */
-    bool live;            /* described by the daemon, not by what its streams say */
+    uint64_t local_pid;   /* This is its pid in its own PID namespace, or zero in the host's. */
+    bool live;            /* The daemon describes it, so what its streams say does not count. */
     bool named_by_kernel; /* A command line would give a better name, as for "dotnet Shop.dll". */
     int64_t files_end;    /* The files read so far that hold it reach this time. Zero if unknown. */
 
     /* They follow its Attach and Relabel events, and change once the consumer has seen one. */
     nt_process_labels labels;
-    char *place; /* What lists it sets this if others of its name run elsewhere. See place.h. */
+    char *place; /* A list sets this if others of its name run elsewhere. See place.h. */
 
     /* Each is NULL if unknown, and text from a traced process. See nt_process_set(). */
     char *host;

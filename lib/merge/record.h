@@ -42,8 +42,3 @@ static inline bool nt_record_is_from_recorder(const nt_record *record) {
 static inline bool nt_record_is_cpu_sample(const nt_record *record) {
     return record->metadata && record->metadata->known_provider == NT_PROVIDER_UNIVERSAL_CPU;
 }
-
-/* Returns whether it is an event of a provider that nettraced knows nothing of. */
-static inline bool nt_record_is_custom(const nt_record *record) {
-    return record->metadata && record->metadata->known_provider == NT_PROVIDER_OTHER;
-}

@@ -44,7 +44,7 @@ enum field {
     CRASH_SOURCE,
     CRASH_PROBLEM,
     CRASH_ADVICE,
-    STARTED, /* the numbers begin here */
+    STARTED, /* The numbers begin here. */
     SINCE,
     UNTIL,
     COUNT,

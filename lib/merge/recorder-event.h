@@ -11,8 +11,7 @@
 /* In a list of providers, this stands for all those of requests and calls. */
 #define NT_NAME_REQUESTS "Nettraced.Requests"
 
-/* The default records them in this session. It is for requests, and does not stand for activities.
- */
+/* The default records those providers in this session, which does not stand for activities. */
 #define NT_REQUESTS_SESSION "requests"
 
 /* These are the event ids. The table in recorder-event.c lists the fields of each. */
@@ -44,11 +43,11 @@ typedef enum nt_recorder_event_kind {
 } nt_recorder_event_kind;
 
 /* The reasons of an exit. */
-#define NT_EXIT_EXITED "exited"   /* code is the exit status */
-#define NT_EXIT_KILLED "killed"   /* code is the signal */
-#define NT_EXIT_UNKNOWN "unknown" /* the kernel did not tell */
+#define NT_EXIT_EXITED "exited"   /* `code` is the exit status. */
+#define NT_EXIT_KILLED "killed"   /* `code` is the signal. */
+#define NT_EXIT_UNKNOWN "unknown" /* The kernel did not tell. */
 
-/* Whether the kernel killed a process for lack of memory. The later, the surer. */
+/* This says whether the kernel killed a process for lack of memory. Later values are surer. */
 typedef enum nt_oom_kill {
     NT_OOM_UNKNOWN,
     NT_OOM_NO,
@@ -58,11 +57,11 @@ typedef enum nt_oom_kill {
     NT_OOM_KILLS,
 } nt_oom_kill;
 
-/* What ran out of memory, where the kernel said so. */
+/* These say what ran out of memory, where the kernel told. */
 #define NT_OOM_OF_CGROUP "cgroup"
 #define NT_OOM_OF_HOST "host"
 
-/* Whether all streams of a process that has exited came to their end mark. */
+/* These say whether all streams of a process that has exited came to their end mark. */
 #define NT_LAST_EVENTS_RECEIVED "received"
 #define NT_LAST_EVENTS_MISSING "missing"
 
@@ -70,10 +69,10 @@ typedef enum nt_oom_kill {
 #define NT_FEATURE_EVENT_SOURCE "EventSource"
 #define NT_FEATURE_STACKS "stacks"
 #define NT_FEATURE_CONTENTION "contention"
-#define NT_FEATURE_CGROUP "cgroup"         /* its limits, throttling and pressure */
-#define NT_FEATURE_CPU "cpu"               /* CPU samples */
-#define NT_FEATURE_KERNEL_CPU "kernel_cpu" /* CPU samples of its time in the kernel */
-#define NT_FEATURE_ALL_CPUS "all_cpus"     /* CPU samples of its time on some of the CPUs */
+#define NT_FEATURE_CGROUP "cgroup"         /* Its limits, throttling and pressure are unknown. */
+#define NT_FEATURE_CPU "cpu"               /* It has no CPU samples. */
+#define NT_FEATURE_KERNEL_CPU "kernel_cpu" /* It has none of its time in the kernel. */
+#define NT_FEATURE_ALL_CPUS "all_cpus"     /* It has none on some of the CPUs. */
 
 /* Why a stack snapshot or a heap snapshot was taken. */
 #define NT_CAUSE_REQUEST "request"
@@ -95,15 +94,15 @@ typedef enum nt_oom_kill {
 #define NT_CAUSE_GC_COST "gc_cost"
 #define NT_CAUSE_LARGE_OBJECTS "large_objects"
 
-/* What has frozen a process. */
-#define NT_FROZEN_BY_SIGNAL "signal" /* or a debugger */
+/* These say what has frozen a process. */
+#define NT_FROZEN_BY_SIGNAL "signal" /* A debugger counts as a signal. */
 #define NT_FROZEN_BY_CGROUP "cgroup"
 
-/* What a thread was doing, as the kernel tells it. */
+/* These say what a thread was doing, as the kernel tells it. */
 #define NT_THREAD_RUNNING "running" /* It may also be waiting for a CPU. */
 #define NT_THREAD_BLOCKED "blocked"
 #define NT_THREAD_IN_IO "io"
-#define NT_THREAD_STOPPED "stopped" /* by a signal, a debugger or its cgroup's freezer */
+#define NT_THREAD_STOPPED "stopped" /* A signal, a debugger or its cgroup has frozen it. */
 
 /* Each figure is -1 if it is unknown. Times are totals, in nanoseconds. */
 typedef struct nt_resources {
@@ -122,32 +121,32 @@ typedef struct nt_recorder_event {
     nt_recorder_event_kind kind;
     const char *labels[NT_PROCESS_LABELS];
     const char *session;
-    const char *providers; /* in dotnet-trace's syntax */
+    const char *providers; /* They are in dotnet-trace's syntax. */
     const char *reason, *name, *action;
-    const char *last_events; /* an NT_LAST_EVENTS_ word; empty if that is unknown */
-    const char *feature;     /* an NT_FEATURE_ word */
-    const char *what;        /* what is still open, such as "lock_wait"; or an NT_CAUSE_ word */
+    const char *last_events; /* This is an NT_LAST_EVENTS_ word, or empty. */
+    const char *feature;     /* This is an NT_FEATURE_ word. */
+    const char *what;        /* This is what is open, such as "lock_wait", or an NT_CAUSE_ word. */
     const char *provider, *details;
-    const char *state;     /* an NT_THREAD_ word, or the state of a heap snapshot */
+    const char *state;     /* This is an NT_THREAD_ word, or the state of a heap snapshot. */
     const char *oom_kill;  /* This is a word from nt_oom_kill_word(). */
     const char *oom_scope; /* This is an NT_OOM_OF_ word, or empty. */
     const char *cgroup;    /* This names a group above the process's own, or is empty. */
     const char *system_call, *wait_channel;
-    int64_t started; /* when the process did */
+    int64_t started; /* The process started at this time. */
     int64_t since, until;
     int64_t count;
-    int64_t rate, budget; /* bytes a second */
+    int64_t rate, budget; /* Both are in bytes a second. */
     int64_t code;
-    int64_t oom_kills; /* in its cgroup, around its exit */
-    int64_t delay;     /* the longest, in nanoseconds */
-    int64_t cpu;       /* nanoseconds since it started */
-    int64_t rss;       /* bytes */
-    int64_t peak_rss;  /* the kernel's high-water mark since it started; zero if unknown */
-    int64_t file_rss;  /* the part of rss that is mapped files; zero if unknown */
-    int64_t throttled; /* nanoseconds, its cgroup's total; -1 if unknown */
+    int64_t oom_kills; /* Its cgroup had this many around its exit. */
+    int64_t delay;     /* This is the longest, in nanoseconds. */
+    int64_t cpu;       /* It has used this many nanoseconds since it started. */
+    int64_t rss;       /* This and the next two are in bytes. */
+    int64_t peak_rss;  /* This is the most since it started, or zero if that is unknown. */
+    int64_t file_rss;  /* So much of `rss` is mapped files. It is zero if that is unknown. */
+    int64_t throttled; /* This is its cgroup's total in nanoseconds, or -1. */
     int64_t throttled_periods;
     int64_t cgroup_cpu_limit; /* `cgroup` throttled it at so many thousandths of a core. */
-    int64_t lock, owner;      /* a lock's id, and its holder's thread as the process knows it */
+    int64_t lock, owner;      /* The owner is the holder's thread, as the process knows it. */
     int64_t age;              /* A reading was taken this long before its event's time. */
     nt_resources resources;
     nt_crash crash;
@@ -158,7 +157,7 @@ const char *nt_oom_kill_word(nt_oom_kill kill);
 /* Takes an Exit, also one of the first release, which only counted its cgroup's kills. */
 nt_oom_kill nt_oom_kill_of(const nt_recorder_event *exit);
 
-/* NULL when out of memory. */
+/* Returns NULL when out of memory. */
 nt_metadata *nt_recorder_event_metadata(nt_recorder_event_kind kind);
 
 void nt_recorder_event_write(nt_buf *out, const nt_recorder_event *event);

@@ -36,6 +36,15 @@ void nt_selection_deinit(nt_selection *selection) {
     *selection = (nt_selection){0};
 }
 
+nt_span nt_unit_stem(const char *unit) {
+    static const char suffix[] = ".service";
+    nt_span stem = nt_span_of(unit);
+
+    if (nt_span_ends_with(stem, suffix))
+        stem.size -= strlen(suffix);
+    return stem;
+}
+
 bool nt_patterns_match(const nt_patterns *patterns, const char *name) {
     for (size_t i = 0; i < patterns->count; i++)
         if (strcmp(patterns->items[i], name) == 0 ||

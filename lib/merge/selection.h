@@ -1,7 +1,7 @@
 /*
- * Which events a reader wants. Within one list any entry may match; the lists must all match, and
- * an empty one matches everything. Names are shell patterns that ignore case. A zeroed selection
- * takes everything.
+ * A selection says which events a reader wants. Within one list any entry may match; the lists must
+ * all match, and an empty one matches everything. Names are shell patterns that ignore case. A
+ * zeroed selection takes everything.
  */
 #pragma once
 
@@ -17,9 +17,9 @@ typedef nt_strings nt_patterns;
 
 typedef struct nt_selection {
     bool has_since, has_until;
-    int64_t since, until; /* true times in UTC, from `since` up to but not including `until` */
+    int64_t since, until; /* These are true times in UTC. The range leaves out `until`. */
     NT_ARRAY(uint64_t) pids;
-    nt_patterns services;                  /* a process's name, or its systemd unit */
+    nt_patterns services;                  /* These match a process's name or its systemd unit. */
     nt_patterns labels[NT_PROCESS_LABELS]; /* No pattern matches a label that is unknown. */
     nt_patterns providers;
     nt_patterns events;
@@ -43,15 +43,21 @@ typedef bool nt_matcher(const nt_patterns *patterns, const char *name);
 
 bool nt_patterns_match(const nt_patterns *patterns, const char *name);
 
+/* Returns a unit's name without ".service", which a pattern may leave out as for systemctl. */
+nt_span nt_unit_stem(const char *unit);
+
 /*
- * Whether `match` takes any name of this type, or its id is listed. An event goes by its name, with
- * or without the slash or its provider; by the runtime's own name for it; or by the part before the
- * slash. This is too slow to ask for each event.
+ * Returns whether `match` takes any name of this type, or its id is listed. An event goes by its
+ * name, with or without the slash or its provider; by the runtime's own name for it; or by the part
+ * before the slash. This is too slow to ask for each event.
  */
 bool nt_patterns_take_event(const nt_patterns *events, nt_matcher *match,
                             const nt_metadata *metadata);
 
-/* Whether it selects by any label, leaves out any process, any type of event, or anything. */
+/*
+ * These say whether it selects by any label, and whether it leaves out any process, any type of
+ * event, or anything at all.
+ */
 bool nt_selection_limits_labels(const nt_selection *selection);
 bool nt_selection_limits_processes(const nt_selection *selection);
 bool nt_selection_limits_events(const nt_selection *selection);
@@ -60,5 +66,5 @@ bool nt_selection_limits(const nt_selection *selection);
 /* Its times on the timeline of `clock`. */
 nt_interval nt_selection_range(const nt_selection *selection, nt_clock clock);
 
-/* Whether `providers` and `events` take this type. */
+/* Returns whether `providers` and `events` take this type. */
 bool nt_selection_takes_type(const nt_selection *selection, const nt_metadata *metadata);

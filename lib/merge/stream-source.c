@@ -23,7 +23,7 @@ enum {
     ACTION_DROP_STACK = 0x800,
 };
 
-/* What happens to the events of one type, where they are not simply pushed. It has no padding. */
+/* A plan is for the events of a type that is not simply pushed. It has no padding. */
 struct plan {
     uint32_t actions;
     uint32_t tag;
@@ -94,15 +94,14 @@ static void on_thread_ended(void *context, const nt_thread_row *row) {
     if (!has_met(source, row))
         return;
 
-    nt_thread *dropped = source->threads.items[row->number];
+    nt_thread *ended = source->threads.items[row->number];
     source->threads.items[row->number] = NULL;
-    if (row->number < source->earlier.capacity) {
-        nt_thread *ended = dropped;
-
-        dropped = source->earlier.items[row->number];
+    if (source->options.process) {
+        nt_thread_unref(ended);
+    } else {
+        nt_thread_unref(source->earlier.items[row->number]);
         source->earlier.items[row->number] = ended;
     }
-    nt_thread_unref(dropped);
 }
 
 static bool gives_names(const nt_metadata *metadata) {

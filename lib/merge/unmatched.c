@@ -2,8 +2,6 @@
 
 #include "lib/decode/layout.h"
 
-#define UNIT_SUFFIX ".service"
-
 /* Names come from the input, so what is kept of each kind is bounded. */
 #define NAMES_SIZE_MAX NT_MIB
 
@@ -101,11 +99,10 @@ static int see_process(nt_unmatched *unmatched, const nt_record *record) {
     if (r <= 0 || (r = see_labels(unmatched, event.labels)) < 0)
         return r;
 
-    nt_span unit = nt_span_of(event.labels[NT_PROCESS_UNIT]);
-    if (nt_span_ends_with(unit, UNIT_SUFFIX)) {
+    if (*event.labels[NT_PROCESS_UNIT]) {
         NT_CLEANUP(nt_buf_deinit) nt_buf stem = {0};
 
-        nt_buf_put(&stem, unit.data, unit.size - strlen(UNIT_SUFFIX));
+        nt_buf_put_span(&stem, nt_unit_stem(event.labels[NT_PROCESS_UNIT]));
         match(unmatched, NT_NAME_KIND_SERVICE, nt_buf_text(&stem), NULL);
         r = nt_buf_status(&stem);
     }

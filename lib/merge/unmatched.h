@@ -19,12 +19,12 @@ typedef enum nt_name_kind {
 } nt_name_kind;
 
 typedef struct nt_unmatched {
-    NT_ARRAY(char *) patterns[NT_NAME_KINDS]; /* borrowed; each leaves once it has matched */
-    nt_dict names[NT_NAME_KINDS];             /* those seen while any pattern was left, as keys */
+    NT_ARRAY(char *) patterns[NT_NAME_KINDS]; /* Each is borrowed, until it has matched. */
+    nt_dict names[NT_NAME_KINDS]; /* The keys are the names seen while any pattern was left. */
 
-    size_t left;      /* of the patterns, in all */
-    bool by_process;  /* whether any was for a service or a label */
-    nt_map processes; /* the serials of those whose names have been seen */
+    size_t left;      /* This many patterns are left in all. */
+    bool by_process;  /* Some pattern was for a service or a label. */
+    nt_map processes; /* The keys are the serials of those whose names have been seen. */
     nt_metadata *types[NT_UNMATCHED_TYPES_KEPT];
     nt_buf scratch;
 } nt_unmatched;
@@ -37,7 +37,7 @@ void nt_unmatched_deinit(nt_unmatched *unmatched);
 
 int nt_unmatched_see(nt_unmatched *unmatched, const nt_record *record);
 
-/* Whether any pattern is left. Once none is, there is no need to show it more records. */
+/* Returns whether any pattern is left. Once none is, it needs no more records. */
 static inline bool nt_unmatched_any(const nt_unmatched *unmatched) {
     return unmatched->left;
 }

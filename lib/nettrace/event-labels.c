@@ -160,24 +160,25 @@ void nt_event_labels_write(nt_buf *out, const nt_event_labels *labels) {
         out->data[last] |= NT_LABEL_LAST;
 }
 
-static uint32_t checksum(const nt_guid *id, uint64_t pid) {
-    uint32_t words[CHECKSUM_OFFSET / sizeof(uint32_t)];
+uint32_t nt_guid_activity_pid(const nt_guid *id) {
+    uint32_t words[NT_GUID_SIZE / sizeof(uint32_t)];
 
     memcpy(words, id, sizeof(words));
-    return (words[0] + words[1] + words[2] + CHECKSUM_SEED) ^ (uint32_t)pid;
+    return (words[0] + words[1] + words[2] + CHECKSUM_SEED) ^ words[3];
 }
 
 bool nt_guid_is_activity_of(const nt_guid *id, uint64_t pid) {
-    uint32_t sum = checksum(id, pid);
-
-    return memcmp(id->bytes + CHECKSUM_OFFSET, &sum, sizeof(sum)) == 0;
+    return nt_guid_activity_pid(id) == (uint32_t)pid;
 }
 
 void nt_guid_change_pid(nt_guid *id, uint64_t from, uint64_t to) {
-    uint32_t sum = checksum(id, to);
+    uint32_t sum;
 
-    if (nt_guid_is_activity_of(id, from) && !nt_guid_is_zero(id))
-        memcpy(id->bytes + CHECKSUM_OFFSET, &sum, sizeof(sum));
+    if (!nt_guid_is_activity_of(id, from) || nt_guid_is_zero(id))
+        return;
+    memcpy(&sum, id->bytes + CHECKSUM_OFFSET, sizeof(sum));
+    sum ^= (uint32_t)(from ^ to);
+    memcpy(id->bytes + CHECKSUM_OFFSET, &sum, sizeof(sum));
 }
 
 void nt_event_labels_change_pid(nt_event_labels *labels, uint64_t from, uint64_t to) {

@@ -107,6 +107,9 @@ void nt_event_labels_write(nt_buf *out, const nt_event_labels *labels);
  */
 bool nt_guid_is_activity_of(const nt_guid *id, uint64_t pid);
 
+/* Returns the pid under which the id passes that checksum. */
+uint32_t nt_guid_activity_pid(const nt_guid *id);
+
 /* These move the ids that pass under the pid `from` to the pid `to`. */
 void nt_guid_change_pid(nt_guid *id, uint64_t from, uint64_t to);
 void nt_event_labels_change_pid(nt_event_labels *labels, uint64_t from, uint64_t to);

@@ -354,7 +354,8 @@ static int step(nt_reader *reader, nt_error *error) {
         return r;
     if (least > reader->filter.range.until)
         return 1;
-    return behind == SIZE_MAX ? open_next(reader, error) : advance(reader, behind, second_least, error);
+    return behind == SIZE_MAX ? open_next(reader, error)
+                              : advance(reader, behind, second_least, error);
 }
 
 static int see_and_filter(void *context, const nt_record *record, nt_error *error) {

@@ -23,12 +23,12 @@
 typedef struct nt_reader nt_reader;
 
 typedef struct nt_reader_options {
-    const nt_selection *selection; /* borrowed; NULL for everything */
+    const nt_selection *selection; /* It is borrowed. NULL selects everything. */
     void (*warn)(void *context, const char *path, const nt_error *error);
-    /* Optional. It is called at the end of the run if a name in the selection matched nothing. */
+    /* If set, this is called at the end of the run when a name in the selection matched nothing. */
     void (*unmatched)(void *context, const nt_unmatched *unmatched);
     void *context;
-    nt_progress progress; /* adds up to about the size of the files */
+    nt_progress progress; /* Its advances add up to about the size of the files. */
 } nt_reader_options;
 
 /* Borrows `paths`. Fails if none of them is a trace, but not if none is in the selection. */
@@ -42,7 +42,7 @@ void nt_reader_free(nt_reader *reader);
  * files share. Pointers in records are always 64 bits wide. */
 const nt_header *nt_reader_header(const nt_reader *reader);
 
-/* Once only. Fails with the consumer's error, or for lack of memory. */
+/* Call it only once. Fails with the consumer's error, or for lack of memory. */
 int nt_reader_run(nt_reader *reader, nt_consumer consumer, nt_error *error);
 
 const nt_selection *nt_reader_selection(const nt_reader *reader);
@@ -50,8 +50,8 @@ const nt_selection *nt_reader_selection(const nt_reader *reader);
 /* Returns the time up to which the files reach, or at which the run stopped if that is earlier. */
 int64_t nt_reader_end(const nt_reader *reader);
 
-/* How many files it reads events from, and their size on disk. */
+/* Returns how many files it reads events from, and gives their size on disk. */
 size_t nt_reader_files(const nt_reader *reader, uint64_t *bytes);
 
-/* Whether any file was unreadable or damaged. */
+/* Returns whether any file was unreadable or damaged. */
 bool nt_reader_damaged(const nt_reader *reader);

@@ -161,7 +161,7 @@ static int read_record(void *context, const nt_record *record, nt_error *error N
 
     if (nt_record_process(record)->identity.pid != reading->pid)
         return 0;
-    if (nt_record_is_custom(record)) {
+    if (record->metadata && record->metadata->known_provider == NT_PROVIDER_OTHER) {
         reading->events++;
     } else if (!record->metadata) {
         put_events(reading);

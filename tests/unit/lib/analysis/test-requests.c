@@ -2,6 +2,7 @@
 #include <stdio.h>
 
 #include "lib/analysis/analysis.h"
+#include "lib/analysis/request-events.h"
 #include "lib/base/text.h"
 #include "tests/unit/lib/analysis/scene.h"
 #include "tests/unit/test.h"
@@ -425,4 +426,21 @@ TEST(requests, counts_handled_failures_without_ids) {
     for (int i = 0; i < 3; i++)
         scene_stop(&s, 2, 1, NULL, SCENE_HOSTING);
     expect("[GET /a] ? failed; [GET /a] ? failed; [GET /a] ?; ");
+}
+
+TEST(requests, keep_their_own_routes_among_more_than_are_remembered) {
+    NT_CLEANUP(nt_buf_deinit) nt_buf expected = {0};
+    uint64_t seed = 1;
+    char url[32];
+
+    begin();
+    for (int64_t ms = 0; ms < 1000; ms += 2) {
+        unsigned route = (unsigned)test_random(&seed, UINT64_C(2) * NT_RECENT_STARTS);
+
+        snprintf(url, sizeof(url), "/%c/%c/7", 'k' + route / 8, 'k' + route % 8);
+        scene_request(&s, ms, 1, "1", url);
+        scene_stop(&s, ms + 1, 1, "1", SCENE_HOSTING);
+        nt_buf_printf(&expected, "[GET %.5s{n}] 1; ", url);
+    }
+    expect(nt_buf_text(&expected));
 }

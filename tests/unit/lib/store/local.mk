@@ -4,6 +4,7 @@ unit_tests_SOURCES += \
 	tests/unit/lib/store/test-compress.c \
 	tests/unit/lib/store/test-names.c \
 	tests/unit/lib/store/test-position.c \
+	tests/unit/lib/store/test-reader.c \
 	tests/unit/lib/store/test-receipts.c \
 	tests/unit/lib/store/test-selecting.c \
 	tests/unit/lib/store/test-repair.c \
