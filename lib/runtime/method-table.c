@@ -17,7 +17,7 @@ static size_t page_for(const nt_method_table *table, uint64_t address) {
     for (size_t high = table->pages.count; high - low > 1;) {
         size_t middle = low + (high - low) / 2;
 
-        if (table->pages.items[middle]->items[0].start <= address)
+        if (table->pages.items[middle].first <= address)
             low = middle;
         else
             high = middle;
@@ -41,7 +41,7 @@ static size_t count_at_or_below(const struct nt_method_page *page, uint64_t addr
 
 void nt_method_table_deinit(nt_method_table *table) {
     for (size_t i = 0; i < table->pages.count; i++) {
-        struct nt_method_page *page = table->pages.items[i];
+        struct nt_method_page *page = table->pages.items[i].page;
 
         for (size_t j = 0; j < page->count; j++)
             nt_method_name_unref(page->items[j].name);
@@ -55,7 +55,7 @@ const nt_method *nt_method_table_floor(const nt_method_table *table, uint64_t ad
     if (!table->count)
         return NULL;
 
-    const struct nt_method_page *page = table->pages.items[page_for(table, address)];
+    const struct nt_method_page *page = table->pages.items[page_for(table, address)].page;
     size_t count = count_at_or_below(page, address);
     return count ? &page->items[count - 1] : NULL;
 }
@@ -66,11 +66,11 @@ const nt_method *nt_method_table_next(const nt_method_table *table, const nt_met
     if (method) {
         index = page_for(table, method->start);
 
-        const struct nt_method_page *page = table->pages.items[index++];
+        const struct nt_method_page *page = table->pages.items[index++].page;
         if (method + 1 < page->items + page->count)
             return method + 1;
     }
-    return index < table->pages.count ? table->pages.items[index]->items : NULL;
+    return index < table->pages.count ? table->pages.items[index].page->items : NULL;
 }
 
 const nt_method *nt_method_table_overlap(const nt_method_table *table, const nt_method *method) {
@@ -82,18 +82,22 @@ const nt_method *nt_method_table_overlap(const nt_method_table *table, const nt_
     return NULL;
 }
 
-static struct nt_method_page *add_page(nt_method_table *table, size_t index) {
-    struct nt_method_page *page = malloc(sizeof(*page));
+static bool add_page(nt_method_table *table, size_t index) {
+    nt_method_page_ref ref = {.page = malloc(sizeof(*ref.page))};
 
-    if (!page || !NT_ARRAY_PUSH(&table->pages, page)) {
-        free(page);
-        return NULL;
+    if (!ref.page || !NT_ARRAY_PUSH(&table->pages, ref)) {
+        free(ref.page);
+        return false;
     }
     memmove(&table->pages.items[index + 1], &table->pages.items[index],
-            (table->pages.count - 1 - index) * sizeof(page));
-    table->pages.items[index] = page;
-    page->count = 0;
-    return page;
+            (table->pages.count - 1 - index) * sizeof(ref));
+    table->pages.items[index] = ref;
+    ref.page->count = 0;
+    return true;
+}
+
+static void update_first(nt_method_table *table, size_t index) {
+    table->pages.items[index].first = table->pages.items[index].page->items[0].start;
 }
 
 static void move_up(struct nt_method_page *page, struct nt_method_page *next, size_t count) {
@@ -119,42 +123,43 @@ static size_t half_the_room(const struct nt_method_page *page) {
  * splitting alone, a few scattered methods would grow a full table by a page each.
  */
 static int make_room(nt_method_table *table, size_t index, uint64_t address) {
-    struct nt_method_page **pages = table->pages.items;
-    struct nt_method_page *page = pages[index];
-    size_t above = index + 1 < table->pages.count ? half_the_room(pages[index + 1]) : 0;
-    size_t below = index ? half_the_room(pages[index - 1]) : 0;
+    const nt_method_page_ref *pages = table->pages.items;
+    struct nt_method_page *page = pages[index].page;
+    size_t above = index + 1 < table->pages.count ? half_the_room(pages[index + 1].page) : 0;
+    size_t below = index ? half_the_room(pages[index - 1].page) : 0;
 
-    if (above > below) {
-        move_up(page, pages[index + 1], above);
-    } else if (below) {
-        move_down(page, pages[index - 1], below);
-    } else {
-        struct nt_method_page *next = add_page(table, index + 1);
-        /* Methods mostly come in rising order, and halving would leave every page half empty. */
-        bool rising = address > page->items[PAGE_CAPACITY - 1].start;
-
-        if (!next)
-            return -ENOMEM;
-        move_up(page, next, rising ? 1 : PAGE_CAPACITY / 2);
+    if (below && below >= above) {
+        move_down(page, pages[index - 1].page, below);
+        update_first(table, index);
+        return 0;
     }
+    if (!above) {
+        if (!add_page(table, index + 1))
+            return -ENOMEM;
+        /* Methods mostly come in rising order, and halving would leave every page half empty. */
+        above = address > page->items[PAGE_CAPACITY - 1].start ? 1 : PAGE_CAPACITY / 2;
+    }
+    move_up(page, table->pages.items[index + 1].page, above);
+    update_first(table, index + 1);
     return 0;
 }
 
 int nt_method_table_insert(nt_method_table *table, const nt_method *method) {
-    size_t index = table->count ? page_for(table, method->start) : 0;
-    struct nt_method_page *page = table->count ? table->pages.items[index] : add_page(table, 0);
-
-    if (!page)
+    if (!table->count && !add_page(table, 0))
         return -ENOMEM;
-    if (page->count == PAGE_CAPACITY) {
+
+    size_t index = page_for(table, method->start);
+    if (table->pages.items[index].page->count == PAGE_CAPACITY) {
         if (make_room(table, index, method->start) < 0)
             return -ENOMEM;
-        page = table->pages.items[page_for(table, method->start)];
+        index = page_for(table, method->start);
     }
 
+    struct nt_method_page *page = table->pages.items[index].page;
     size_t at = count_at_or_below(page, method->start);
     memmove(&page->items[at + 1], &page->items[at], (page->count++ - at) * sizeof(*method));
     page->items[at] = *method;
+    update_first(table, index);
     table->count++;
     table->name_bytes += nt_method_name_size(nt_method_name_ref(method->name));
     return 0;
@@ -162,16 +167,18 @@ int nt_method_table_insert(nt_method_table *table, const nt_method *method) {
 
 void nt_method_table_remove(nt_method_table *table, const nt_method *method) {
     size_t index = page_for(table, method->start);
-    struct nt_method_page *page = table->pages.items[index];
+    struct nt_method_page *page = table->pages.items[index].page;
     size_t at = (size_t)(method - page->items);
 
     table->count--;
     table->name_bytes -= nt_method_name_size(method->name);
     nt_method_name_unref(method->name);
     memmove(&page->items[at], &page->items[at + 1], (--page->count - at) * sizeof(*method));
-    if (page->count)
+    if (page->count) {
+        update_first(table, index);
         return;
+    }
     memmove(&table->pages.items[index], &table->pages.items[index + 1],
-            (--table->pages.count - index) * sizeof(page));
+            (--table->pages.count - index) * sizeof(nt_method_page_ref));
     free(page);
 }

@@ -8,8 +8,14 @@
 #include "lib/base/array.h"
 #include "lib/runtime/method.h"
 
+/* A page's first address is repeated here, so that a search touches only the page that it finds. */
+typedef struct nt_method_page_ref {
+    uint64_t first;
+    struct nt_method_page *page;
+} nt_method_page_ref;
+
 typedef struct nt_method_table {
-    NT_ARRAY(struct nt_method_page *) pages;
+    NT_ARRAY(nt_method_page_ref) pages;
     size_t count;
     size_t name_bytes; /* as if no name were shared */
 } nt_method_table;

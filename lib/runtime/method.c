@@ -52,12 +52,17 @@ void nt_method_name_unref(nt_method_name *name) {
         nt_dict_remove(&name->pool->names, name);
 }
 
-nt_method_parts nt_method_name_parts(const nt_method_name *name) {
-    nt_span key = nt_dict_key(name);
-    nt_method_parts parts;
+uint32_t nt_method_name_token(const nt_method_name *name) {
+    uint32_t token;
 
-    memcpy(&parts.token, key.data, sizeof(parts.token));
-    parts.type = (const char *)key.data + sizeof(parts.token);
+    memcpy(&token, nt_dict_key(name).data, sizeof(token));
+    return token;
+}
+
+nt_method_parts nt_method_name_parts(const nt_method_name *name) {
+    nt_method_parts parts = {.token = nt_method_name_token(name)};
+
+    parts.type = (const char *)nt_dict_key(name).data + sizeof(parts.token);
     parts.name = parts.type + strlen(parts.type) + 1;
     parts.signature = parts.name + strlen(parts.name) + 1;
     return parts;

@@ -63,6 +63,7 @@ nt_method_name *nt_method_name_intern_utf8(nt_name_pool *pool, const nt_span par
 nt_method_name *nt_method_name_ref(nt_method_name *name);
 void nt_method_name_unref(nt_method_name *name);
 nt_method_parts nt_method_name_parts(const nt_method_name *name);
+uint32_t nt_method_name_token(const nt_method_name *name);
 
 /* The bytes that it holds. */
 size_t nt_method_name_size(const nt_method_name *name);

@@ -430,7 +430,7 @@ bool nt_symbols_location_key(const nt_symbols *symbols, const nt_method *method,
         memcmp(module->pdb, none, sizeof(none)) == 0)
         return false;
     memcpy(key->pdb, module->pdb, sizeof(key->pdb));
-    key->token = nt_method_name_parts(method->name).token;
+    key->token = nt_method_name_token(method->name);
     return true;
 }
 
