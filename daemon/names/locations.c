@@ -36,6 +36,9 @@ static bool consider(struct locations *locations, uint64_t address, int64_t seen
     if (!method)
         method = nt_symbols_find(symbols, address);
 
+    if (method && nt_method_is_native(method))
+        return true;
+
     const nt_module *module = method ? nt_symbols_module(symbols, method->module_id) : NULL;
     if (!module)
         return false;
@@ -56,19 +59,25 @@ static bool consider(struct locations *locations, uint64_t address, int64_t seen
     return true;
 }
 
-bool locations_see_stack(struct locations *locations, const nt_stack *stack, int64_t time) {
+enum locations_need locations_see_stack(struct locations *locations, const nt_stack *stack,
+                                        int64_t time) {
     size_t before = locations->wanted.count;
+    bool all_known = true;
 
-    for (size_t i = 0; i < stack->count; i++) {
-        if (consider(locations, stack->frames[i], time) ||
-            locations->addresses.count == ADDRESSES_MAX)
+    for (size_t i = 0; i < nt_stack_frames(stack); i++) {
+        if (consider(locations, stack->frames[i], time))
             continue;
+        all_known = false;
 
-        nt_map_entry *entry = nt_map_insert(&locations->addresses, stack->frames[i]);
+        nt_map_entry *entry = locations->addresses.count < ADDRESSES_MAX
+                                  ? nt_map_insert(&locations->addresses, stack->frames[i])
+                                  : NULL;
         if (entry && !entry->number)
             entry->number = (uint64_t)time;
     }
-    return locations->wanted.count > before;
+    if (locations->wanted.count > before)
+        return LOCATIONS_NEED_ASKING;
+    return all_known && !before ? LOCATIONS_NEED_NOTHING : LOCATIONS_NEED_WAITING;
 }
 
 void locations_review(struct locations *locations, int64_t oldest) {

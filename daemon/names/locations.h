@@ -27,8 +27,15 @@ struct locations {
 
 void locations_deinit(struct locations *locations);
 
-/* Notes the frames of a new stack. Returns whether any of them has left something to do. */
-bool locations_see_stack(struct locations *locations, const nt_stack *stack, int64_t time);
+enum locations_need {
+    LOCATIONS_NEED_NOTHING, /* Every frame has a name, and has its location or will get none. */
+    LOCATIONS_NEED_WAITING, /* Some name or location may be yet to come. */
+    LOCATIONS_NEED_ASKING,  /* Some method has become wanted. */
+};
+
+/* Notes the frames of a new stack, and returns what is left to do about them. */
+enum locations_need locations_see_stack(struct locations *locations, const nt_stack *stack,
+                                        int64_t time);
 
 /* Names may have come. What was seen before `oldest` is given up on. */
 void locations_review(struct locations *locations, int64_t oldest);

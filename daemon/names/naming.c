@@ -5,6 +5,8 @@
  */
 #include "daemon/names/naming.h"
 
+#include <xxhash.h>
+
 #include "daemon/base/log.h"
 #include "daemon/inspector/protocol.h"
 #include "daemon/names/locations.h"
@@ -54,6 +56,8 @@
 
 /* The version is looked for in each new map, but in no more than this many after the start. */
 #define VERSION_TRIES_MAX 8
+
+#define KNOWN_STACKS_MAX 256
 
 /* Events give a JIT-compiled method's tier in these bits of its flags. Memory does not. */
 #define METHOD_TIER_BITS UINT32_C(0x380)
@@ -125,6 +129,7 @@ struct dialogue {
 };
 
 struct naming {
+    bool is_idle;
     struct namer_client client;
     struct namer *namer;
     uint64_t process_number;
@@ -155,6 +160,10 @@ struct naming {
     struct unknowns unknowns;
     struct recent recent;
     struct locations locations;
+
+    /* The hashes of stacks that needed nothing, while the symbols had that revision. */
+    nt_map known_stacks;
+    uint64_t known_revision;
     int64_t arrived; /* All its events up to this time have. */
     bool gained;     /* names, since the open file last caught up */
 };
@@ -304,6 +313,7 @@ static void proceed(struct naming *naming, int64_t time) {
     struct dialogue *dialogue = &naming->dialogue;
     struct unknowns *unknowns = &naming->unknowns;
 
+    naming->is_idle = false;
     /* Any process of the same build can have proved it wrong. */
     if (naming->believed && trust_is_wrong(&naming->trust))
         drop_names_from_memory(naming);
@@ -502,6 +512,7 @@ static void on_message(struct namer_client *client, const struct message *messag
 static void on_lost(struct namer_client *client, bool blamed) {
     struct naming *naming = NT_CONTAINER_OF(client, struct naming, client);
 
+    naming->is_idle = false;
     naming->dialogue = (struct dialogue){0};
     unknowns_want_again(&naming->unknowns, &naming->unknowns.asked);
     unknowns_want_again(&naming->unknowns, &naming->unknowns.waiting);
@@ -565,6 +576,7 @@ void naming_free(struct naming *naming) {
     unknowns_deinit(&naming->unknowns);
     locations_deinit(&naming->locations);
     recent_deinit(&naming->recent);
+    nt_map_deinit(&naming->known_stacks);
     nt_process_unref(naming->process);
     free(naming->version);
     free(naming->runtime);
@@ -584,6 +596,7 @@ void naming_rescan(struct naming *naming) {
 static void note(struct naming *naming, struct unknown unknown) {
     if (!unknowns_is_new(&naming->unknowns, unknown.address, unknown.is_module))
         return;
+    naming->is_idle = false;
     unknown.seen = naming->demanded = now();
     unknowns_add(&naming->unknowns, unknown);
 }
@@ -593,6 +606,8 @@ void naming_see_event(struct naming *naming, const nt_metadata *metadata, nt_spa
     nt_role role = nt_role_of(metadata);
     nt_method method;
 
+    naming->is_idle = false;
+    nt_map_deinit(&naming->known_stacks);
     /* A module is taken ahead of its time, so that its methods can be located ahead of theirs. */
     if (role == NT_ROLE_MODULE_LOAD) {
         unknowns_forget(&naming->unknowns);
@@ -616,17 +631,31 @@ void naming_see_event(struct naming *naming, const nt_metadata *metadata, nt_spa
     nt_method_name_unref(method.name);
 }
 
-static void see_stack(struct naming *naming, const nt_stack *stack, bool is_sampled) {
+/* Returns whether the stack needs nothing. */
+static bool see_stack(struct naming *naming, const nt_stack *stack, bool is_sampled) {
     for (size_t i = 0; i < nt_stack_frames(stack); i++)
         note(naming, (struct unknown){.address = stack->frames[i], .is_sampled = is_sampled});
+    if (naming->obstacle)
+        return false;
 
     int64_t time = now();
-    if (!naming->obstacle && locations_see_stack(&naming->locations, stack, time))
+    enum locations_need need = locations_see_stack(&naming->locations, stack, time);
+    if (need == LOCATIONS_NEED_ASKING) {
+        naming->is_idle = false;
         naming->demanded = time;
+    }
+    return need == LOCATIONS_NEED_NOTHING;
 }
 
 void naming_see_stack(struct naming *naming, const nt_stack *stack) {
-    see_stack(naming, stack, false);
+    uint64_t hash = XXH3_64bits(stack->frames, stack->count * sizeof(*stack->frames));
+    uint64_t revision = naming->process->symbols.revision;
+
+    if (naming->known_revision != revision || naming->known_stacks.count == KNOWN_STACKS_MAX)
+        nt_map_deinit(&naming->known_stacks);
+    naming->known_revision = revision;
+    if (!nt_map_find(&naming->known_stacks, hash) && see_stack(naming, stack, false))
+        nt_map_insert(&naming->known_stacks, hash);
 }
 
 void naming_see_sample(struct naming *naming, const nt_stack *stack) {
@@ -656,6 +685,15 @@ static bool awaits_answers(const struct naming *naming) {
     return unknowns_open(&naming->unknowns) || locations_open(&naming->locations);
 }
 
+static bool has_work(const struct naming *naming) {
+    const struct dialogue *dialogue = &naming->dialogue;
+
+    if (awaits_answers(naming) || recent_held(&naming->recent))
+        return true;
+    return !naming->obstacle &&
+           (!dialogue->mapped || dialogue->mapping || naming->map_stale || can_scan(naming));
+}
+
 int64_t naming_tick(struct naming *naming, int64_t time) {
     struct recorder *recorder = naming->namer->recorder;
     struct unknowns *unknowns = &naming->unknowns;
@@ -670,6 +708,7 @@ int64_t naming_tick(struct naming *naming, int64_t time) {
         unknowns_give_up(unknowns, &unknowns->waiting);
     locations_review(&naming->locations, time - PATIENCE);
     proceed(naming, time);
+    naming->is_idle = !has_work(naming);
     if (namer_lacks_inspector(naming->namer) || !awaits_answers(naming))
         return INT64_MAX;
 
@@ -683,6 +722,10 @@ int64_t naming_tick(struct naming *naming, int64_t time) {
 
     /* The event of a stack is at most the hold-back older than its arrival, or else it is late. */
     return seen < overdue ? INT64_MAX : seen - hold_back;
+}
+
+bool naming_is_idle(const struct naming *naming) {
+    return naming->is_idle;
 }
 
 /* A scan is only for the stacks to come, so nobody waits for it. */

@@ -53,7 +53,7 @@ void naming_rescan(struct naming *naming);
 /* A method or module event has arrived. The merger applies it later, at its own time. */
 void naming_see_event(struct naming *naming, const nt_metadata *metadata, nt_span payload);
 
-/* A stack has arrived for the first time. Its unknown addresses are looked up. */
+/* A stream has defined a stack, as it does anew in each block. Unknown addresses are looked up. */
 void naming_see_stack(struct naming *naming, const nt_stack *stack);
 
 /* The same for a CPU sample's. Its addresses need not be managed, so none counts as unnamed. */
@@ -76,6 +76,9 @@ void naming_exited(struct naming *naming);
  * come ahead of their use, or INT64_MAX.
  */
 int64_t naming_tick(struct naming *naming, int64_t time);
+
+/* Whether the last tick left nothing to do, and nothing has happened since. */
+bool naming_is_idle(const struct naming *naming);
 
 /* Whether no answer is awaited. This comes true in bounded time, whatever the inspector does. */
 bool naming_settled(const struct naming *naming);

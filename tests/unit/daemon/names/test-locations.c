@@ -77,6 +77,21 @@ TEST(locations, a_method_is_asked_about_once_when_it_has_a_name) {
     CHECK(!nt_symbols_locate(&it.symbols, nt_symbols_find(&it.symbols, METHOD_SIZE)));
 }
 
+TEST(locations, native_code_and_the_mark_of_a_cut_stack_are_not_waited_for) {
+    SCENE;
+    nt_stack *stack = nt_stack_new(2);
+
+    stack->frames[0] = NT_ADDRESS_KERNEL;
+    stack->frames[1] = NT_ADDRESS_CUT;
+    CHECK_INT(locations_see_stack(&it.locations, stack, 10), LOCATIONS_NEED_WAITING);
+    CHECK_INT(it.locations.addresses.count, 1);
+    nt_symbols_add_native(&it.symbols, NT_ADDRESS_KERNEL, NT_ADDRESS_KERNEL + 1, nt_span_of("f"));
+    locations_review(&it.locations, 0);
+    CHECK_INT(it.locations.addresses.count, 0);
+    CHECK_INT(locations_see_stack(&it.locations, stack, 20), LOCATIONS_NEED_NOTHING);
+    nt_stack_unref(stack);
+}
+
 TEST(locations, an_assembly_that_is_not_found_gets_one_newer_map) {
     SCENE;
 

@@ -84,6 +84,39 @@ TEST(naming, the_merge_waits_for_precompiled_code_to_be_named) {
     CHECK(naming_settled(naming));
 }
 
+TEST(naming, it_is_idle_only_from_a_tick_that_leaves_nothing_to_do) {
+    RIG(8);
+    struct naming *naming = rig_attach(rig, 0);
+
+    CHECK(!naming_is_idle(naming));
+    rig_tick(rig);
+    CHECK(naming_is_idle(naming));
+    rig_see_address(rig, RIG_PRECOMPILED);
+    CHECK(!naming_is_idle(naming));
+    rig_tick(rig);
+    CHECK(!naming_is_idle(naming));
+    rig_tick(rig);
+    CHECK(naming_is_idle(naming));
+    rig_see_address(rig, RIG_PRECOMPILED);
+    CHECK(naming_is_idle(naming));
+    rig_restart(rig);
+    CHECK(!naming_is_idle(naming));
+}
+
+TEST(naming, a_stack_that_needed_nothing_is_looked_up_again_once_its_names_are_gone) {
+    RIG(8);
+
+    rig_attach(rig, 0);
+    for (int round = 0; round < 2; round++) {
+        for (int i = 0; i < 3; i++) {
+            rig_see_address(rig, RIG_PRECOMPILED);
+            rig_tick(rig);
+        }
+        CHECK_TEXT(name_at(rig, RIG_PRECOMPILED), "Open");
+        nt_symbols_forget(&rig->processes[0]->symbols);
+    }
+}
+
 TEST(naming, the_merge_does_not_wait_long_for_an_inspector_that_stalls) {
     RIG(8);
     struct naming *naming = rig_attach(rig, 0);
