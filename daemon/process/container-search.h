@@ -40,3 +40,7 @@ void container_search_deinit(struct container_search *search);
 void container_search_take(struct container_search *search, uv_loop_t *loop, int fd);
 
 void container_search_tick(struct container_search *search, int64_t time);
+
+static inline bool container_search_is_idle(const struct container_search *search) {
+    return !search->is_asking && !search->reading && !search->next_ask;
+}

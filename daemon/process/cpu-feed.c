@@ -155,6 +155,7 @@ static void on_sample(struct cpu_client *client, const struct sample_head *head,
 
     if (head->time <= feed->settled || head->time > now())
         return;
+    feeds->has_news = true;
     /* Timers for threads have no filter to count, so the ring's own word has to do. */
     if (head->lost && sampler_of(feed)->status.per_thread)
         report_loss(feed, head->lost, (nt_interval){sampler_of(feed)->drained, head->time});
@@ -266,6 +267,10 @@ static bool has_delivered(const struct cpu_feed *feed, const struct stream *stre
         return true;
     return stream->last_sample && (feed->exited || !feed->held.count) &&
            (sampler->drained >= stream->last_sample || !sampler->namer->running);
+}
+
+bool cpu_feed_is_idle(const struct cpu_feed *feed) {
+    return !feed->check.time && !feed->held.count;
 }
 
 void cpu_feed_tick(struct cpu_feed *feed, int64_t time) {

@@ -62,5 +62,8 @@ void cpu_feed_take_threads(struct cpu_feed *feed, nt_span ids, int64_t asked);
 /* Counts losses, and ends the streams whose last samples have come or are overdue. */
 void cpu_feed_tick(struct cpu_feed *feed, int64_t time);
 
+/* Whether the last tick left no count to check, and no sample waits. */
+bool cpu_feed_is_idle(const struct cpu_feed *feed);
+
 /* The time that one of its samples now stands for, or zero if it is not being sampled. */
 int64_t cpu_feed_period(const struct cpu_feed *feed);

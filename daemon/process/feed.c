@@ -466,11 +466,15 @@ void feed_revise(struct feed *feed) {
 int64_t feed_watermark(struct feed *feed, int64_t swept) {
     if (!feed->source || session_policies[feed->stream->kind].momentary)
         return INT64_MAX;
-    if (feed->stream->state == STREAM_STARTING || ipc_session_drained(feed->ipc))
+    if (feed->stream->state == STREAM_STARTING || feed_is_drained(feed))
         feed->empty_at = NT_MAX(feed->empty_at, swept);
 
     int64_t promised = nt_stream_source_base(feed->source)->watermark;
     return NT_MAX(promised, feed->empty_at - feed->feeds->processes->config->limits->hold_back);
+}
+
+bool feed_is_drained(const struct feed *feed) {
+    return ipc_session_drained(feed->ipc);
 }
 
 size_t feed_memory(const struct feed *feed) {

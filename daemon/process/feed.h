@@ -51,6 +51,7 @@ struct feeds {
     struct convoy convoy;
 
     /* The owner acts on these, and clears them. */
+    bool has_news;        /* Something has happened since the owner's last tick. */
     bool threads_unknown; /* A thread has written whose id on the host is unknown. */
     bool loads_missed;    /* Load events have begun to flow, or some were lost. */
 
@@ -86,6 +87,9 @@ void feed_revise(struct feed *feed);
 
 /* The time up to which it has delivered its events. `swept` is from ipc_hub_swept(). */
 int64_t feed_watermark(struct feed *feed, int64_t swept);
+
+/* Whether its socket was empty when it was last read. */
+bool feed_is_drained(const struct feed *feed);
 
 /* About how many bytes its tables hold. */
 size_t feed_memory(const struct feed *feed);

@@ -687,3 +687,13 @@ bool process_tick(struct process *process, int64_t time) {
     /* A probe that is never answered, as by a stopped process, is no reason to keep the daemon. */
     return !stop_by || (process->probed && time < stop_by && !ipc_client_idle(process->client));
 }
+
+int64_t process_end_tick(struct process *process, int64_t swept, int64_t time) {
+    if (!process->recording)
+        return process->drained ?: INT64_MAX;
+
+    int64_t watermark = recording_watermark(process->recording, swept);
+    if (!process->resume_owed && container_search_is_idle(&process->container))
+        recording_try_rest(process->recording, watermark, time);
+    return NT_MIN(watermark, process->drained ?: INT64_MAX);
+}

@@ -17,8 +17,9 @@ struct send_rate {
 };
 
 struct process {
-    struct processes *processes;
     nt_list link;
+    struct recording *recording; /* It lasts from an attach until the last stream has ended. */
+    struct processes *processes;
     uint64_t number;    /* The connector knows it by this. */
     uint64_t pid;       /* It is the host's, or a substitute. */
     struct facts facts; /* Its labels have been moved to `labels`. */
@@ -39,7 +40,6 @@ struct process {
     uint8_t cookie[IPC_COOKIE_SIZE]; /* It is all zeros on .NET Core 3.1. */
     conf_decision decision;
 
-    struct recording *recording;      /* It lasts from an attach until the last stream has ended. */
     char reason[PROCESS_REASON_SIZE]; /* Why it is not attached, or is being detached. */
     struct history history;
     struct send_rate send_rate;
@@ -96,6 +96,12 @@ void process_detach(struct process *process, const char *reason);
 
 /* Returns false once there is nothing left to do but process_free(). */
 bool process_tick(struct process *process, int64_t time);
+
+/*
+ * Call it after the tick. Returns the time up to which its events have come, and lets its recording
+ * rest if nothing is left to do. `swept` is from ipc_hub_swept().
+ */
+int64_t process_end_tick(struct process *process, int64_t swept, int64_t time);
 
 void process_on_waiting(struct process *process);
 void process_on_gone(struct process *process, const struct ending *ending);

@@ -74,6 +74,8 @@ void processes_handle(struct processes *processes, const struct message *message
         log_error("out of memory for a new process, which is not recorded");
     if (!process)
         return;
+    if (process->recording)
+        recording_wake(process->recording);
     if (message->type == MESSAGE_WAITING)
         process_on_waiting(process);
     else if (message->type == MESSAGE_GONE && message_body(message, &ending, sizeof(ending)))
@@ -133,24 +135,26 @@ void processes_wake_at(struct processes *processes, int64_t time) {
 }
 
 int64_t processes_tick(struct processes *processes) {
+    int64_t hold_back = processes->config->limits->hold_back;
     int64_t swept = ipc_hub_swept(processes->hub);
     int64_t time = now();
-    int64_t sampled = cpu_sampler_tick(&processes->cpu, processes->config->limits->hold_back, time);
+    int64_t sampled = cpu_sampler_tick(&processes->cpu, hold_back, time);
     int64_t watermark = NT_MIN(time, sampled);
 
     schedule_usage(processes, time);
-    tables_enforce(processes);
+    tables_enforce(processes, time);
     NT_LIST_FOR_EACH (struct process, process, &processes->list, link) {
-        if (!process_tick(process, time)) {
-            process_free(process);
-            continue;
-        }
+        int64_t reached = INT64_MAX;
 
-        int64_t reached =
-            process->recording ? recording_watermark(process->recording, swept) : INT64_MAX;
-        watermark = NT_MIN(watermark, NT_MIN(reached, process->drained ?: INT64_MAX));
+        if (process->recording && recording_rests(process->recording, time))
+            reached = NT_MAX(process->recording->rest.watermark, swept - hold_back);
+        else if (process_tick(process, time))
+            reached = process_end_tick(process, swept, time);
+        else
+            process_free(process);
+        watermark = NT_MIN(watermark, reached);
     }
-    return NT_MAX(watermark, time - processes->config->limits->hold_back - LAG_MAX);
+    return NT_MAX(watermark, time - hold_back - LAG_MAX);
 }
 
 void processes_configure(struct processes *processes, const conf *config) {

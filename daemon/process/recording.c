@@ -22,6 +22,9 @@
 
 #define FROZEN_INTERVAL_MAX (5 * NT_SECOND)
 
+/* A recording that rests is ticked after this long, for what depends on time or on others alone. */
+#define REST_MAX NT_SECOND
+
 /* Many short sessions have crashed older runtimes. */
 #define STACK_SNAPSHOTS_SINCE 6
 
@@ -249,6 +252,7 @@ void recording_run(struct recording *recording) {
     bool visible = process->facts->numbers.pid != 0;
     int64_t time = now();
 
+    recording_wake(recording);
     if (!visible)
         scheduler_set_room(scheduler, process->facts->numbers.memory_room, time);
     keep_to_budget(recording, time);
@@ -292,6 +296,7 @@ static void on_changed(struct feeds *feeds) {
 static void on_ended(struct feeds *feeds, const struct stream *stream, bool whole) {
     struct recording *recording = NT_CONTAINER_OF(feeds, struct recording, feeds);
 
+    recording_wake(recording);
     if (stream->kind == SESSION_STACKS) {
         stack_snapshot_ended(&recording->snapshot, whole);
         run_snapshot(recording, now());
@@ -406,11 +411,15 @@ void recording_retire(struct recording *recording, bool configured_only, const c
     recording->announced &= configured_only;
 }
 
+static int64_t age_at(const struct recording *recording, int64_t time) {
+    return recording->process.started ? time - recording->process.started : INT64_MAX;
+}
+
 static void consider_rundown(struct recording *recording, int64_t time) {
     const struct recorded_process *process = &recording->process;
     struct rundowns *rundowns = &process->history->rundowns;
     enum naming_reach reach = naming_status(recording->feeds.naming).reach;
-    int64_t age = process->started ? time - process->started : INT64_MAX;
+    int64_t age = age_at(recording, time);
     bool ending = !scheduler_is_recording(&recording->scheduler);
     bool full = recording->merged->symbols.full;
 
@@ -430,6 +439,7 @@ static void consider_rundown(struct recording *recording, int64_t time) {
 bool recording_tick(struct recording *recording, int64_t time) {
     bool full = recording->merged->symbols.full;
 
+    recording->feeds.has_news = false;
     if (full && !recording->warned_full)
         recording_log(
             recording, LOG_WARNING,
@@ -462,6 +472,42 @@ int64_t recording_watermark(struct recording *recording, int64_t swept) {
         watermark = NT_MIN(watermark, recording->process.processes->recorder->watermark);
     watermark = NT_MIN(watermark, stack_snapshot_watermark(&recording->snapshot, now()));
     return NT_MIN(watermark, recording->names_awaited);
+}
+
+size_t recording_parser_bytes(const struct recording *recording) {
+    size_t bytes = 0;
+
+    NT_LIST_FOR_EACH (struct stream, stream, &recording->scheduler.streams, link)
+        bytes += stream->feed ? feed_memory(stream->feed) : 0;
+    return bytes;
+}
+
+size_t recording_table_bytes(const struct recording *recording) {
+    return recording_parser_bytes(recording) +
+           recording->merged->symbols.methods.count * sizeof(nt_method);
+}
+
+/* Whether some part waits for a time or for an answer, and so needs every tick. */
+static bool is_waiting(const struct recording *recording, int64_t time) {
+    bool may_take_rundown = age_at(recording, time) <= RUNDOWN_AGE_MAX &&
+                            naming_status(recording->feeds.naming).reach != NAMING_MEMORY;
+
+    NT_LIST_FOR_EACH (struct stream, stream, &recording->scheduler.streams, link)
+        if (stream->feed && !feed_is_drained(stream->feed))
+            return true;
+    return may_take_rundown || !recording->announced || recording->usage_asked ||
+           recording->threads_asked || recording->snapshot.phase != STACK_SNAPSHOT_IDLE ||
+           recording->burst.under_way || recording->feeds.convoy.noticed ||
+           recording->tools.reset_at || recording->process.history->ids.look_at > time ||
+           !cpu_feed_is_idle(&recording->cpu) || !scheduler_is_steady(&recording->scheduler);
+}
+
+void recording_try_rest(struct recording *recording, int64_t watermark, int64_t time) {
+    if (!naming_is_idle(recording->feeds.naming) || is_waiting(recording, time))
+        return;
+    recording->rest.until = time + REST_MAX;
+    recording->rest.watermark = watermark;
+    recording->rest.table_bytes = recording_table_bytes(recording);
 }
 
 const char *recording_names_way(const struct recording *recording) {
@@ -525,6 +571,7 @@ void recording_note_stall(struct recording *recording, enum stall stall, const c
         snapshot_stall(recording, stall, reason);
         return;
     }
+    recording_wake(recording);
     convoy_note(&recording->feeds.convoy, reason, now());
     follow_convoy(recording, now());
 }

@@ -1,6 +1,9 @@
 /*
  * The recording of one process, from an attach until its last stream has ended. It gives the
  * scheduler its clock and its feeds, and acts on what the budget, the naming and other tools ask.
+ *
+ * Most processes have nothing to say at most ticks. A recording whose tick leaves nothing to do
+ * rests: it gets no other until something happens to it, or a second has passed.
  */
 #pragma once
 
@@ -37,6 +40,12 @@ struct recorded_process {
 };
 
 struct recording {
+    struct {
+        int64_t until;      /* It is zero unless the recording rests. */
+        int64_t watermark;  /* Its streams had come this far when the rest began. */
+        size_t table_bytes; /* recording_table_bytes() gave this then. */
+    } rest;
+
     struct recorded_process process;
     nt_process *merged;
     struct scheduler scheduler;
@@ -91,6 +100,27 @@ bool recording_tick(struct recording *recording, int64_t time);
 
 /* The time up to which its events, and their names, have come. `swept` is from ipc_hub_swept(). */
 int64_t recording_watermark(struct recording *recording, int64_t swept);
+
+/* Lets it rest if it can. Call it after its tick, with what recording_watermark() gave. */
+void recording_try_rest(struct recording *recording, int64_t watermark, int64_t time);
+
+/* Ends a rest, for an owner that has changed something. recording_run() does so too. */
+static inline void recording_wake(struct recording *recording) {
+    recording->rest.until = 0;
+}
+
+/* Whether it needs no tick. Its streams are then quiet, and have reached `rest.watermark` at least.
+ */
+static inline bool recording_rests(const struct recording *recording, int64_t time) {
+    return time < recording->rest.until && !recording->feeds.has_news &&
+           naming_is_idle(recording->feeds.naming);
+}
+
+/* About how many bytes its parsers' tables hold. */
+size_t recording_parser_bytes(const struct recording *recording);
+
+/* The same, and its method table without the names, which processes share. */
+size_t recording_table_bytes(const struct recording *recording);
 
 /* How its methods get their names: "memory", "rundown", "files", "events", "none" or "pending". */
 const char *recording_names_way(const struct recording *recording);

@@ -174,6 +174,16 @@ bool scheduler_is_recording(const struct scheduler *scheduler) {
     return false;
 }
 
+bool scheduler_is_steady(const struct scheduler *scheduler) {
+    NT_LIST_FOR_EACH (struct session, session, &scheduler->sessions, link)
+        if (session->state != SESSION_RUNNING || session->stop_at != SESSION_NEVER)
+            return false;
+    NT_LIST_FOR_EACH (struct stream, stream, &scheduler->streams, link)
+        if (stream->state != STREAM_ENDED && (stream->state != STREAM_RUNNING || stream->outdated))
+            return false;
+    return !nt_list_empty(&scheduler->sessions) && !scheduler->reset_owed;
+}
+
 void scheduler_pause(struct scheduler *scheduler, struct session *session,
                      enum session_hindrance hindrance, int64_t pause, const char *reason,
                      int64_t time) {

@@ -111,3 +111,6 @@ bool scheduler_has(const struct scheduler *scheduler, enum session_kind kind);
 
 /* Whether some session records, or will again by itself. */
 bool scheduler_is_recording(const struct scheduler *scheduler);
+
+/* Whether every session runs with no end in sight, so that time alone changes nothing. */
+bool scheduler_is_steady(const struct scheduler *scheduler);

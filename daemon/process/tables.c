@@ -12,23 +12,18 @@ struct table {
     size_t bytes;
 };
 
-static size_t all_parser_bytes(const struct recording *recording) {
-    size_t bytes = 0;
-
-    NT_LIST_FOR_EACH (struct stream, stream, &recording->scheduler.streams, link)
-        bytes += stream->feed ? feed_memory(stream->feed) : 0;
-    return bytes;
-}
-
 /* Here a name counts once, however many processes share it. */
-static size_t total_bytes(const struct processes *processes) {
+static size_t total_bytes(const struct processes *processes, int64_t time) {
     const nt_name_pool *pool = &processes->recorder->merger.names;
     size_t bytes = pool->names.bytes + pool->module_bytes;
 
-    NT_LIST_FOR_EACH (struct process, process, &processes->list, link)
-        if (process->recording)
-            bytes += all_parser_bytes(process->recording) +
-                     process->recording->merged->symbols.methods.count * sizeof(nt_method);
+    NT_LIST_FOR_EACH (struct process, process, &processes->list, link) {
+        const struct recording *recording = process->recording;
+
+        if (recording)
+            bytes += recording_rests(recording, time) ? recording->rest.table_bytes
+                                                      : recording_table_bytes(recording);
+    }
     return bytes;
 }
 
@@ -42,7 +37,7 @@ static uint64_t heaviest_user(const struct processes *processes) {
 
         if (!user)
             continue;
-        user->number += all_parser_bytes(process->recording) +
+        user->number += recording_parser_bytes(process->recording) +
                         nt_symbols_memory(&process->recording->merged->symbols);
         if (user->number > heaviest.number)
             heaviest = *user;
@@ -84,20 +79,21 @@ static void halve_methods(const struct table *table) {
     table->recording->feeds.loads_missed = table->recording->warned_full = true;
 }
 
-void tables_enforce(struct processes *processes) {
+void tables_enforce(struct processes *processes, int64_t time) {
     /*
      * Empty at most one method table per tick: the open file still holds its names, so the total
      * does not fall at once.
      */
-    while (total_bytes(processes) > processes->config->limits->table_memory) {
+    while (total_bytes(processes, time) > processes->config->limits->table_memory) {
         struct table table = largest_of(processes, heaviest_user(processes));
 
-        if (table.feed) {
-            feed_cut_off(table.feed, "all tables together are over [limits] table_memory");
-            continue;
-        }
-        if (table.recording)
+        if (!table.recording)
+            return;
+        recording_wake(table.recording);
+        if (!table.feed) {
             halve_methods(&table);
-        return;
+            return;
+        }
+        feed_cut_off(table.feed, "all tables together are over [limits] table_memory");
     }
 }

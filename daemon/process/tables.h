@@ -7,4 +7,4 @@
 #include "daemon/process/processes.h"
 
 /* While they are over [limits] table_memory, takes the largest from the user who has the most. */
-void tables_enforce(struct processes *processes);
+void tables_enforce(struct processes *processes, int64_t time);

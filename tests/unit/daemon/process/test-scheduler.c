@@ -103,6 +103,23 @@ TEST(scheduler, a_requested_session_lasts_its_duration_from_its_start) {
     CHECK(!scheduler_has(&rig.scheduler, SESSION_REQUEST));
 }
 
+TEST(scheduler, it_is_steady_only_while_time_alone_changes_nothing) {
+    SETTLED(false, "");
+
+    CHECK(scheduler_is_steady(&rig.scheduler));
+    process_rig_attach(&rig, "sampling", NT_SECOND);
+    process_rig_settle(&rig);
+    CHECK(!scheduler_is_steady(&rig.scheduler));
+    process_rig_tick(&rig, NT_SECOND);
+    process_rig_settle(&rig);
+    process_rig_tick(&rig, 0);
+    CHECK(scheduler_is_steady(&rig.scheduler));
+    storm(&rig);
+    process_rig_settle(&rig);
+    process_rig_tick(&rig, 0);
+    CHECK(!scheduler_is_steady(&rig.scheduler));
+}
+
 TEST(scheduler, a_cycle_gets_one_turn_in_each_period) {
     SETTLED(false, "[profile p]\nprofile = sampling\nduration = 10s\nevery = 1m\n"
                    "[discovery]\nprofile = p\n");
