@@ -49,7 +49,7 @@ char *cgroup_read(int proc_fd) {
     NT_CLEANUP(nt_buf_deinit) nt_buf file = {0};
     NT_CLEANUP(nt_buf_deinit) nt_buf completed = {0};
 
-    if (proc_read(proc_fd, "cgroup", &file) < 0)
+    if (proc_read_whole(proc_fd, "cgroup", &file) < 0)
         return NULL;
     cgroup_mounts_complete(mounts, nt_buf_text(&file), &completed);
     return nt_buf_steal_text(&completed);
@@ -168,7 +168,7 @@ static const char *name_file(struct group group, const char *file, nt_buf *name)
 static const char *read_file(struct group group, const char *file, nt_buf *text) {
     NT_CLEANUP(nt_buf_deinit) nt_buf name = {0};
 
-    if (!group.path.data || proc_read(AT_FDCWD, name_file(group, file, &name), text) < 0)
+    if (!group.path.data || proc_read_whole(AT_FDCWD, name_file(group, file, &name), text) < 0)
         return "";
     return nt_buf_text(text);
 }

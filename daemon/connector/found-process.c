@@ -17,6 +17,8 @@
 #define SO_PEERPIDFD 77 /* Linux 6.5 */
 #endif
 
+#define HOST_ROOM_LASTS (20 * NT_MILLISECOND)
+
 struct count_job {
     struct blocking_job job;
     struct found_process *process;
@@ -99,11 +101,22 @@ int found_process_add_job(struct found_process *process, struct blocking_jobs *j
     return r;
 }
 
-static uint64_t memory_room(const struct found_process *process, int64_t *limit) {
-    uint64_t on_host = proc_available_memory();
+static uint64_t memory_room(const struct found_process *process, uint64_t on_host, int64_t *limit) {
     uint64_t in_cgroup = cgroup_read_memory(process->cgroup, limit);
 
     return NT_MIN(on_host, in_cgroup);
+}
+
+/* All processes are asked about together, and share one reading. Call it only on the loop. */
+static uint64_t room_on_host(int64_t time) {
+    static uint64_t room;
+    static int64_t read_at;
+
+    if (!read_at || time - read_at >= HOST_ROOM_LASTS) {
+        room = proc_available_memory();
+        read_at = time;
+    }
+    return room;
 }
 
 int found_process_read_facts(const struct found_process *process, struct facts *facts,
@@ -119,7 +132,7 @@ int found_process_read_facts(const struct found_process *process, struct facts *
     numbers->start_time = stat.start_time;
     numbers->started = now() - (now_on(CLOCK_BOOTTIME) - proc_ticks_to_time(stat.start_time));
     numbers->clock_offset = proc_read_offsets(process->proc_fd).monotonic;
-    numbers->memory_room = memory_room(process, &(int64_t){0});
+    numbers->memory_room = memory_room(process, proc_available_memory(), &(int64_t){0});
     numbers->cgroup_hidden = !cgroup_memory_id(process->cgroup);
     numbers->kernel_log = kernel_log_check();
     numbers->build_options = build_options_read(process->proc_fd);
@@ -154,7 +167,7 @@ bool found_process_read_usage(struct found_process *process) {
 
     if (!meter_read(&process->meter, now()))
         return false;
-    usage->memory_room = memory_room(process, &usage->resources.memory_limit);
+    usage->memory_room = memory_room(process, room_on_host(now()), &usage->resources.memory_limit);
     oom_history_update(&process->oom, process->cgroup, now());
     return true;
 }

@@ -46,7 +46,7 @@ static int read_info(int folder_fd, const char *folder, uint64_t descriptor,
 
     snprintf(name, sizeof(name), "%sfdinfo/%" PRIu64, folder, descriptor);
 
-    int r = proc_read(folder_fd, name, &file);
+    int r = proc_read_whole(folder_fd, name, &file);
     const char *text = nt_buf_text(&file);
     const char *flags = strstr(text, "\nflags:");
     if (r < 0 || !flags || !proc_find_number(text, "pos:", &info->position) ||

@@ -79,9 +79,11 @@ static bool classify(struct maps_line *line) {
 
     /* The runtime reserves this for its code, so it will cover what is compiled after the map. */
     bool is_for_jit = nt_span_is(path, "/memfd:doublemapper");
+    /* This empty mapping only tells tools of the socket. No search for its file could succeed. */
+    bool is_marker = nt_span_is(path, "/memfd:dotnet_ipc_created");
 
     if (line->inode && nt_span_starts_with(path, "/") && !(line->shared && line->writable) &&
-        !nt_span_is(path, "/dev/zero") && !is_for_jit)
+        !nt_span_is(path, "/dev/zero") && !is_for_jit && !is_marker)
         return true;
     if (!line->executable && !is_for_jit)
         return false;

@@ -56,6 +56,11 @@ bool meter_read(struct meter *meter, int64_t time);
  */
 bool meter_track(struct meter *meter, size_t processes, int64_t time);
 
+/* Whether the round of that time has found that the process did not run at all. */
+static inline bool meter_found_still(const struct meter *meter, int64_t time) {
+    return meter->round.time == time && meter->still.since < time;
+}
+
 /* Reads what is left of a process that has exited. */
 void meter_finish(struct meter *meter, int64_t time);
 

@@ -16,6 +16,7 @@
 #include "lib/store/file.h"
 
 #define FILE_SIZE_MAX (2 * NT_MIB)
+#define FIRST_READ_SIZE 2048
 
 /* Fields of /proc/PID/stat, as proc(5) numbers them. */
 enum {
@@ -48,7 +49,7 @@ int proc_open(uint64_t pid) {
 static bool read_parent(int proc_fd, uint64_t *parent) {
     NT_CLEANUP(nt_buf_deinit) nt_buf status = {0};
 
-    return proc_read(proc_fd, "status", &status) == 0 &&
+    return proc_read_whole(proc_fd, "status", &status) == 0 &&
            proc_find_number(nt_buf_text(&status), "PPid:", parent);
 }
 
@@ -113,12 +114,27 @@ int proc_read(int directory_fd, const char *name, nt_buf *out) {
     return r < 0 && r != -E2BIG ? r : nt_buf_status(out);
 }
 
+int proc_read_whole(int directory_fd, const char *name, nt_buf *out) {
+    NT_CLEANUP(nt_file_close) int fd = openat(directory_fd, name, O_RDONLY | O_CLOEXEC);
+    char text[FIRST_READ_SIZE];
+    ssize_t size = fd < 0 ? -1 : read(fd, text, sizeof(text));
+
+    if (size < 0)
+        return -errno;
+    nt_buf_clear(out);
+    nt_buf_put(out, text, (size_t)size);
+
+    int r = size == sizeof(text) ? nt_file_read_all(fd, FILE_SIZE_MAX, out) : 0;
+    nt_buf_text(out);
+    return r < 0 && r != -E2BIG ? r : nt_buf_status(out);
+}
+
 static const char *find_line(const char *text, const char *key) {
     size_t size = strlen(key);
 
     for (const char *line = text; line; line = strchr(line, '\n')) {
         line += *line == '\n';
-        if (strncmp(line, key, size) == 0)
+        if ((!size || *line == *key) && strncmp(line, key, size) == 0)
             return line + size;
     }
     return NULL;
@@ -139,7 +155,7 @@ bool proc_find_number(const char *text, const char *key, uint64_t *number) {
 
 int proc_read_status_at(int directory_fd, const char *name, struct proc_status *status) {
     NT_CLEANUP(nt_buf_deinit) nt_buf file = {0};
-    int r = proc_read(directory_fd, name, &file);
+    int r = proc_read_whole(directory_fd, name, &file);
     const char *text = nt_buf_text(&file);
 
     *status = (struct proc_status){0};
@@ -188,7 +204,7 @@ int proc_read_thread_status(int proc_fd, uint32_t tid, struct proc_status *statu
 int proc_read_stat(int proc_fd, struct proc_stat *stat) {
     NT_CLEANUP(nt_buf_deinit) nt_buf file = {0};
     uint64_t fields[STAT_EXIT_CODE + 1] = {0};
-    int r = proc_read(proc_fd, "stat", &file);
+    int r = proc_read_whole(proc_fd, "stat", &file);
 
     /* The name before the state may hold anything, parentheses too. */
     const char *at = strrchr(nt_buf_text(&file), ')');
@@ -276,7 +292,7 @@ uint64_t proc_available_memory(void) {
     NT_CLEANUP(nt_buf_deinit) nt_buf file = {0};
     uint64_t kib;
 
-    if (proc_read(AT_FDCWD, "/proc/meminfo", &file) < 0 ||
+    if (proc_read_whole(AT_FDCWD, "/proc/meminfo", &file) < 0 ||
         !proc_find_number(nt_buf_text(&file), "MemAvailable:", &kib))
         return UINT64_MAX;
     return kib * NT_KIB;

@@ -57,6 +57,12 @@ int proc_reopen(int path_fd);
 /* Reads a small file below `directory_fd` as text, replacing the contents of `out`. */
 int proc_read(int directory_fd, const char *name, nt_buf *out);
 
+/*
+ * Does the same with one read, for a file that the kernel makes all at once, such as `status` or
+ * a cgroup's counters. A list, such as `maps`, comes a page at a time and would be cut short.
+ */
+int proc_read_whole(int directory_fd, const char *name, nt_buf *out);
+
 /* The number after `key` at the start of a line, as in "Threads:" or "oom_kill ". */
 bool proc_find_number(const char *text, const char *key, uint64_t *number);
 
@@ -75,6 +81,7 @@ bool proc_is_runnable(uint64_t id);
 int proc_read_thread_status(int proc_fd, uint32_t tid, struct proc_status *status);
 
 int proc_read_stat(int proc_fd, struct proc_stat *stat);
+
 struct proc_offsets proc_read_offsets(int proc_fd);
 
 /* How far our own clocks are ahead of the kernel's. */

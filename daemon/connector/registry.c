@@ -124,9 +124,13 @@ static void track_usage(uv_timer_t *timer) {
     struct registry *registry = NT_CONTAINER_OF(timer, struct registry, usage_timer);
 
     NT_LIST_FOR_EACH (struct found_process, process, &registry->processes, link) {
-        if (meter_track(&process->meter, registry->by_number.count, now()))
+        int64_t time = now();
+
+        if (meter_track(&process->meter, registry->by_number.count, time))
             registry_send(process, MESSAGE_USAGE, BODY_OF(process->meter.usage));
         found_process_count(process, registry->jobs);
+        if (meter_found_still(&process->meter, time))
+            continue;
         send_cpu_count(process, 0,
                        cpu_events_take_count(registry->cpu, &process->sampling, process->pidfd), 0);
     }

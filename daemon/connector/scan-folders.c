@@ -10,6 +10,7 @@
 #include "ipc/socket-name.h"
 #include "lib/base/dict.h"
 #include "lib/store/file.h"
+#include "os/now.h"
 
 /* inotify overflows silently and does not follow a folder that is made again, so we also poll. */
 #define RESCAN_MS 1000
@@ -20,18 +21,23 @@
 /* A socket that still refuses after this many tries is stale. */
 #define REFUSALS_MAX 4
 
+/* File systems round times, so a folder can change again within this long and keep its time. */
+#define FOLDER_TIME_STEP (3 * NT_SECOND)
+
+/* What tells a file from a later one of the same name, and a folder from itself after a change. */
+struct file_key {
+    uint64_t device, inode;
+    int64_t seconds, nanoseconds;
+};
+
 struct folder {
     struct scan_folders *scan;
     const char *path;
     uv_fs_event_t watch;
     ino_t watched; /* zero if nothing is */
     bool warned;
-};
-
-/* What tells a socket file from a later one of the same name. */
-struct socket_key {
-    uint64_t device, inode;
-    int64_t seconds, nanoseconds;
+    struct file_key
+        listed; /* It was like this when last listed. It is zero if that may be stale. */
 };
 
 struct socket_state {
@@ -47,6 +53,7 @@ struct scan_folders {
     nt_dict sockets;
     uint64_t round;
     bool scan_is_soon;
+    bool must_list; /* Some socket is to be tried again, or inotify has told of a change. */
     size_t open_handles;
     size_t count;
     struct folder folders[];
@@ -57,7 +64,7 @@ static void on_timer(uv_timer_t *timer);
 static void scan_soon(struct scan_folders *scan, uint64_t delay_ms) {
     if (!scan->scan_is_soon)
         uv_timer_start(&scan->timer, on_timer, delay_ms, RESCAN_MS);
-    scan->scan_is_soon = true;
+    scan->scan_is_soon = scan->must_list = true;
 }
 
 static void try_socket(struct folder *folder, const char *file, int fd, const ipc_socket_name *name,
@@ -84,9 +91,10 @@ static void check_entry(struct folder *folder, int folder_fd, const char *file) 
     if (!ipc_socket_name_parse(file, &name) || !runtime_socket_stat(folder_fd, file, &status))
         return;
 
-    struct socket_key key = {makedev(status.stx_dev_major, status.stx_dev_minor), status.stx_ino,
-                             status.stx_mtime.tv_sec, status.stx_mtime.tv_nsec};
+    struct file_key key = {makedev(status.stx_dev_major, status.stx_dev_minor), status.stx_ino,
+                           status.stx_mtime.tv_sec, status.stx_mtime.tv_nsec};
     struct socket_state *state = nt_dict_insert(&scan->sockets, BODY_OF(key), sizeof(*state));
+    scan->must_list |= !state;
     if (!state)
         return;
     state->round = scan->round;
@@ -96,6 +104,7 @@ static void check_entry(struct folder *folder, int folder_fd, const char *file) 
         try_socket(folder, file, fd, &name, state);
     else
         nt_file_close(&fd);
+    scan->must_list |= !state->settled;
 }
 
 static void on_change(uv_fs_event_t *watch, const char *file, int events NT_UNUSED,
@@ -106,10 +115,29 @@ static void on_change(uv_fs_event_t *watch, const char *file, int events NT_UNUS
         scan_soon(folder->scan, SETTLE_MS);
 }
 
+static struct file_key key_of_folder(const struct stat *status) {
+    return (struct file_key){status->st_dev, status->st_ino, status->st_ctim.tv_sec,
+                             status->st_ctim.tv_nsec};
+}
+
+static bool is_unchanged(const struct folder *folder) {
+    struct stat status;
+
+    if (stat(folder->path, &status) < 0)
+        return false;
+
+    struct file_key key = key_of_folder(&status);
+    return memcmp(&key, &folder->listed, sizeof(key)) == 0;
+}
+
 static void keep_watching(struct folder *folder, int fd) {
     struct stat status;
 
-    if (fstat(fd, &status) < 0 || status.st_ino == folder->watched)
+    if (fstat(fd, &status) < 0)
+        return;
+    if (now_utc() - nt_time_from_ticks(status.st_ctim.tv_sec, 1) > FOLDER_TIME_STEP)
+        folder->listed = key_of_folder(&status);
+    if (status.st_ino == folder->watched)
         return;
     uv_fs_event_stop(&folder->watch);
     folder->watched =
@@ -120,6 +148,7 @@ static bool scan_folder(struct folder *folder) {
     DIR *entries = opendir(folder->path);
     int cause = errno;
 
+    folder->listed = (struct file_key){0};
     if (!entries) {
         if (!folder->warned)
             log_warning("cannot look for sockets in %s yet: %s", folder->path, strerror(cause));
@@ -135,16 +164,19 @@ static bool scan_folder(struct folder *folder) {
 }
 
 static void forget_vanished(struct scan_folders *scan) {
-    struct statx status;
-
     for (struct socket_state *state = nt_dict_next(&scan->sockets, NULL), *next; state;
          state = next) {
         next = nt_dict_next(&scan->sockets, state);
         if (state->round != scan->round)
             nt_dict_remove(&scan->sockets, state);
     }
-    /* A process that we cannot see gives no other sign of its exit. */
-    NT_LIST_FOR_EACH (struct found_process, process, &scan->registry->processes, link)
+}
+
+/* A process that we cannot see gives no other sign of its exit. */
+static void end_unlinked(struct registry *registry) {
+    struct statx status;
+
+    NT_LIST_FOR_EACH (struct found_process, process, &registry->processes, link)
         if (!process->pid && runtime_socket_stat(process->delivery->socket_fd, "", &status) &&
             !status.stx_nlink)
             registry_end(process);
@@ -154,12 +186,18 @@ static void on_timer(uv_timer_t *timer) {
     struct scan_folders *scan = timer->data;
     bool complete = true;
 
-    scan->scan_is_soon = false;
+    for (size_t i = 0; i < scan->count && !scan->must_list; i++)
+        scan->must_list = !is_unchanged(&scan->folders[i]);
+    if (!scan->must_list)
+        return;
+    scan->scan_is_soon = scan->must_list = false;
     scan->round++;
     for (size_t i = 0; i < scan->count; i++)
         complete &= scan_folder(&scan->folders[i]);
-    if (complete)
-        forget_vanished(scan);
+    if (!complete)
+        return;
+    forget_vanished(scan);
+    end_unlinked(scan->registry);
 }
 
 int scan_folders_new(struct scan_folders **out, struct registry *registry, const conf_list *paths,

@@ -44,7 +44,8 @@ static const char *name_file(char name[FILE_NAME_SIZE], uint64_t tid, const char
 static const char *read_file(DIR *folder, uint64_t tid, const char *file, nt_buf *text) {
     char name[FILE_NAME_SIZE];
 
-    return proc_read(dirfd(folder), name_file(name, tid, file), text) == 0 ? nt_buf_text(text) : "";
+    return proc_read_whole(dirfd(folder), name_file(name, tid, file), text) == 0 ? nt_buf_text(text)
+                                                                                 : "";
 }
 
 /* A process may be moved into a group just to be frozen, so its groups are read afresh. */

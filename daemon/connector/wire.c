@@ -57,7 +57,12 @@ static void flush(struct wire *wire) {
 
     /* A failure is reported from the loop, which a writable socket wakes at once. */
     bool wake = wire->status < 0 || !nt_list_empty(&wire->outbox);
-    uv_poll_start(&wire->poll, UV_READABLE | (wake ? UV_WRITABLE : 0), on_poll);
+    int events = UV_READABLE | (wake ? UV_WRITABLE : 0);
+
+    /* Starting a poll again takes two system calls, even if nothing changes. */
+    if (events != wire->events)
+        uv_poll_start(&wire->poll, events, on_poll);
+    wire->events = events;
 }
 
 void wire_send(struct wire *wire, const struct message *message, int fd) {
@@ -131,10 +136,11 @@ int wire_init(struct wire *wire, uv_loop_t *loop, int fd, wire_message_fn *on_me
 
     wire->fd = r < 0 ? -1 : fd;
     wire->status = 0;
+    wire->events = UV_READABLE;
     wire->on_message = on_message;
     wire->on_broken = on_broken;
     nt_list_init(&wire->outbox);
-    return r < 0 ? r : uv_poll_start(&wire->poll, UV_READABLE, on_poll);
+    return r < 0 ? r : uv_poll_start(&wire->poll, wire->events, on_poll);
 }
 
 static void on_closed(uv_handle_t *handle) {

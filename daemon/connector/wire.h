@@ -21,6 +21,7 @@ struct wire {
     uv_poll_t poll;
     int fd;
     int status;
+    int events; /* The poll waits for these. */
     nt_list outbox;
     wire_message_fn *on_message;
     wire_broken_fn *on_broken;
