@@ -8,7 +8,9 @@
 
 /* Mapping a page again is cheap. Expanding an image again is not. */
 #define TIDY_AFTER NT_SECOND
-#define TIDY_AFTER_SAMPLES (4 * NT_SECOND) /* They touch few pages, and the same ones again. */
+#define TIDY_AFTER_SAMPLES (4 * NT_SECOND)    /* They touch few pages, and the same ones again. */
+#define TIDY_AFTER_EACH (50 * NT_MILLISECOND) /* Tidying visits every process. */
+#define TIDY_AFTER_MAX (10 * NT_SECOND)
 #define EXPANSION_LIFE (10 * NT_SECOND)
 
 /* A sample waits this long for a map, and the merge waits for the sample. */
@@ -36,10 +38,12 @@ static void serve(struct inspector *inspector, uint64_t number) {
 
 static void begin_any_turn(struct inspector *inspector, uint64_t number, int64_t time,
                            int64_t tidy_after) {
+    int64_t for_all = NT_MIN((int64_t)inspector->inspected.count * TIDY_AFTER_EACH, TIDY_AFTER_MAX);
+
     serve(inspector, number);
     inspector->files.turn++;
     inspector->files.expansions.time = time;
-    inspector->tidy_at = NT_MIN(inspector->tidy_at, time + tidy_after);
+    inspector->tidy_at = NT_MIN(inspector->tidy_at, time + NT_MAX(tidy_after, for_all));
 }
 
 static void begin_turn(struct inspector *inspector, uint64_t number, int64_t time) {
