@@ -34,6 +34,9 @@ DRAIN_SECONDS = 1.5
 # The daemon notes each process's CPU and memory this often, so a window holds one such round.
 WINDOW_SECONDS = 10
 
+# After this many windows, the code that the workload runs has been compiled, loaded and named.
+SETTLING_WINDOWS = 4
+
 CORE = "% of a core"
 
 
@@ -118,8 +121,18 @@ def _work_lightly(apps: Sequence[Workload]) -> None:
         time.sleep(max(0, began + (step + 1) / len(apps) - time.monotonic()))
 
 
-def watch(count: int, windows: int, with_peer: bool = True) -> list[tuple[Sample, Sample]]:
-    """Memory and CPU of the daemon, then of a dotnet-trace for each process, side by side."""
+@dataclass(frozen=True)
+class Window:
+    memory: float  # at its end, in MB
+    cpu: float  # as a percentage of one core
+
+
+def _summarize(windows: Sequence[Window]) -> tuple[Sample, Sample]:
+    return Sample((w.memory for w in windows), "MB"), Sample((w.cpu for w in windows), CORE)
+
+
+def _watch_windows(count: int, windows: int, with_peer: bool) -> list[Sequence[Window]]:
+    """The windows of the daemon, then those of a dotnet-trace for each process, side by side."""
     with Sandbox() as sandbox:
         apps = [start_workload(sandbox) for _ in range(count)]
         daemon = start_daemon(sandbox, *_room_for(count))
@@ -135,12 +148,14 @@ def watch(count: int, windows: int, with_peer: bool = True) -> list[tuple[Sample
             shares = [CoreShare(family(daemon)), CoreShare(tracers)]
             _work_lightly(apps)
             used = [share.read() for share in shares]
-            readings.append([(pss(share.pids), cpu) for share, cpu in zip(shares, used)])
+            readings.append([Window(pss(share.pids), cpu) for share, cpu in zip(shares, used)])
         assert daemon.ask("status")["events"] >= count * WINDOW_SECONDS, daemon.log
-    return [
-        (Sample((memory for memory, _ in side), "MB"), Sample((cpu for _, cpu in side), CORE))
-        for side in zip(*readings)
-    ]
+    return list(zip(*readings))
+
+
+def watch(count: int, windows: int, with_peer: bool = True) -> list[tuple[Sample, Sample]]:
+    """Memory and CPU from the attach on: the daemon's, then those of the dotnet-traces."""
+    return [_summarize(side) for side in _watch_windows(count, windows, with_peer)]
 
 
 def one_process(settings: Settings) -> Iterator[Row]:
@@ -151,16 +166,23 @@ def one_process(settings: Settings) -> Iterator[Row]:
 
 def hundred_processes(settings: Settings) -> Iterator[Row]:
     count = settings.size(100)
-    ours, theirs = watch(count, settings.runs(3))
-    for what, our, their, limit in zip(("Memory", "CPU"), ours, theirs, (64, 2)):
-        yield Row(
-            f"{what}, {count} real processes",
-            str(our),
-            f"{count} dotnet-traces: {their}",
-            f"{our.median / their.median:.2f} of it",
-            f"{limit} {our.unit}",
-            our.median <= limit,
-        )
+    settling = settings.runs(SETTLING_WINDOWS)
+    sides = _watch_windows(count, settling + settings.runs(3), with_peer=True)
+    spans = {
+        f"in the {WINDOW_SECONDS} s after the attach": slice(1),
+        f"from {settling * WINDOW_SECONDS} s on": slice(settling, None),
+    }
+    for when, span in spans.items():
+        ours, theirs = (_summarize(side[span]) for side in sides)
+        for what, our, their, limit in zip(("Memory", "CPU"), ours, theirs, (64, 2)):
+            yield Row(
+                f"{what}, {count} real processes, {when}",
+                str(our),
+                f"{count} dotnet-traces: {their}",
+                f"{our.median / their.median:.2f} of it",
+                f"{limit} {our.unit}",
+                our.median <= limit,
+            )
 
 
 @dataclass(frozen=True)
