@@ -44,6 +44,7 @@ TEST(maps, gathers_the_code_that_is_in_no_file) {
     nt_span text = BYTES("1000-2000 r-xs 00000000 00:01 10   /memfd:doublemapper (deleted)\n"
                          "2000-3000 rw-s 00001000 00:01 10   /memfd:doublemapper (deleted)\n"
                          "3000-5000 ---s 00002000 00:01 10   /memfd:doublemapper (deleted)\n"
+                         "5000-6000 ---p 00000000 00:01 19   /memfd:dotnet_ipc_created (deleted)\n"
                          "6000-7000 rwxp 00000000 00:00 0\n"
                          "7000-8000 rw-p 00000000 00:00 0    [stack]\n"
                          "8000-9000 r-xp 00000000 00:00 0    [vdso]\n");
