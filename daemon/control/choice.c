@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <strings.h>
 
+#include "daemon/control/describe.h"
 #include "daemon/core/core.h"
 #include "os/now.h"
 
@@ -60,19 +61,17 @@ int choice_fail(struct request *request, const struct choice *choice) {
 }
 
 int choice_fail_ambiguous(struct request *request, const struct choice *choice, int code) {
-    NT_CLEANUP(nt_namesakes_deinit) nt_namesakes namesakes = {.scope = NT_PLACE_OF_PROCESS};
     NT_CLEANUP(nt_buf_deinit) nt_buf list = {0};
     size_t count = 0, listed = 0;
 
-    NT_LIST_FOR_EACH (struct process, process, &request->core->processes.list, link)
-        nt_namesakes_add(&namesakes, &process->labels);
     NT_LIST_FOR_EACH (struct process, process, &request->core->processes.list, link) {
         size_t before = list.size;
 
         if (!choice_has(choice, process) || count++ > listed)
             continue;
         nt_buf_printf(&list, "%s%.64s", listed ? ", " : "", process_name(process));
-        nt_namesakes_put_place(&namesakes, &list, NT_PLACE_JOINT, &process->labels);
+        nt_namesakes_put_place(describe_namesakes(request), &list, NT_PLACE_JOINT,
+                               &process->labels);
         nt_buf_printf(&list, " (pid %" PRIu64 ")", process->pid);
         if (list.size > LISTED_SIZE_MAX && listed)
             list.size = before;

@@ -200,14 +200,21 @@ static void add_unsupported(struct request *request, json_t *list, const struct 
                                  lack->reason, "advice", lack->advice));
 }
 
+const nt_namesakes *describe_namesakes(struct request *request) {
+    nt_namesakes *namesakes = &request->namesakes;
+
+    if (namesakes->by_name.count)
+        return namesakes;
+    namesakes->scope = NT_PLACE_OF_PROCESS;
+    NT_LIST_FOR_EACH (struct process, process, &request->core->processes.list, link)
+        nt_namesakes_add(namesakes, &process->labels);
+    return namesakes;
+}
+
 void describe_place(struct request *request, json_t *object, const struct process *process) {
-    NT_CLEANUP(nt_namesakes_deinit) nt_namesakes namesakes = {.scope = NT_PLACE_OF_PROCESS};
     NT_CLEANUP(nt_buf_deinit) nt_buf place = {0};
 
-    NT_LIST_FOR_EACH (struct process, other, &process->processes->list, link)
-        if (strcmp(process_name(other), process_name(process)) == 0)
-            nt_namesakes_add(&namesakes, &other->labels);
-    nt_namesakes_put_place(&namesakes, &place, "", &process->labels);
+    nt_namesakes_put_place(describe_namesakes(request), &place, "", &process->labels);
     request_set(request, object, "place",
                 request_json_text(place.size ? nt_buf_text(&place) : NULL));
 }

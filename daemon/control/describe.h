@@ -4,7 +4,10 @@
 #include "daemon/control/request.h"
 #include "daemon/process/process.h"
 
-/* Just its pid and name. */
+/* Returns all processes by their names, as they were when the request first needed that. */
+const nt_namesakes *describe_namesakes(struct request *request);
+
+/* Gives just its pid, name and place. */
 json_t *describe_briefly(struct request *request, const struct process *process);
 
 json_t *describe_process(struct request *request, const struct process *process);

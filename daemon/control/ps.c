@@ -7,23 +7,32 @@
 /* A process that is stuck in the kernel can hold up whoever reads its files in /proc. */
 #define DIAGNOSES_WAIT (20 * NT_SECOND)
 
+static uint64_t pid_of(const json_t *process) {
+    return (uint64_t)json_integer_value(json_object_get(process, "pid"));
+}
+
 static int compare_pids(const void *a, const void *b) {
-    json_int_t first = json_integer_value(json_object_get(*(json_t *const *)a, "pid"));
-    json_int_t second = json_integer_value(json_object_get(*(json_t *const *)b, "pid"));
+    uint64_t first = pid_of(*(json_t *const *)a);
+    uint64_t second = pid_of(*(json_t *const *)b);
 
     return (first > second) - (first < second);
 }
 
-static void sort_processes(struct request *request) {
+/*
+ * Sorts the answer's processes, of which the first `diagnoses` are the connector's. Those whose
+ * pid has been `found` since are out of date, and are dropped.
+ */
+static void sort_processes(struct request *request, const nt_map *found, size_t diagnoses) {
     json_t *processes = json_incref(json_object_get(request->answer, "processes"));
-    size_t count = json_array_size(processes);
-    json_t **items = calloc(count + 1, sizeof(json_t *));
+    json_t **items = calloc(json_array_size(processes) + 1, sizeof(json_t *));
+    size_t count = 0;
 
+    for (size_t i = 0; items && i < json_array_size(processes); i++)
+        if (i >= diagnoses || !nt_map_find(found, pid_of(json_array_get(processes, i))))
+            items[count++] = json_array_get(processes, i);
     if (items) {
         json_t *sorted = request_set_array(request, request->answer, "processes");
 
-        for (size_t i = 0; i < count; i++)
-            items[i] = json_array_get(processes, i);
         qsort(items, count, sizeof(json_t *), compare_pids);
         for (size_t i = 0; i < count; i++)
             request_append(request, sorted, json_incref(items[i]));
@@ -40,20 +49,21 @@ static const struct process *find_process(const struct request *request, uint64_
     return NULL;
 }
 
-/* A process may have been found since its diagnosis, which is then out of date. */
 static int list_processes(struct request *request) {
+    NT_CLEANUP(nt_map_deinit) nt_map found = {0};
     json_t *processes = json_object_get(request->answer, "processes");
+    size_t diagnoses = json_array_size(processes);
     uint64_t pid = 0;
 
-    for (size_t i = json_array_size(processes); i-- > 0;)
-        if (find_process(request, (uint64_t)json_integer_value(
-                                      json_object_get(json_array_get(processes, i), "pid"))))
-            json_array_remove(processes, i);
     request_pid(request, &pid);
-    NT_LIST_FOR_EACH (struct process, process, &request->core->processes.list, link)
-        if (!process->gone && (!pid || process->pid == pid))
+    NT_LIST_FOR_EACH (struct process, process, &request->core->processes.list, link) {
+        if (process->gone)
+            continue;
+        request->incomplete |= !nt_map_insert(&found, process->pid);
+        if (!pid || process->pid == pid)
             request_append(request, processes, describe_process(request, process));
-    sort_processes(request);
+    }
+    sort_processes(request, &found, diagnoses);
     return 0;
 }
 

@@ -19,6 +19,7 @@ void request_deinit(struct request *request) {
     json_decref(request->body);
     json_decref(request->answer);
     json_decref(request->notes);
+    nt_namesakes_deinit(&request->namesakes);
     *request = (struct request){0};
 }
 

@@ -11,6 +11,7 @@
 #include "daemon/connector/protocol.h"
 #include "daemon/control/access.h"
 #include "lib/base/buf.h"
+#include "lib/merge/place.h"
 
 #define REQUEST_PROTOCOL_VERSION 1
 #define REQUEST_WAIT 1
@@ -39,6 +40,7 @@ struct request {
     json_t *answer;
     bool incomplete; /* Memory ran out for some part of the answer. */
     nt_error error;
+    nt_namesakes namesakes; /* See describe_namesakes(). */
 
     /* These are for a command that waits. */
     int (*step)(struct request *request);                                 /* what is called next */

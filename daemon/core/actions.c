@@ -7,10 +7,7 @@
 #include "os/now.h"
 
 static struct process *find_recorded(struct core *core, const nt_process *merged) {
-    NT_LIST_FOR_EACH (struct process, process, &core->processes.list, link)
-        if (process->recording && process->recording->merged == merged)
-            return process;
-    return NULL;
+    return nt_map_get(&core->processes.recorded, merged->serial);
 }
 
 static int burst(void *core, const conf_trigger *trigger, const nt_process *merged,

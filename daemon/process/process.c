@@ -226,8 +226,15 @@ static int attach(struct process *process, const conf_providers *providers, nt_e
         .decision = &process->decision,
         .history = &process->history,
     };
-    if (merged && own && describe(process, merged) == 0)
+    nt_map_entry *entry =
+        merged ? nt_map_insert(&process->processes->recorded, merged->serial) : NULL;
+
+    if (entry && own && describe(process, merged) == 0)
         process->recording = recording_new(&recorded, merged);
+    if (process->recording)
+        entry->pointer = process;
+    else if (entry && !entry->pointer)
+        nt_map_remove(&process->processes->recorded, merged->serial);
     nt_process_unref(merged);
     if (!process->recording)
         return nt_fail_memory(error);
@@ -316,6 +323,7 @@ static void end_recording(struct process *process) {
     }
     recorder_emit(process->processes->recorder, process->recording->merged,
                   &(nt_recorder_event){.kind = NT_RECORDER_DETACH, .reason = process->reason});
+    nt_map_remove(&process->processes->recorded, process->recording->merged->serial);
     recording_free(process->recording);
     process->recording = NULL;
     process->processes->attached--;

@@ -54,6 +54,7 @@ void processes_deinit(struct processes *processes) {
     worker_close(&processes->container_reader.worker);
     cpu_sampler_deinit(&processes->cpu);
     nt_map_deinit(&processes->by_number);
+    nt_map_deinit(&processes->recorded);
     nt_map_deinit(&processes->streams_by_uid);
     nt_map_deinit(&processes->attached_by_uid);
     uv_close((uv_handle_t *)&processes->usage_timer, NULL);

@@ -40,6 +40,7 @@ struct processes {
 
     nt_list list;
     nt_map by_number;
+    nt_map recorded; /* These are the attached ones, by the serials of the merger's processes. */
     nt_map streams_by_uid;
     nt_map attached_by_uid;
     size_t attached;
