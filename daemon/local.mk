@@ -21,6 +21,8 @@ libdaemon_a_SOURCES = \
 	daemon/base/share.h \
 	daemon/base/worker.c \
 	daemon/base/worker.h \
+	daemon/connector/answers.c \
+	daemon/connector/answers.h \
 	daemon/connector/blocking-job.c \
 	daemon/connector/blocking-job.h \
 	daemon/connector/build-options.c \

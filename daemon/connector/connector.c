@@ -6,6 +6,7 @@
 
 #include "daemon/base/log.h"
 #include "daemon/base/privileges.h"
+#include "daemon/connector/answers.h"
 #include "daemon/connector/cgroup.h"
 #include "daemon/connector/diagnosis.h"
 #include "daemon/connector/proc.h"
@@ -145,24 +146,10 @@ static void diagnose(struct connector *connector, uint64_t request, uint64_t pid
     }
 }
 
-static void send_thread_name(struct wire *wire, const struct found_process *process,
-                             const struct message *question) {
-    struct proc_status status;
-    uint32_t tid;
-
-    if (process->pid && message_body(question, &tid, sizeof(tid)) &&
-        proc_read_thread_status(process->proc_fd, tid, &status) == 0)
-        wire_send(wire,
-                  &(struct message){MESSAGE_THREAD_NAME, process->number, question->request,
-                                    nt_span_of(status.name)},
-                  -1);
-}
-
 static void on_message(struct wire *wire, const struct message *message, int fd) {
     struct connector *connector = NT_CONTAINER_OF(wire, struct connector, wire);
     struct found_process *process =
         nt_map_get(&connector->registry.by_number, message->process_number);
-    NT_CLEANUP(nt_buf_deinit) nt_buf body = {0};
     uint64_t pid;
     uint8_t rate;
 
@@ -184,28 +171,6 @@ static void on_message(struct wire *wire, const struct message *message, int fd)
         } else {
             delivery_add(process->delivery, message->request, message->body);
         }
-        break;
-    case MESSAGE_ASK_THREADS:
-        if (process) {
-            found_process_read_threads(process, &body);
-            registry_send(process, MESSAGE_THREADS, nt_buf_span(&body));
-        }
-        break;
-    case MESSAGE_ASK_THREAD_NAME:
-        if (process)
-            send_thread_name(wire, process, message);
-        break;
-    case MESSAGE_ASK_USAGE:
-        if (process)
-            registry_send_usage(process);
-        break;
-    case MESSAGE_ASK_THREAD_STATES:
-        if (process)
-            registry_send_thread_states(process);
-        break;
-    case MESSAGE_ASK_CONTAINER:
-        if (process)
-            registry_send_container(process);
         break;
     case MESSAGE_SET_CPU_RATE:
         if (process && process->announced && message_body(message, &rate, sizeof(rate)) &&
@@ -232,6 +197,8 @@ static void on_message(struct wire *wire, const struct message *message, int fd)
             diagnose(connector, message->request, pid);
         break;
     default:
+        if (process)
+            answers_give(process, message);
         break;
     }
 }

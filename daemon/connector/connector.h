@@ -7,9 +7,10 @@
  * Each file calls only those below it:
  *
  *     link.c            is the main process's side, and starts the connector
- *     connector.c       runs the loop, and answers the main process's requests
+ *     connector.c       runs the loop, and takes the main process's requests
  *     scan-*.c          look for sockets: in given folders, or on the whole host
  *     diagnosis.c       says on request why other processes were not found
+ *     answers.c         answers its questions about one process
  *     supply.c          gives the inspector a process's memory, and the files that mapped.c finds
  *     supervisor.c      keeps an inspector running
  *     registry.c        admits processes, and tells when they come and go
@@ -24,8 +25,8 @@
  *     runtime-socket.c  finds a runtime's socket, and connects to it
  *     blocking-job.c    runs on threads whatever a process can make block
  *
- * Under those, build-options.c, cgroup*.c, maps.c and proc.c read the system's files, and wire.c
- * and protocol.c carry messages.
+ * Under those, build-options.c, cgroup*.c, maps.c, meter.c, tasks.c and proc.c read the system's
+ * files, and wire.c and protocol.c carry messages.
  */
 #pragma once
 

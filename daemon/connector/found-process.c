@@ -20,8 +20,7 @@
 #define HOST_ROOM_LASTS (20 * NT_MILLISECOND)
 
 struct count_job {
-    struct blocking_job job;
-    struct found_process *process;
+    struct process_job job;
     struct meter_counts counts;
 };
 
@@ -90,14 +89,35 @@ void found_process_unref(struct found_process *process) {
     free(process);
 }
 
-int found_process_add_job(struct found_process *process, struct blocking_jobs *jobs,
-                          struct blocking_job *job) {
-    job->owner = process;
-    job->uid = process->uid;
-    job->pid = process->pid;
+static void run_job(struct blocking_job *blocking) {
+    struct process_job *job = NT_CONTAINER_OF(blocking, struct process_job, blocking);
 
-    int r = blocking_jobs_add(jobs, job);
-    process->refs += r == 0;
+    job->run(job);
+}
+
+static void end_job(struct blocking_job *blocking) {
+    struct process_job *job = NT_CONTAINER_OF(blocking, struct process_job, blocking);
+
+    job->done(job);
+    found_process_unref(job->process);
+    free(job);
+}
+
+int process_job_start(struct blocking_jobs *jobs, const struct process_job *job, size_t size) {
+    struct found_process *process = job->process;
+    struct process_job *copy = malloc(size);
+
+    if (!copy)
+        return -ENOMEM;
+    memcpy(copy, job, size);
+    copy->blocking = (struct blocking_job){run_job, end_job, process, .uid = process->uid,
+                                           .pid = job->overtakes ? 0 : process->pid};
+
+    int r = blocking_jobs_add(jobs, &copy->blocking);
+    if (r < 0)
+        free(copy);
+    else
+        process->refs++;
     return r;
 }
 
@@ -130,7 +150,7 @@ int found_process_read_facts(const struct found_process *process, struct facts *
     if (proc_read_stat(process->proc_fd, &stat) < 0)
         return -ESRCH;
     numbers->start_time = stat.start_time;
-    numbers->started = now() - (now_on(CLOCK_BOOTTIME) - proc_ticks_to_time(stat.start_time));
+    numbers->started = proc_started_at(&stat);
     numbers->clock_offset = proc_read_offsets(process->proc_fd).monotonic;
     numbers->memory_room = memory_room(process, proc_available_memory(), &(int64_t){0});
     numbers->cgroup_hidden = !cgroup_memory_id(process->cgroup);
@@ -172,35 +192,22 @@ bool found_process_read_usage(struct found_process *process) {
     return true;
 }
 
-static void run_count(struct blocking_job *blocking) {
-    struct count_job *job = NT_CONTAINER_OF(blocking, struct count_job, job);
-
-    meter_read_counts(job->process->proc_fd, &job->counts);
+static void run_count(struct process_job *job) {
+    meter_read_counts(job->process->proc_fd, &NT_CONTAINER_OF(job, struct count_job, job)->counts);
 }
 
-static void on_counted(struct blocking_job *blocking) {
-    struct count_job *job = NT_CONTAINER_OF(blocking, struct count_job, job);
-
-    if (!blocking->cancelled)
-        meter_take_counts(&job->process->meter, &job->counts);
+static void on_counted(struct process_job *job) {
+    if (!job->blocking.cancelled)
+        meter_take_counts(&job->process->meter,
+                          &NT_CONTAINER_OF(job, struct count_job, job)->counts);
     job->process->counting = false;
-    found_process_unref(job->process);
-    free(job);
 }
 
 void found_process_count(struct found_process *process, struct blocking_jobs *jobs) {
-    struct count_job wanted = {{.run = run_count, .done = on_counted}, .process = process};
+    struct count_job count = {.job = {.run = run_count, .done = on_counted, .process = process}};
 
-    if (process->counting || !meter_wants_counts(&process->meter, &wanted.counts, now()))
-        return;
-
-    struct count_job *job = malloc(sizeof(*job));
-    if (!job)
-        return;
-    *job = wanted;
-    process->counting = found_process_add_job(process, jobs, &job->job) == 0;
-    if (!process->counting)
-        free(job);
+    if (!process->counting && meter_wants_counts(&process->meter, &count.counts, now()))
+        process->counting = process_job_start(jobs, &count.job, sizeof(count)) == 0;
 }
 
 struct ending found_process_read_ending(struct found_process *process) {

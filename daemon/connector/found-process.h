@@ -46,12 +46,21 @@ void found_process_unref(struct found_process *process);
 
 bool found_process_has_exited(const struct found_process *process);
 
+/* A blocking job about one process. It is the first member of a struct with the job's data. */
+struct process_job {
+    void (*run)(struct process_job *job); /* This runs on another thread. */
+    /* This runs on the loop, also for a job that was cancelled. The job is freed afterwards. */
+    void (*done)(struct process_job *job);
+    struct found_process *process;
+    bool overtakes; /* It does not wait for the other jobs of its process. */
+    struct blocking_job blocking;
+};
+
 /*
- * As blocking_jobs_add(). The job is cancelled when the process ends, and its `done` must call
- * found_process_unref().
+ * Queues a copy of the `size` bytes at `job`, which keeps its process from being freed and is
+ * cancelled when that ends. Fails as blocking_jobs_add() does.
  */
-int found_process_add_job(struct found_process *process, struct blocking_jobs *jobs,
-                          struct blocking_job *job);
+int process_job_start(struct blocking_jobs *jobs, const struct process_job *job, size_t size);
 
 /* Completes `facts`, or returns -ESRCH. Only this one can block, and so is for a job. */
 int found_process_read_facts(const struct found_process *process, struct facts *facts,

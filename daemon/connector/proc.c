@@ -14,6 +14,7 @@
 #include "lib/base/clock.h"
 #include "lib/base/text.h"
 #include "lib/store/file.h"
+#include "os/now.h"
 
 #define FILE_SIZE_MAX (2 * NT_MIB)
 #define FIRST_READ_SIZE 2048
@@ -300,6 +301,10 @@ uint64_t proc_available_memory(void) {
 
 int64_t proc_ticks_to_time(uint64_t ticks) {
     return nt_time_from_ticks((int64_t)ticks, sysconf(_SC_CLK_TCK));
+}
+
+int64_t proc_started_at(const struct proc_stat *stat) {
+    return now() - (now_on(CLOCK_BOOTTIME) - proc_ticks_to_time(stat->start_time));
 }
 
 DIR *proc_list(int proc_fd, const char *name) {

@@ -101,6 +101,9 @@ uint64_t proc_available_memory(void);
 
 int64_t proc_ticks_to_time(uint64_t ticks);
 
+/* Returns when the process started, on the timeline of now(). */
+int64_t proc_started_at(const struct proc_stat *stat);
+
 /* Opens a folder such as "task" for listing. NULL and errno if that fails. */
 DIR *proc_list(int proc_fd, const char *name);
 

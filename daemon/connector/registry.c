@@ -4,7 +4,6 @@
 
 #include "daemon/base/log.h"
 #include "daemon/base/share.h"
-#include "daemon/connector/container-files.h"
 #include "daemon/connector/runtime-socket.h"
 #include "lib/store/file.h"
 #include "os/now.h"
@@ -12,28 +11,12 @@
 /* The daemon is ready after this, even if some process holds up the first search. */
 #define FIRST_SEARCH_MS 3000
 
-#define STATES_PER_MESSAGE (64 * NT_KIB / sizeof(struct thread_state))
-
-struct states_job {
-    struct blocking_job job;
-    struct found_process *process;
-    nt_buf states;
-};
-
-struct container_job {
-    struct blocking_job job;
-    struct found_process *process;
-    int fd;
-};
-
-/* Checking the timers interrupts every CPU, so it is done only once in this many of those rounds.
- */
+/* Checking the timers interrupts every CPU, so it is done only once in this many rounds. */
 #define ROUNDS_PER_CPU_CHECK 10
 
 /* This job reads a new process's facts, which announce it to the main process. */
 struct announcement {
-    struct blocking_job job;
-    struct found_process *process;
+    struct process_job job;
     struct facts facts;
     bool traceable;
     int status;
@@ -140,115 +123,22 @@ static void track_usage(uv_timer_t *timer) {
         uv_timer_stop(timer);
 }
 
-void registry_send_usage(struct found_process *process) {
-    if (!found_process_read_usage(process))
-        return;
-    registry_send(process, MESSAGE_USAGE, BODY_OF(process->meter.usage));
-    found_process_count(process, process->registry->jobs);
+static void read_facts(struct process_job *job) {
+    struct announcement *announcement = NT_CONTAINER_OF(job, struct announcement, job);
+
+    announcement->status =
+        found_process_read_facts(job->process, &announcement->facts, &announcement->traceable);
 }
 
-static void read_states(struct blocking_job *blocking) {
-    struct states_job *job = NT_CONTAINER_OF(blocking, struct states_job, job);
-
-    tasks_read_states(job->process->proc_fd, &job->states);
-}
-
-static void send_states(const struct found_process *process, nt_span states) {
-    nt_cursor left = nt_cursor_over(states.data, states.size);
-
-    do {
-        nt_span part = nt_cursor_take(
-            &left, NT_MIN(nt_cursor_left(&left), STATES_PER_MESSAGE * sizeof(struct thread_state)));
-
-        wire_send(
-            process->registry->wire,
-            &(struct message){MESSAGE_THREAD_STATES, process->number, !nt_cursor_left(&left), part},
-            -1);
-    } while (nt_cursor_left(&left));
-}
-
-static void on_states_read(struct blocking_job *blocking) {
-    struct states_job *job = NT_CONTAINER_OF(blocking, struct states_job, job);
-
-    if (!blocking->cancelled)
-        send_states(job->process, job->states.failed ? nt_span_of("") : nt_buf_span(&job->states));
-    job->process->reading_states = false;
-    found_process_unref(job->process);
-    nt_buf_deinit(&job->states);
-    free(job);
-}
-
-void registry_send_thread_states(struct found_process *process) {
-    if (process->reading_states)
-        return;
-
-    /* It has no pid, so as not to queue behind a job that hangs on the same disk as the process. */
-    struct states_job *job = process->pid ? malloc(sizeof(*job)) : NULL;
-    if (job)
-        *job = (struct states_job){
-            {read_states, on_states_read, .owner = process, .uid = process->uid},
-            .process = process};
-    process->reading_states = job && blocking_jobs_add(process->registry->jobs, &job->job) == 0;
-    process->refs += process->reading_states;
-    if (process->reading_states)
-        return;
-    free(job);
-    send_states(process, nt_span_of(""));
-}
-
-static void copy_container(struct blocking_job *blocking) {
-    struct container_job *job = NT_CONTAINER_OF(blocking, struct container_job, job);
-
-    job->fd = container_files_copy(job->process->proc_fd, job->process->cgroup);
-}
-
-static void on_container_copied(struct blocking_job *blocking) {
-    struct container_job *job = NT_CONTAINER_OF(blocking, struct container_job, job);
+static void announce(struct process_job *job) {
+    struct announcement *announcement = NT_CONTAINER_OF(job, struct announcement, job);
     struct found_process *process = job->process;
-
-    if (blocking->cancelled)
-        nt_file_close(&job->fd);
-    else
-        wire_send(process->registry->wire,
-                  &(struct message){.type = MESSAGE_CONTAINER, .process_number = process->number},
-                  job->fd);
-    process->copying_container = false;
-    found_process_unref(process);
-    free(job);
-}
-
-void registry_send_container(struct found_process *process) {
-    if (process->copying_container)
-        return;
-
-    struct container_job *job = process->pid ? malloc(sizeof(*job)) : NULL;
-    if (job)
-        *job = (struct container_job){
-            {.run = copy_container, .done = on_container_copied}, process, -1};
-    process->copying_container =
-        job && found_process_add_job(process, process->registry->jobs, &job->job) == 0;
-    if (process->copying_container)
-        return;
-    free(job);
-    registry_send(process, MESSAGE_CONTAINER, (nt_span){0});
-}
-
-static void read_facts(struct blocking_job *job) {
-    struct announcement *announcement = NT_CONTAINER_OF(job, struct announcement, job);
-
-    announcement->status = found_process_read_facts(announcement->process, &announcement->facts,
-                                                    &announcement->traceable);
-}
-
-static void announce(struct blocking_job *job) {
-    struct announcement *announcement = NT_CONTAINER_OF(job, struct announcement, job);
-    struct found_process *process = announcement->process;
     NT_CLEANUP(nt_buf_deinit) nt_buf body = {0};
 
     facts_encode(&body, &announcement->facts);
-    if (!job->cancelled && (announcement->status < 0 || body.failed)) {
+    if (!job->blocking.cancelled && (announcement->status < 0 || body.failed)) {
         remove_process(process);
-    } else if (!job->cancelled) {
+    } else if (!job->blocking.cancelled) {
         process->announced = true;
         process->traceable = announcement->traceable;
         registry_send(process, MESSAGE_FOUND, nt_buf_span(&body));
@@ -257,9 +147,7 @@ static void announce(struct blocking_job *job) {
             registry_send(process, MESSAGE_WAITING, (nt_span){0});
     }
     registry_end_search(process->registry);
-    found_process_unref(process);
     facts_deinit(&announcement->facts);
-    free(announcement);
 }
 
 static bool index_by(nt_map *map, uint64_t key, struct found_process *process) {
@@ -294,15 +182,10 @@ static int add_process(struct registry *registry, struct found_process *process,
         uv_timer_start(&registry->usage_timer, track_usage, METER_ROUND_MS, METER_ROUND_MS);
     stderr_logs_add(registry->logs, process);
 
-    struct announcement *announcement = malloc(sizeof(*announcement));
-    if (!announcement)
-        return -ENOMEM;
-    *announcement = (struct announcement){
-        {.run = read_facts, .done = announce}, process, .facts.numbers = *numbers};
-    r = found_process_add_job(process, registry->jobs, &announcement->job);
-    if (r < 0)
-        free(announcement);
-    else
+    struct announcement announcement = {{.run = read_facts, .done = announce, .process = process},
+                                        .facts.numbers = *numbers};
+    r = process_job_start(registry->jobs, &announcement.job, sizeof(announcement));
+    if (r == 0)
         registry_begin_search(registry);
     return r;
 }

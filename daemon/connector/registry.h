@@ -62,8 +62,3 @@ void registry_send_cpu_status(const struct registry *registry);
 
 /* Tells the main process that it is gone, and frees it. */
 void registry_end(struct found_process *process);
-
-/* These answer the main process. Questions that come while the states are read share one answer. */
-void registry_send_usage(struct found_process *process);
-void registry_send_thread_states(struct found_process *process);
-void registry_send_container(struct found_process *process);

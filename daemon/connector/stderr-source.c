@@ -64,9 +64,7 @@ static void begin(struct stderr_source *source, struct log_file *stream, int pro
     source->stream = stream->id;
     source->pid = pid;
     source->uid = uid;
-    source->started = now();
-    if (proc_read_stat(proc_fd, &stat) == 0)
-        source->started -= now_on(CLOCK_BOOTTIME) - proc_ticks_to_time(stat.start_time);
+    source->started = proc_read_stat(proc_fd, &stat) == 0 ? proc_started_at(&stat) : now();
     if (source->place.kind == STDERR_PIPE) {
         source->place.with_stdout =
             log_file_open_written(&output, proc_fd, STDOUT_FILENO, uid) == 0 &&

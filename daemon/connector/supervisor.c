@@ -64,14 +64,8 @@ static int make_pair(int *ours, int *theirs) {
 
 static int supply(const struct supervisor *supervisor, enum message_type type, nt_span body,
                   int fd) {
-    NT_CLEANUP(nt_buf_deinit) nt_buf bytes = {0};
-
-    message_encode(&bytes, &(struct message){.type = type, .body = body});
-
-    int r = bytes.failed ? -ENOMEM : -EINTR;
-    while (r == -EINTR)
-        r = wire_write(supervisor->supply_fd, nt_buf_span(&bytes), fd, 0);
-    return r;
+    return wire_write_message(supervisor->supply_fd, &(struct message){.type = type, .body = body},
+                              fd);
 }
 
 /* With hundreds of CPUs this fills the socket, and waits for the new inspector to read it. */

@@ -10,9 +10,8 @@
 #define MAPS_SIZE_MAX (32 * NT_MIB)
 
 struct supply {
-    struct blocking_job job;
+    struct process_job job;
     struct wire *wire;
-    struct found_process *process;
     uint64_t naming;
     int socket;
     bool wants_memory;
@@ -24,14 +23,7 @@ struct supply {
 
 /* Closing a file can wait for its file system, so descriptors are sent from here, not the loop. */
 static int send_message(const struct supply *supply, enum message_type type, nt_span body, int fd) {
-    NT_CLEANUP(nt_buf_deinit) nt_buf bytes = {0};
-
-    message_encode(&bytes, &(struct message){type, supply->naming, 0, body});
-
-    int r = bytes.failed ? -ENOMEM : -EINTR;
-    while (r == -EINTR)
-        r = wire_write(supply->socket, nt_buf_span(&bytes), fd, 0);
-    return r;
+    return wire_write_message(supply->socket, &(struct message){type, supply->naming, 0, body}, fd);
 }
 
 static int read_maps(int proc_fd, nt_buf *text) {
@@ -49,10 +41,11 @@ static int read_maps(int proc_fd, nt_buf *text) {
 }
 
 static int send_beginning(const struct supply *supply) {
-    uint64_t uid = supply->process->uid;
+    uint64_t uid = supply->job.process->uid;
     NT_CLEANUP(nt_file_close)
-    int fd =
-        supply->wants_memory ? openat(supply->process->proc_fd, "mem", O_RDONLY | O_CLOEXEC) : -1;
+    int fd = supply->wants_memory
+                 ? openat(supply->job.process->proc_fd, "mem", O_RDONLY | O_CLOEXEC)
+                 : -1;
 
     /* Reading the maps takes less right than this, so the files may still be of use. */
     if (supply->wants_memory && fd < 0 && errno != EACCES && errno != EPERM)
@@ -114,15 +107,15 @@ static int send_file(struct supply *supply, struct mapped *mapped, const struct 
                        : send_message(supply, MESSAGE_SUPPLY_FILE, nt_buf_span(&body), fd);
 }
 
-static void run(struct blocking_job *job) {
+static void run(struct process_job *job) {
     struct supply *supply = NT_CONTAINER_OF(job, struct supply, job);
     NT_CLEANUP(nt_buf_deinit) nt_buf text = {0};
     NT_CLEANUP(maps_files_deinit) nt_dict files = {0};
     NT_CLEANUP(mapped_deinit) struct mapped mapped;
 
-    mapped_init(&mapped, supply->process->proc_fd);
+    mapped_init(&mapped, supply->job.process->proc_fd);
 
-    int r = read_maps(supply->process->proc_fd, &text);
+    int r = read_maps(supply->job.process->proc_fd, &text);
     if (r == 0)
         r = maps_list_files(nt_buf_span(&text), &files);
     if (r == 0)
@@ -136,20 +129,18 @@ static void send_failure(struct wire *wire, uint64_t naming, int32_t status) {
     wire_send(wire, &(struct message){MESSAGE_INSPECT_FAILED, 0, naming, BODY_OF(status)}, -1);
 }
 
-static void supply_free(struct supply *supply) {
+static void supply_deinit(struct supply *supply) {
     nt_file_close(&supply->socket);
     nt_buf_deinit(&supply->wanted);
     nt_map_deinit(&supply->by_address);
-    free(supply);
 }
 
-static void done(struct blocking_job *job) {
+static void done(struct process_job *job) {
     struct supply *supply = NT_CONTAINER_OF(job, struct supply, job);
 
     if (supply->status < 0)
         send_failure(supply->wire, supply->naming, supply->status);
-    found_process_unref(supply->process);
-    supply_free(supply);
+    supply_deinit(supply);
 }
 
 static int read_request(struct supply *supply, nt_span body) {
@@ -171,25 +162,24 @@ static int read_request(struct supply *supply, nt_span body) {
 void supply_begin(struct wire *wire, struct blocking_jobs *jobs, int inspector_fd,
                   struct found_process *process, const struct message *message) {
     int r = !process ? -ESRCH : !process->pid ? -ENXIO : inspector_fd < 0 ? -EPIPE : 0;
-    struct supply *supply = r == 0 ? malloc(sizeof(*supply)) : NULL;
 
-    if (!supply) {
-        send_failure(wire, message->request, r < 0 ? r : -ENOMEM);
+    if (r < 0) {
+        send_failure(wire, message->request, r);
         return;
     }
-    *supply = (struct supply){
-        .job = {.run = run, .done = done},
+
+    struct supply supply = {
+        .job = {.run = run, .done = done, .process = process},
         .wire = wire,
-        .process = process,
         .naming = message->request,
         .socket = fcntl(inspector_fd, F_DUPFD_CLOEXEC, 0),
         .status = -ESRCH, /* It stands if the job is cancelled before it runs. */
     };
-    r = supply->socket < 0 ? -errno : read_request(supply, message->body);
+    r = supply.socket < 0 ? -errno : read_request(&supply, message->body);
     if (r == 0)
-        r = found_process_add_job(process, jobs, &supply->job);
+        r = process_job_start(jobs, &supply.job, sizeof(supply));
     if (r < 0) {
         send_failure(wire, message->request, r);
-        supply_free(supply);
+        supply_deinit(&supply);
     }
 }

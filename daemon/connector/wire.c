@@ -44,6 +44,17 @@ int wire_write(int socket, nt_span bytes, int fd, int flags) {
     return sendmsg(socket, &header, flags | MSG_NOSIGNAL) < 0 ? -errno : 0;
 }
 
+int wire_write_message(int socket, const struct message *message, int fd) {
+    NT_CLEANUP(nt_buf_deinit) nt_buf bytes = {0};
+
+    message_encode(&bytes, message);
+
+    int r = bytes.failed ? -ENOMEM : -EINTR;
+    while (r == -EINTR)
+        r = wire_write(socket, nt_buf_span(&bytes), fd, 0);
+    return r;
+}
+
 static void flush(struct wire *wire) {
     NT_LIST_FOR_EACH (struct queued_message, queued, &wire->outbox, link) {
         int r = wire_write(wire->fd, nt_buf_span(&queued->bytes), queued->fd, MSG_DONTWAIT);

@@ -39,8 +39,13 @@ void wire_close(struct wire *wire);
 /* Takes over `fd` unless it is negative. A failure shows later, through `on_broken`. */
 void wire_send(struct wire *wire, const struct message *message, int fd);
 
-/* For those without a loop: sends an encoded message, and a copy of `fd` unless it is negative. */
+/* The rest is for those without a loop. */
+
+/* Sends bytes, with a copy of `fd` unless that is negative. */
 int wire_write(int socket, nt_span bytes, int fd, int flags);
 
-/* Likewise. Returns 1 with a message that lies in `inbox`, or 0 if none waits. */
+/* Sends a message in the same way, and waits while the socket is full. */
+int wire_write_message(int socket, const struct message *message, int fd);
+
+/* Returns 1 with a message that lies in `inbox`, or 0 if none waits. */
 int wire_read(int socket, uint8_t inbox[PROTOCOL_MESSAGE_MAX], struct message *message, int *fd);
