@@ -87,30 +87,26 @@ char *cgroup_unit(const char *path) {
 }
 
 /* Docker, containerd, CRI-O and Podman all put 64 hexadecimal digits somewhere in the path. */
+static const char *find_container_id(const char *at) {
+    for (size_t size; at && *at; at += size ? size : 1)
+        if ((size = strspn(at, "0123456789abcdef")) == CGROUP_CONTAINER_ID_SIZE)
+            return at;
+    return NULL;
+}
+
 char *cgroup_container(const char *path) {
-    const char *found = NULL;
+    const char *last = NULL;
 
-    for (const char *at = path; at && *at;) {
-        size_t size = strspn(at, "0123456789abcdef");
-
-        if (size == CGROUP_CONTAINER_ID_SIZE)
-            found = at;
-        at += size ? size : 1;
-    }
-    return found ? strndup(found, CONTAINER_ID_SHOWN) : NULL;
+    for (const char *id; (id = find_container_id(path)); path = id + CGROUP_CONTAINER_ID_SIZE)
+        last = id;
+    return last ? strndup(last, CONTAINER_ID_SHOWN) : NULL;
 }
 
 bool cgroup_outermost_container(const char *file, char id[static CGROUP_CONTAINER_ID_SIZE + 1]) {
     char *path = cgroup_path(file);
 
-    *id = 0;
-    for (const char *at = path; at && *at && !*id;) {
-        size_t size = strspn(at, "0123456789abcdef");
-
-        if (size == CGROUP_CONTAINER_ID_SIZE)
-            *(char *)mempcpy(id, at, size) = 0;
-        at += size ? size : 1;
-    }
+    snprintf(id, CGROUP_CONTAINER_ID_SIZE + 1, "%.*s", CGROUP_CONTAINER_ID_SIZE,
+             find_container_id(path) ?: "");
     free(path);
     return *id;
 }

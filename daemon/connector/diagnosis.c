@@ -71,22 +71,20 @@ static void identify(int proc_fd, struct diagnosis *diagnosis) {
 /* Anyone may read these names, and a single-file application has no library to go by. */
 static bool has_runtime_thread(int proc_fd) {
     NT_CLEANUP(nt_buf_deinit) nt_buf name = {0};
-    int fd = openat(proc_fd, "task", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    DIR *tasks = fd < 0 ? NULL : fdopendir(fd);
-    const struct dirent *task;
+    DIR *tasks = proc_list(proc_fd, "task");
     bool found = false;
 
-    for (int i = 0; tasks && !found && i < THREADS_LOOKED_AT && (task = readdir(tasks)); i++) {
-        char path[sizeof(task->d_name) + sizeof("/comm")];
+    if (!tasks)
+        return false;
+    for (uint64_t tid, seen = 0;
+         !found && seen++ < THREADS_LOOKED_AT && (tid = proc_next_id(tasks));) {
+        char path[32];
 
-        snprintf(path, sizeof(path), "%s/comm", task->d_name);
-        found = proc_read(fd, path, &name) == 0 &&
-                strncmp(nt_buf_text(&name), THREAD_PREFIX, strlen(THREAD_PREFIX)) == 0;
+        snprintf(path, sizeof(path), "%" PRIu64 "/comm", tid);
+        found = proc_read(dirfd(tasks), path, &name) == 0 &&
+                nt_span_starts_with(nt_buf_span(&name), THREAD_PREFIX);
     }
-    if (tasks)
-        closedir(tasks);
-    else
-        nt_file_close(&fd);
+    closedir(tasks);
     return found;
 }
 
@@ -277,12 +275,10 @@ static bool examine(struct diagnoses *diagnoses, uint64_t pid, bool named) {
 
 static void walk_host(struct diagnoses *diagnoses) {
     DIR *entries = opendir("/proc");
-    uint64_t pid;
 
     diagnoses->incomplete |= !entries;
-    for (const struct dirent *entry; entries && (entry = readdir(entries));)
-        if (nt_text_to_number(nt_span_of(entry->d_name), &pid) &&
-            !nt_map_find(&diagnoses->known_pids, pid))
+    for (uint64_t pid; entries && (pid = proc_next_id(entries));)
+        if (!nt_map_find(&diagnoses->known_pids, pid))
             examine(diagnoses, pid, false);
     if (entries)
         closedir(entries);

@@ -161,16 +161,13 @@ static void note_link(struct mapped *mapped, const char *name) {
 }
 
 static void list_descriptors(struct mapped *mapped) {
-    int fd = openat(mapped->proc_fd, "fd", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    DIR *folder = fd < 0 ? NULL : fdopendir(fd);
+    DIR *folder = proc_list(mapped->proc_fd, "fd");
     const struct dirent *entry;
 
     mapped->listed = true;
     note_link(mapped, "exe");
-    if (!folder) {
-        nt_file_close(&fd);
+    if (!folder)
         return;
-    }
     for (size_t i = 0; i < DESCRIPTORS_MAX && (entry = readdir(folder)); i++) {
         char name[LINK_NAME_SIZE];
         uint64_t number;
@@ -220,16 +217,13 @@ static int offer_pdb(int folder_fd, const char *name, mapped_found_fn *found, vo
 }
 
 static int offer_all_pdbs(int folder_fd, mapped_found_fn *found, void *context) {
-    int fd = openat(folder_fd, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    DIR *folder = fd < 0 ? NULL : fdopendir(fd);
+    DIR *folder = proc_list(folder_fd, ".");
     const struct dirent *entry;
     size_t pdbs = 0;
     int r = 0;
 
-    if (!folder) {
-        nt_file_close(&fd);
+    if (!folder)
         return 0;
-    }
     for (size_t i = 0; r == 0 && i < FOLDER_ENTRIES_MAX && (entry = readdir(folder)); i++)
         if (nt_span_ends_with(nt_span_of(entry->d_name), ".pdb") && pdbs++ < PDBS_MAX)
             r = offer_pdb(folder_fd, entry->d_name, found, context);

@@ -166,10 +166,8 @@ static void fail_entry(struct request *request, json_t *entry, struct process *p
     const char *group = json_string_value(json_object_get(entry, "session"));
 
     close_entry(request, entry, why);
-    NT_LIST_FOR_EACH (struct session, session, process_sessions(process), link)
-        if (group && is_part_of(session, group))
-            process_retire(process, session, "it could not be started");
-    process_run(process);
+    if (group)
+        process_retire_group(process, group, "it could not be started");
 }
 
 static void check_started(struct request *request, json_t *entry) {

@@ -5,6 +5,7 @@
 #include <stdio.h>
 
 #include "daemon/base/log.h"
+#include "daemon/connector/wire.h"
 #include "lib/base/clock.h"
 #include "lib/base/text.h"
 #include "lib/base/units.h"
@@ -109,22 +110,9 @@ bool request_client_has_left(const struct request *request) {
 }
 
 int request_pass(struct request *request, int fd) {
-    union {
-        struct cmsghdr header;
-        uint8_t bytes[CMSG_SPACE(sizeof(int))];
-    } control = {.bytes = {0}};
-    struct msghdr message = {.msg_iov = &(struct iovec){(char[]){'\n'}, 1},
-                             .msg_iovlen = 1,
-                             .msg_control = &control,
-                             .msg_controllen = sizeof(control)};
+    int r = wire_write(request->connection, nt_span_of("\n"), fd, 0);
 
-    control.header.cmsg_len = CMSG_LEN(sizeof(fd));
-    control.header.cmsg_level = SOL_SOCKET;
-    control.header.cmsg_type = SCM_RIGHTS;
-    memcpy(control.bytes + CMSG_LEN(0), &fd, sizeof(fd));
-    if (sendmsg(request->connection, &message, MSG_NOSIGNAL) < 0)
-        return nt_fail_errno(&request->error, -errno, "cannot pass a descriptor to the client");
-    return 0;
+    return r < 0 ? nt_fail_errno(&request->error, r, "cannot pass a descriptor to the client") : 0;
 }
 
 void request_log(const struct request *request, const char *format, ...) {

@@ -148,12 +148,8 @@ static void close_target(struct request *request, struct target *target, const c
     if (failure)
         request_set(request, target->entry, "message", request_json_text(failure));
     stack_listener_deinit(&target->listener);
-    if (!process || !target->attached_here)
-        return;
-    NT_LIST_FOR_EACH (struct session, session, process_sessions(process), link)
-        if (strcmp(session->plan.group, GROUP) == 0)
-            process_retire(process, session, "its stacks have been taken");
-    process_run(process);
+    if (process && target->attached_here)
+        process_retire_group(process, GROUP, "its stacks have been taken");
 }
 
 /* The code that was compiled before an attach has no names until the inspector has listed it. */

@@ -95,12 +95,8 @@ static struct process *process_of(const struct heap_snapshots *snapshots) {
     return process && process->recording ? process : NULL;
 }
 
-/* A retired session counts too. */
 static struct session *find_session(const struct process *process, enum session_kind kind) {
-    NT_LIST_FOR_EACH (struct session, session, process_sessions(process), link)
-        if (session->plan.kind == kind)
-            return session;
-    return NULL;
+    return scheduler_find_kind(&process->recording->scheduler, kind);
 }
 
 static bool is_over(const struct session *session) {
@@ -140,12 +136,8 @@ static void conclude(struct heap_snapshots *snapshots) {
     else if (outcome->written)
         log_write(LOG_INFO, pid, "%s (pid %lu): a heap snapshot of %" PRIu64 " objects went to %s",
                   name, pid, outcome->objects, *outcome->path ? outcome->path : "the client");
-    if (process) {
-        NT_LIST_FOR_EACH (struct session, session, process_sessions(process), link)
-            if (strcmp(session->plan.group, GROUP) == 0)
-                process_retire(process, session, "nothing more is asked about its heap");
-        process_run(process);
-    }
+    if (process)
+        process_retire_group(process, GROUP, "nothing more is asked about its heap");
     nt_file_close(&snapshots->order.socket);
     nt_process_unref(snapshots->merged);
     snapshots->merged = NULL;

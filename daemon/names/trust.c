@@ -1,7 +1,5 @@
 #include "daemon/names/trust.h"
 
-#include "lib/image/spell.h"
-
 void trust_deinit(struct trust *trust, nt_dict *builds) {
     if (trust->build && --trust->build->refs == 0)
         nt_dict_remove(builds, trust->build);

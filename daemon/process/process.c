@@ -517,6 +517,13 @@ void process_run(struct process *process) {
     recording_run(process->recording);
 }
 
+void process_retire_group(struct process *process, const char *group, const char *reason) {
+    NT_LIST_FOR_EACH (struct session, session, process_sessions(process), link)
+        if (strcmp(session->plan.group, group) == 0)
+            process_retire(process, session, reason);
+    process_run(process);
+}
+
 void process_detach(struct process *process, const char *reason) {
     snprintf(process->reason, sizeof(process->reason), "%s", reason);
     if (process->recording)

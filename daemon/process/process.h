@@ -88,6 +88,9 @@ int process_add(struct process *process, enum session_kind kind, const char *gro
 /* Stops some of its sessions for good. Call process_run() after the last. */
 void process_retire(struct process *process, struct session *session, const char *reason);
 
+/* Stops the sessions of one process_add() for good, and calls process_run(). */
+void process_retire_group(struct process *process, const char *group, const char *reason);
+
 /* Starts and stops what its sessions call for, and detaches it if none of them records. */
 void process_run(struct process *process);
 

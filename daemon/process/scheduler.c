@@ -160,11 +160,11 @@ struct session *scheduler_find(const struct scheduler *scheduler, const char *na
     return NULL;
 }
 
-bool scheduler_has(const struct scheduler *scheduler, enum session_kind kind) {
+struct session *scheduler_find_kind(const struct scheduler *scheduler, enum session_kind kind) {
     NT_LIST_FOR_EACH (struct session, session, &scheduler->sessions, link)
         if (session->plan.kind == kind)
-            return true;
-    return false;
+            return session;
+    return NULL;
 }
 
 bool scheduler_is_recording(const struct scheduler *scheduler) {

@@ -106,8 +106,12 @@ void scheduler_run(struct scheduler *scheduler, int64_t time);
 /* Ends the sessions whose time is up, and frees what is over. Call scheduler_run() afterwards. */
 void scheduler_tick(struct scheduler *scheduler, int64_t time);
 
-/* Whether there is a session of that kind, even a retired one. */
-bool scheduler_has(const struct scheduler *scheduler, enum session_kind kind);
+/* Returns the first session of that kind, even a retired one, or NULL. */
+struct session *scheduler_find_kind(const struct scheduler *scheduler, enum session_kind kind);
+
+static inline bool scheduler_has(const struct scheduler *scheduler, enum session_kind kind) {
+    return scheduler_find_kind(scheduler, kind);
+}
 
 /* Whether some session records, or will again by itself. */
 bool scheduler_is_recording(const struct scheduler *scheduler);

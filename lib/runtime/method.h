@@ -7,6 +7,8 @@
 #include "lib/base/buf.h"
 #include "lib/base/dict.h"
 
+/* These are bits of the runtime's MethodFlags. */
+#define NT_METHOD_DYNAMIC UINT32_C(0x1) /* No assembly holds it, whatever its token may be. */
 #define NT_METHOD_JITTED UINT32_C(0x8)
 
 /*

@@ -15,9 +15,6 @@
 #define FILE_SIZE_MAX 4096
 #define BUILD_ID_SIZE_MAX 64
 
-/* The bit of MethodFlags for code that no assembly holds, whatever its token may be. */
-#define METHOD_DYNAMIC UINT32_C(0x1)
-
 static void revise(nt_symbols *symbols) {
     symbols->revision = ++symbols->pool->last_revision;
 }
@@ -72,7 +69,7 @@ static bool has_room(nt_symbols *symbols) {
     return room;
 }
 
-static void remove_method(nt_symbols *symbols, const nt_method *method) {
+void nt_symbols_remove(nt_symbols *symbols, const nt_method *method) {
     revise(symbols);
     nt_method_table_remove(&symbols->methods, method);
 }
@@ -104,7 +101,7 @@ static int add_method(nt_symbols *symbols, const nt_method *method, bool preview
     if (known && preview && contradicts(symbols, method))
         return 1;
     for (; known; known = nt_method_table_overlap(&symbols->methods, method))
-        remove_method(symbols, known);
+        nt_symbols_remove(symbols, known);
     return has_room(symbols) ? nt_method_table_insert(&symbols->methods, method) : 0;
 }
 
@@ -118,7 +115,7 @@ static int take_method(nt_symbols *symbols, nt_role role, nt_span payload, bool 
         const nt_method *known = nt_method_table_floor(&symbols->methods, method.start);
 
         if (known && known->start == method.start)
-            remove_method(symbols, known);
+            nt_symbols_remove(symbols, known);
     } else {
         r = add_method(symbols, &method, preview);
     }
@@ -403,10 +400,6 @@ int nt_symbols_add_native(nt_symbols *symbols, uint64_t start, uint64_t end, nt_
     return r;
 }
 
-void nt_symbols_remove(nt_symbols *symbols, const nt_method *method) {
-    remove_method(symbols, method);
-}
-
 int nt_symbols_apply(nt_symbols *symbols, const nt_metadata *metadata, nt_span payload) {
     return take(symbols, metadata, payload, false);
 }
@@ -426,7 +419,7 @@ bool nt_symbols_location_key(const nt_symbols *symbols, const nt_method *method,
     static const uint8_t none[NT_GUID_SIZE];
     const nt_module *module = nt_symbols_module(symbols, method->module_id);
 
-    if (!module || (method->flags & (METHOD_DYNAMIC | NT_METHOD_NATIVE)) ||
+    if (!module || (method->flags & (NT_METHOD_DYNAMIC | NT_METHOD_NATIVE)) ||
         memcmp(module->pdb, none, sizeof(none)) == 0)
         return false;
     memcpy(key->pdb, module->pdb, sizeof(key->pdb));
