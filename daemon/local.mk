@@ -7,6 +7,7 @@ nettraced_SOURCES = daemon/main.c
 nettraced_LDADD = $(DAEMON_LIBS)
 
 libdaemon_a_SOURCES = \
+	daemon/base/alarm.h \
 	daemon/base/heap.h \
 	daemon/base/host.c \
 	daemon/base/host.h \

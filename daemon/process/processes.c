@@ -22,6 +22,18 @@ static void on_copy(void *context, const struct message *message, int fd) {
         nt_file_close(&fd);
 }
 
+/* The sampler runs for a few milliseconds, which a tick would miss by far. */
+static void on_sampler_due(uv_timer_t *timer) {
+    struct processes *processes = NT_CONTAINER_OF(timer, struct processes, sampler_alarm.timer);
+
+    NT_LIST_FOR_EACH (struct process, process, &processes->list, link) {
+        if (!process->recording || !process->recording->snapshot.burst_ends)
+            continue;
+        scheduler_tick(&process->recording->scheduler, now());
+        recording_run(process->recording);
+    }
+}
+
 int processes_init(struct processes *processes, uv_loop_t *loop, const conf *config,
                    struct link *link, struct recorder *recorder, struct namer *namer) {
     *processes = (struct processes){
@@ -39,7 +51,7 @@ int processes_init(struct processes *processes, uv_loop_t *loop, const conf *con
     nt_list_init(&processes->list);
     if (!processes->hub)
         return -ENOMEM;
-    uv_timer_init(loop, &processes->burst_timer);
+    alarm_init(&processes->sampler_alarm, loop, on_sampler_due);
     uv_timer_init(loop, &processes->usage_timer);
     uv_unref((uv_handle_t *)&processes->usage_timer);
     return cpu_sampler_init(&processes->cpu, namer);
@@ -58,7 +70,7 @@ void processes_deinit(struct processes *processes) {
     nt_map_deinit(&processes->streams_by_uid);
     nt_map_deinit(&processes->attached_by_uid);
     uv_close((uv_handle_t *)&processes->usage_timer, NULL);
-    uv_close((uv_handle_t *)&processes->burst_timer, NULL);
+    uv_close((uv_handle_t *)&processes->sampler_alarm.timer, NULL);
     ipc_hub_free(processes->hub);
     processes->hub = NULL;
 }
@@ -113,26 +125,6 @@ static void schedule_usage(struct processes *processes, int64_t time) {
     /* The loop's clock is rounded down, and so is the wait. Neither may make the timer early. */
     uv_update_time(processes->usage_timer.loop);
     uv_timer_start(&processes->usage_timer, on_usage_due, (uint64_t)(wait / NT_MILLISECOND) + 2, 0);
-}
-
-static void on_burst_due(uv_timer_t *timer) {
-    struct processes *processes = NT_CONTAINER_OF(timer, struct processes, burst_timer);
-
-    NT_LIST_FOR_EACH (struct process, process, &processes->list, link) {
-        if (!process->recording || !process->recording->snapshot.burst_ends)
-            continue;
-        scheduler_tick(&process->recording->scheduler, now());
-        recording_run(process->recording);
-    }
-}
-
-void processes_wake_at(struct processes *processes, int64_t time) {
-    if (uv_is_active((uv_handle_t *)&processes->burst_timer) && processes->burst_ends <= time)
-        return;
-    processes->burst_ends = time;
-    uv_update_time(processes->burst_timer.loop);
-    uv_timer_start(&processes->burst_timer, on_burst_due,
-                   (uint64_t)(NT_MAX(time - now(), 0) / NT_MILLISECOND) + 1, 0);
 }
 
 int64_t processes_tick(struct processes *processes) {

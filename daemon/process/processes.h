@@ -6,8 +6,8 @@
  *                                        ├─ cpu-feed ── cpu-sampler: the kernel's CPU samples
  *                                        └─ cost, tools, rundown, readings, stack-snapshot, pace
  *
- * Each file calls only those to its right. From `plan` on, and in the last line, none does I/O or
- * reads a clock.
+ * Each file calls only those to its right, though all may use the members of `struct processes`.
+ * From `plan` on, and in the last line, none does I/O or reads a clock.
  *
  * Timing goes by ticks rather than by a timer for each thing: processes_tick() starts, retries,
  * expires and frees. So nothing is freed under a callback, and a process may be kept across calls
@@ -15,6 +15,7 @@
  */
 #pragma once
 
+#include "daemon/base/alarm.h"
 #include "daemon/connector/link.h"
 #include "daemon/process/container-search.h"
 #include "daemon/process/cpu-sampler.h"
@@ -35,8 +36,8 @@ struct processes {
     struct crashes crashes;
     struct container_reader container_reader;
     uv_timer_t usage_timer;
-    uv_timer_t burst_timer;
-    int64_t burst_ends; /* That timer is due then. */
+    struct alarm
+        sampler_alarm; /* It ends the runs of the runtimes' samplers for stack snapshots. */
 
     nt_list list;
     nt_map by_number;
@@ -71,9 +72,6 @@ void processes_configure(struct processes *processes, const conf *config);
 
 /* Stops all sessions. The list empties within IPC_STOP_STRETCH times the configured timeout. */
 void processes_stop(struct processes *processes);
-
-/* Has the recordings whose sampler is on run again at `time`, which a tick would miss by far. */
-void processes_wake_at(struct processes *processes, int64_t time);
 
 /* The interval of the summaries that `time` lies in, on our timeline. Usage is read at its ends. */
 static inline nt_interval processes_usage_interval(const struct processes *processes,

@@ -242,7 +242,7 @@ static void run_snapshot(struct recording *recording, int64_t time) {
     if (snapshot->phase == STACK_SNAPSHOT_DONE)
         finish_snapshot(recording, time);
     if (snapshot->burst_ends)
-        processes_wake_at(processes, snapshot->burst_ends);
+        alarm_set(&processes->sampler_alarm, snapshot->burst_ends);
 }
 
 void recording_run(struct recording *recording) {
