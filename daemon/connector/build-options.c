@@ -21,7 +21,8 @@
 #define ASP_NET_FRAMEWORK "\"Microsoft.AspNetCore.App\""
 #define EVENT_SOURCE_SWITCH "\"System.Diagnostics.Tracing.EventSource.IsSupported\""
 
-/* A bundle's entry is an offset, a size and a compressed size, a type, and a name with its length.
+/*
+ * A bundle's entry is an offset, a size and a compressed size, a type, and a name with its length.
  */
 #define ENTRY_NUMBERS_SIZE (3 * sizeof(uint64_t))
 #define ENTRY_TYPE_CONFIG 4
@@ -90,7 +91,8 @@ static nt_span read_piece(int fd, uint64_t offset, uint64_t size, uint8_t *room)
     return (nt_span){room, got > 0 ? (size_t)got : 0};
 }
 
-/* The host takes the file that an option names, or that beside the assembly or else beside itself.
+/*
+ * The host takes the file that an option names, or that beside the assembly or else beside itself.
  */
 static bool name_config(int proc_fd, char path[PATH_MAX]) {
     NT_CLEANUP(nt_buf_deinit) nt_buf arguments = {0};
@@ -122,7 +124,8 @@ static int open_config(int proc_fd) {
     int path_fd = name_config(proc_fd, path) ? proc_open_path(proc_fd, path) : -1;
     struct stat status;
 
-    /* The process chose the path. Devices, and the kernel's files that a read drains, have no size.
+    /*
+     * The process chose the path. Devices, and the kernel's files that a read drains, have no size.
      */
     if (path_fd < 0 || fstat(path_fd, &status) < 0 || !S_ISREG(status.st_mode) || !status.st_size)
         return -ENOENT;

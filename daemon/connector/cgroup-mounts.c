@@ -184,12 +184,14 @@ static void consider(struct cgroup_mount *chosen, struct cgroup_mount mount,
     if (*chosen->point && strcmp(chosen->point, mount.point) != 0 && height <= height_of(chosen))
         return;
     if (height > 0 && !(own_path.data && find_home(&mount, height, own_path))) {
-        /* It holds no path that we can name, which is still better than reading the wrong ones. */
+        /*
+         * No path can be completed with this mount. Keeping it stops us from reading wrong groups.
+         */
         if (*chosen->point && strcmp(chosen->point, mount.point) != 0)
             return;
         *mount.home = 0;
     }
-    /* Only the very top lacks the first file, or has the second. */
+    /* Only the root group lacks cgroup.events in version 2, or has release_agent in version 1. */
     mount.whole = hierarchy == CGROUP_UNIFIED ? !has_file(&mount, "cgroup.events")
                                               : has_file(&mount, "release_agent");
     *chosen = mount;

@@ -81,6 +81,7 @@ void cgroup_read_oom_kills(const char *file, int64_t kills[static CGROUP_LEVELS]
 
 #define CGROUP_CONTAINER_ID_SIZE 64
 
-/* Gives the whole id that is nearest the top, since a container can name the groups below its own.
+/*
+ * Gives the whole id that is nearest the top, since a container can name the groups below its own.
  */
 bool cgroup_outermost_container(const char *file, char id[static CGROUP_CONTAINER_ID_SIZE + 1]);

@@ -90,7 +90,7 @@ static void ask_conmon(struct copying *copying) {
                              ? memmem(store, found.bundle.size, found.id.data, found.id.size)
                              : NULL;
 
-    /* Only root's monitor can vouch for a pod. */
+    /* A pod's labels are believed only if the monitor runs as root. */
     bool in_pod = copying->owner == 0 && nt_span_starts_with(found.name, NT_CONTAINER_POD_PREFIX);
     copying->copy = (nt_container_copy){
         in_pod ? NT_ENGINE_CRIO : NT_ENGINE_PODMAN, found.id, found.name, {{0}}};
@@ -104,7 +104,7 @@ static void ask_conmon(struct copying *copying) {
     }
 }
 
-/* Only root's Docker is asked, so its settings are not another's to choose. */
+/* Call it only for a shim that runs as root, so that no other user has chosen the settings. */
 static void ask_docker(struct copying *copying, const char *id) {
     NT_CLEANUP(nt_buf_deinit) nt_buf text = {0};
     json_t *settings =

@@ -150,8 +150,9 @@ static void find_engine_log(struct stderr_source *source) {
         closedir(links);
 }
 
-/* A shim does not know the log, so this goes by the container's id, which only root's can vouch
- * for.
+/*
+ * A shim does not know where the log is, so this goes by the container's id. That is believed only
+ * if the shim runs as root.
  */
 static void ask_shim(struct stderr_source *source, int proc_fd, const struct proc_status *monitor) {
     char *cgroups = monitor->uid == 0 && !monitor->namespaced ? cgroup_read(proc_fd) : NULL;

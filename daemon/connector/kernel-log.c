@@ -99,7 +99,7 @@ static uint64_t read_kill(nt_span message, bool *by_host) {
     return nt_span_skip(&message, ": Killed process ") ? take_number(&message, " ") : 0;
 }
 
-/* Only its first line is sure to follow one of another priority. */
+/* Only a preamble's first line is checked against forgery, since the others repeat its prefix. */
 static void read_preamble(nt_span message, bool may_be_text, struct preamble *preamble) {
     if (!may_be_text && nt_span_skip(&message, "memory: usage ")) {
         nt_text_take_until(&message, ", limit ");

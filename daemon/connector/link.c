@@ -14,7 +14,7 @@
 #define REAP_STEP_US 2000
 #define REAP_STEPS 2500
 
-/* Beats rather than time, so that a stop of the main process is not held against the connector. */
+/* Silence is counted in beats, so that time in which we were stopped does not count as a hang. */
 #define SILENT_BEATS_MAX 6
 
 /*
@@ -27,7 +27,8 @@ static int run_connector(int fd, const conf *config, uint64_t only_pid) {
     for (size_t i = 0; i < NT_COUNT(ignored); i++)
         signal(ignored[i], SIG_IGN);
     prctl(PR_SET_NAME, "nettraced-conn");
-    /* The main process has our user id, and must not be able to trace us or read our descriptors.
+    /*
+     * The main process has our user id, and must not be able to trace us or read our descriptors.
      */
     prctl(PR_SET_DUMPABLE, 0);
     return connector_run(fd, config, only_pid);

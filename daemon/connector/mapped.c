@@ -23,7 +23,7 @@
 #define DESCRIPTORS_MAX 16384
 #define DESCRIPTOR_PATHS_MAX (2 * NT_MIB)
 
-/* Of the folder of a program. */
+/* These bound the search for PDBs in the folder of a program. */
 #define FOLDER_ENTRIES_MAX 16384
 #define PDBS_MAX 1024
 

@@ -85,7 +85,10 @@ static void scan_threads(struct meter *meter, int64_t time) {
     usage->io_for = tasks->io_for;
 }
 
-/* Being stopped or frozen wakes its threads for a moment, so its last use of the CPU dates that. */
+/*
+ * Stopping or freezing a process wakes its threads for a moment, so its last CPU use gives the
+ * time.
+ */
 static void notice_stop(struct meter *meter, int64_t cpu, int64_t time) {
     struct usage *usage = &meter->usage;
     bool was_stopped = usage->stopped_since;

@@ -23,7 +23,7 @@ struct meter {
     struct {
         int64_t time, cpu;
         bool busy;
-    } round;          /* The last one. */
+    } round;          /* This is the last round. */
     int64_t sent_cpu; /* That of the last reading that went to the main process. */
     int64_t sent_rss;
     bool has_news; /* The next round has something for it, however idle the process is. */
@@ -39,7 +39,7 @@ struct meter {
     double allowance; /* Scans of the threads may read this many files now. */
     struct meter_counts {
         int64_t time, cpu; /* When they were asked for, and the CPU time then. */
-        int64_t listed;    /* When the descriptors last were. */
+        int64_t listed;    /* When the descriptors were last counted. */
         int64_t minor_faults, major_faults, descriptors;
     } counts;
 };

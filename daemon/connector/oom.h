@@ -21,8 +21,7 @@ struct oom_counts {
     int64_t groups[CGROUP_LEVELS]; /* See cgroup_read_oom_kills(). */
 };
 
-/* A victim lives on for a moment, so its kill may be in the latest counts, but not in those before.
- */
+/* A victim lives on for a moment, so its kill may already be in `latest`. It is not in `before`. */
 struct oom_history {
     uint64_t group_id;
     int64_t host_at_first;

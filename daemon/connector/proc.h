@@ -77,7 +77,7 @@ int proc_read_status_at(int directory_fd, const char *name, struct proc_status *
 /* Whether a thread, or a process's first, is running or waits only for a CPU. */
 bool proc_is_runnable(uint64_t id);
 
-/* And for one thread of the process, by its id on the host. */
+/* Reads the status of one thread of the process, by its id on the host. */
 int proc_read_thread_status(int proc_fd, uint32_t tid, struct proc_status *status);
 
 int proc_read_stat(int proc_fd, struct proc_stat *stat);
@@ -90,10 +90,10 @@ struct proc_offsets proc_own_offsets(void);
 /* Sets `*value`, to free(), to NULL if the variable is unset. -EACCES if we may not look. */
 int proc_read_variable(int proc_fd, const char *name, char **value);
 
-/* With spaces between the arguments, to free(). NULL if unknown. */
+/* Returns the arguments with spaces between them, to free(), or NULL if they are unknown. */
 char *proc_read_command_line(int proc_fd);
 
-/* To free(). NULL if unknown. It may ask the network. */
+/* Returns the name, to free(), or NULL if it is unknown. It may ask the network. */
 char *proc_user_name(uint64_t uid);
 
 /* The bytes that the host can still give out without swapping, or UINT64_MAX if unknown. */
@@ -116,5 +116,7 @@ int64_t proc_count_descriptors(int proc_fd);
 /* Brings `threads`, local ids by host id, up to date. Only new threads cost a read. */
 int proc_update_threads(int proc_fd, nt_map *threads);
 
-/* How a process ended, as from waitpid(), or -1. Only a `traceable` zombie tells the truth. */
+/*
+ * How a process ended, as from waitpid(), or -1. /proc shows zero unless it is `traceable` by us.
+ */
 int proc_exit_status(int proc_fd, int pidfd, bool traceable);

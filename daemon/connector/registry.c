@@ -142,7 +142,7 @@ static void announce(struct process_job *job) {
         process->announced = true;
         process->traceable = announcement->traceable;
         registry_send(process, MESSAGE_FOUND, nt_buf_span(&body));
-        stderr_logs_tell(process->registry->logs, process->number);
+        stderr_logs_send_place(process->registry->logs, process->number);
         if (process->delivery->came_to_port)
             registry_send(process, MESSAGE_WAITING, (nt_span){0});
     }

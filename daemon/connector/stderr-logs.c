@@ -33,7 +33,7 @@ struct stderr_log {
     /* These are what the last job left in `source`. */
     struct stderr_place place;
     struct log_file_id file;
-    bool told;
+    bool place_sent;
     bool shared; /* Another process that was found has had the same file. */
 
     /* While it is busy, the rest is the job's. */
@@ -104,12 +104,12 @@ static void on_done(struct blocking_job *job) {
         log_free(log);
         return;
     }
-    log->told &= log->place.kind == log->source.place.kind &&
-                 strcmp(log->place.path, log->source.place.path) == 0;
+    log->place_sent &= log->place.kind == log->source.place.kind &&
+                       strcmp(log->place.path, log->source.place.path) == 0;
     log->place = log->source.place;
     note_file(log);
     if (log->ended || (log->process && log->process->announced))
-        stderr_logs_tell(log->logs, log->number);
+        stderr_logs_send_place(log->logs, log->number);
     if (log->task == TASK_READ) {
         log->tail.shared = log->shared;
         send_tail(log->logs, log->number, log->tail, log->tail_fd);
@@ -175,7 +175,7 @@ void stderr_logs_add(struct stderr_logs *logs, struct found_process *process) {
         .logs = logs,
         .number = process->number,
         .due[TASK_LOOK] = true,
-        .told = true,
+        .place_sent = true,
         .job = {.run = run, .done = on_done, .uid = process->uid, .pid = process->pid},
         .process = process,
         .source = STDERR_SOURCE_NONE,
@@ -188,12 +188,12 @@ void stderr_logs_add(struct stderr_logs *logs, struct found_process *process) {
     advance(log);
 }
 
-void stderr_logs_tell(struct stderr_logs *logs, uint64_t number) {
+void stderr_logs_send_place(struct stderr_logs *logs, uint64_t number) {
     struct stderr_log *log = nt_map_get(&logs->by_number, number);
 
-    if (!log || log->told)
+    if (!log || log->place_sent)
         return;
-    log->told = true;
+    log->place_sent = true;
     wire_send(logs->wire, &(struct message){MESSAGE_STDERR_PLACE, number, 0, BODY_OF(log->place)},
               -1);
 }

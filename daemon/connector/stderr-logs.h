@@ -29,7 +29,7 @@ bool stderr_logs_close(struct stderr_logs *logs);
 void stderr_logs_add(struct stderr_logs *logs, struct found_process *process);
 
 /* Sends MESSAGE_STDERR_PLACE if there is news. Call it once the process has been announced. */
-void stderr_logs_tell(struct stderr_logs *logs, uint64_t number);
+void stderr_logs_send_place(struct stderr_logs *logs, uint64_t number);
 
 /* The process has ended with `status`, as in a struct ending. */
 void stderr_logs_end(struct stderr_logs *logs, uint64_t number, int status);

@@ -10,7 +10,8 @@
 
 #define NULL_MINOR 3
 
-/* Where old text is being overwritten, a crash's is new only if the file was written this lately.
+/*
+ * Where old text is being overwritten, a crash's is new only if the file was written this lately.
  */
 #define OVERWRITTEN_WITHIN (2 * NT_SECOND)
 
@@ -38,8 +39,7 @@ static enum stderr_kind kind_of(const struct statx *status) {
     return STDERR_DEVICE;
 }
 
-/* Notes how far the file's writer has come. What lies before the oldest mark is no crash of ours.
- */
+/* Notes how far the writer has come. Text before the oldest mark is too old to be its crash. */
 static void add_mark(struct stderr_source *source, bool is_first) {
     const struct log_file *file = &source->file;
     uint64_t size = file->status.stx_size;
@@ -105,7 +105,9 @@ void stderr_source_look(struct stderr_source *source, int proc_fd, uint64_t pid,
         container_log_refresh(source);
     }
 
-    /* A plain file keeps the size from before its position was read, or it would seem overwritten.
+    /*
+     * A plain file's size is not read again: if it had grown since its writer's position was read,
+     * the writer would seem to be overwriting it.
      */
     if (source->place.kind == STDERR_FILE ||
         (source->file.fd >= 0 && log_file_stat(&source->file, false) == 0))

@@ -25,7 +25,8 @@ struct stderr_source {
     struct log_file_id stream; /* This is what its descriptor 2 stands for. */
     int64_t started, ended;    /* These are the process's. */
 
-    /* The journal has the entries under these, where `pid` is not zero, or else under `container`.
+    /*
+     * The journal has the entries under these, where `pid` is not zero, or else under `container`.
      */
     uint64_t pid;
     uid_t uid; /* A container's log file must also belong to this user. */

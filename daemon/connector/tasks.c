@@ -61,7 +61,10 @@ void tasks_deinit(struct tasks *tasks) {
     nt_dict_deinit(&tasks->threads);
 }
 
-/* The wait channel costs another read, so it is left until the thread has lain still for a scan. */
+/*
+ * The wait channel costs another read, so it is read only if the thread has not run since last
+ * time.
+ */
 static bool is_in_io(struct scan *scan, struct task *task, bool has_run) {
     struct proc_status status;
     char name[FILE_NAME_SIZE];

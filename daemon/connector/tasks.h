@@ -34,7 +34,8 @@ void tasks_deinit(struct tasks *tasks);
 /* Brings the figures up to date, and returns how many files that took. It cannot block. */
 size_t tasks_scan(struct tasks *tasks, pid_t pid, int proc_fd, int64_t time);
 
-/* Returns THREAD_STOPPED or THREAD_FROZEN if that holds for the whole process, else THREAD_BLOCKED.
+/*
+ * Returns THREAD_STOPPED or THREAD_FROZEN if that holds for the whole process, else THREAD_BLOCKED.
  */
 enum thread_activity tasks_why_still(int proc_fd);
 

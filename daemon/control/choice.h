@@ -22,6 +22,7 @@ int choice_fail(struct request *request, const struct choice *choice);
 /* Says that there are too many, and which. Returns `code`. */
 int choice_fail_ambiguous(struct request *request, const struct choice *choice, int code);
 
-/* Returns REQUEST_WAIT while they may yet be found, or for `patience` while one has not answered.
+/*
+ * Returns REQUEST_WAIT while they may yet be found, or for `patience` while one has not answered.
  */
 int choice_await(struct request *request, const struct choice *choice, int64_t patience);

@@ -21,7 +21,7 @@
 #define FOLDER_MODE 0755
 
 /* Starts a client on the connection, or tells it why not. Returns whether a client has taken it. */
-static bool welcome(struct control *control, int fd) {
+static bool take_connection(struct control *control, int fd) {
     struct control_state *state = &control->state;
     const char *group = state->core->config->control->group;
     struct access_claim claim = {.fd = fd};
@@ -74,7 +74,7 @@ static void on_connection(uv_poll_t *poll, int status NT_UNUSED, int events NT_U
         }
         if (fd < 0)
             return;
-        if (!welcome(control, fd))
+        if (!take_connection(control, fd))
             close(fd);
     }
 }

@@ -9,8 +9,10 @@ void dispatch_begin(struct request *request, struct control_state *control,
 void dispatch_resume(struct request *request, nt_buf *out);
 void dispatch_abandon(struct request *request, nt_buf *out);
 
-/* Takes the first step of dispatch_begin(), which needs no daemon: it fills in `body` and
- * `command`. */
+/*
+ * Takes the first step of dispatch_begin(), which needs no daemon: it fills in `body` and
+ * `command`.
+ */
 int dispatch_parse(struct request *request, nt_span line);
 
 /* Appends the answer to something that never became a request. */

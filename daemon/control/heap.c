@@ -71,8 +71,8 @@ static void on_done(void *context, const struct heap_outcome *outcome) {
                 outcome->pause ? request_json_seconds(outcome->pause) : json_null());
 }
 
-static void forsake(struct request *request) {
-    heap_snapshots_forsake(&request->core->heap_snapshots);
+static void abandon(struct request *request) {
+    heap_snapshots_abandon(&request->core->heap_snapshots);
 }
 
 static int read_order(struct request *request, struct heap_order *order) {
@@ -83,7 +83,8 @@ static int read_order(struct request *request, struct heap_order *order) {
     return r < 0 ? r : request_flag(request, "stream", &order->for_client);
 }
 
-/* The daemon is never handed a path or a file: the client writes that itself, with its own rights.
+/*
+ * The daemon is never handed a path or a file: the client writes that itself, with its own rights.
  */
 static int open_stream(struct request *request, struct heap_order *order) {
     int pair[2];
@@ -135,7 +136,7 @@ static int heap(struct request *request) {
         nt_file_close(&order.socket);
         return r;
     }
-    request->release = forsake;
+    request->release = abandon;
     request->deadline += 2 * HEAP_SNAPSHOT_TIME_MAX;
     core_wake(request->core);
     return request_then(request, await_outcome);

@@ -19,7 +19,7 @@
 /* Each process stands still for a moment, so a name may not choose a whole fleet. */
 #define PROCESSES_MAX 64
 
-struct target {
+struct chosen {
     uint64_t number; /* This is the connector's. */
     json_t *entry;   /* It belongs to the request's notes. */
     bool attached_here, asked, closed;
@@ -29,18 +29,18 @@ struct target {
 struct state {
     bool force;
     size_t count;
-    struct target targets[PROCESSES_MAX];
+    struct chosen chosen[PROCESSES_MAX];
 };
 
-static struct process *process_of(const struct request *request, const struct target *target) {
-    return nt_map_get(&request->core->processes.by_number, target->number);
+static struct process *process_of(const struct request *request, const struct chosen *chosen) {
+    return nt_map_get(&request->core->processes.by_number, chosen->number);
 }
 
 static void release(struct request *request) {
     struct state *state = request->state;
 
     for (size_t i = 0; i < state->count; i++)
-        stack_listener_deinit(&state->targets[i].listener);
+        stack_listener_deinit(&state->chosen[i].listener);
     free(state);
 }
 
@@ -111,12 +111,12 @@ static json_t *describe_group(struct request *request, const nt_stacks *stacks,
     return object;
 }
 
-static void describe_snapshot(struct request *request, const struct target *target) {
+static void describe_snapshot(struct request *request, const struct chosen *chosen) {
     NT_CLEANUP(nt_buf_deinit) nt_buf text = {0};
-    const nt_stack_snapshot *snapshot = &target->listener.snapshot;
-    const nt_stacks *stacks = &target->listener.stacks;
-    const struct process *process = process_of(request, target);
-    json_t *entry = target->entry;
+    const nt_stack_snapshot *snapshot = &chosen->listener.snapshot;
+    const nt_stacks *stacks = &chosen->listener.stacks;
+    const struct process *process = process_of(request, chosen);
+    json_t *entry = chosen->entry;
     uint32_t unnamed = 0;
 
     request_set(request, entry, "time",
@@ -140,15 +140,15 @@ static void describe_snapshot(struct request *request, const struct target *targ
                     request_json_text(naming_status(process->recording->feeds.naming).reason));
 }
 
-static void close_target(struct request *request, struct target *target, const char *failure) {
-    struct process *process = process_of(request, target);
+static void close_chosen(struct request *request, struct chosen *chosen, const char *failure) {
+    struct process *process = process_of(request, chosen);
 
-    target->closed = true;
-    request_set(request, target->entry, "ok", json_boolean(!failure));
+    chosen->closed = true;
+    request_set(request, chosen->entry, "ok", json_boolean(!failure));
     if (failure)
-        request_set(request, target->entry, "message", request_json_text(failure));
-    stack_listener_deinit(&target->listener);
-    if (process && target->attached_here)
+        request_set(request, chosen->entry, "message", request_json_text(failure));
+    stack_listener_deinit(&chosen->listener);
+    if (process && chosen->attached_here)
         process_retire_group(process, GROUP, "its stacks have been taken");
 }
 
@@ -158,27 +158,27 @@ static bool is_ready(const struct request *request, const struct recording *reco
            (recording->announced && naming_status(recording->feeds.naming).reach != NAMING_PENDING);
 }
 
-static void check(struct request *request, struct target *target) {
+static void check(struct request *request, struct chosen *chosen) {
     const struct state *state = request->state;
-    struct stack_listener *listener = &target->listener;
-    struct process *process = process_of(request, target);
+    struct stack_listener *listener = &chosen->listener;
+    struct process *process = process_of(request, chosen);
     struct recording *recording = process ? process->recording : NULL;
     char text[STACK_SNAPSHOT_TEXT_SIZE + sizeof("stacks are missing, since ")];
 
     if (listener->state == LISTENER_DONE) {
-        describe_snapshot(request, target);
+        describe_snapshot(request, chosen);
         snprintf(text, sizeof(text), "stacks are missing, since %s", listener->snapshot.problem);
-        close_target(request, target, *listener->snapshot.problem ? text : NULL);
+        close_chosen(request, chosen, *listener->snapshot.problem ? text : NULL);
     } else if (listener->state == LISTENER_OUT_OF_MEMORY) {
-        close_target(request, target, "the daemon is out of memory");
+        close_chosen(request, chosen, "the daemon is out of memory");
     } else if (!recording || recording->merged != listener->process) {
         /* A snapshot that was taken just before the end is still on its way through the merger. */
-        if (!target->asked || !listener->process->active_states.count)
-            close_target(request, target, process ? "its recording ended" : "the process ended");
-    } else if (!target->asked && listener->state == LISTENER_WAITING &&
+        if (!chosen->asked || !listener->process->active_states.count)
+            close_chosen(request, chosen, process ? "its recording ended" : "the process ended");
+    } else if (!chosen->asked && listener->state == LISTENER_WAITING &&
                is_ready(request, recording)) {
         snprintf(text, sizeof(text), "uid %lu asked for it", (unsigned long)request->uid);
-        target->asked = recording_take_stacks(recording, text, state->force);
+        chosen->asked = recording_take_stacks(recording, text, state->force);
     }
 }
 
@@ -187,36 +187,36 @@ static int await_snapshots(struct request *request) {
     bool waiting = false;
 
     for (size_t i = 0; i < state->count; i++) {
-        if (!state->targets[i].closed)
-            check(request, &state->targets[i]);
-        waiting |= !state->targets[i].closed;
+        if (!state->chosen[i].closed)
+            check(request, &state->chosen[i]);
+        waiting |= !state->chosen[i].closed;
     }
     return waiting && !request->incomplete ? REQUEST_WAIT : request_answer_for_each(request);
 }
 
-static void open_target(struct request *request, struct target *target, struct process *process,
+static void open_chosen(struct request *request, struct chosen *chosen, struct process *process,
                         bool plumbing) {
     static char runtime[] = NT_NAME_RUNTIME;
     conf_provider locks = {
         .name = runtime, .keywords = NT_KEYWORD_CONTENTION, .level = NT_LEVEL_INFORMATIONAL};
     nt_error error;
 
-    *target = (struct target){process->number, describe_briefly(request, process),
+    *chosen = (struct chosen){process->number, describe_briefly(request, process),
                               .attached_here = !process_is_attached(process)};
-    request_append(request, request->notes, json_incref(target->entry));
-    json_decref(target->entry);
+    request_append(request, request->notes, json_incref(chosen->entry));
+    json_decref(chosen->entry);
     if (request->incomplete)
         return;
     request_log(request, "take the stacks of %s (pid %" PRIu64 ")", process_name(process),
                 process->pid);
     if (!process->probed)
-        close_target(request, target, "its runtime does not answer; is it stopped or frozen?");
-    else if (target->attached_here &&
+        close_chosen(request, chosen, "its runtime does not answer; is it stopped or frozen?");
+    else if (chosen->attached_here &&
              process_add(process, SESSION_REQUEST, GROUP, &(conf_providers){&locks, 1, 1},
                          GROUP_DURATION, &error) < 0)
-        close_target(request, target, error.message);
+        close_chosen(request, chosen, error.message);
     else
-        stack_listener_init(&target->listener, &request->core->watch.stalls,
+        stack_listener_init(&chosen->listener, &request->core->watch.stalls,
                             process->recording->merged, !plumbing, now());
 }
 
@@ -248,7 +248,7 @@ static int stacks(struct request *request) {
     request->notes = json_array();
     NT_LIST_FOR_EACH (struct process, process, &request->core->processes.list, link)
         if (choice_has(&choice, process) && !request->incomplete)
-            open_target(request, &state->targets[state->count++], process, plumbing);
+            open_chosen(request, &state->chosen[state->count++], process, plumbing);
     if (request->incomplete)
         return -ENOMEM;
     core_wake(request->core);

@@ -99,7 +99,7 @@ int core_reload(struct core *core, nt_error *error) {
     bool running = core->phase == CORE_RUNNING;
     conf *config;
 
-    /* It could start a round of maintenance behind the last one, which nothing would wait for. */
+    /* A reload starts a round of maintenance, and a daemon that stops would not wait for it. */
     if (core->phase > CORE_RUNNING)
         return nt_fail(error, -ESHUTDOWN, "the daemon is stopping");
     if (running)

@@ -216,7 +216,7 @@ static int open_sink(struct heap_snapshots *snapshots, int64_t utc) {
     struct heap_destination to = {.socket = snapshots->order.socket};
 
     if (!snapshots->order.for_client) {
-        /* Two in one second would have one name. */
+        /* Two snapshots within one second would otherwise get the same name. */
         to.stem = host_stem(config, utc, spool.sequence);
         if (to.stem.sequence == snapshots->stem.sequence)
             to.stem.opened = NT_MAX(to.stem.opened, snapshots->stem.opened + NT_SECOND);
@@ -323,7 +323,7 @@ static void measure(struct heap_snapshots *snapshots, struct process *process, i
     }
 }
 
-/* The first cause is the one that is told. */
+/* Only the first cause is reported. */
 static void interrupt(struct heap_snapshots *snapshots, const char *cause) {
     if (!*snapshots->interruption)
         snprintf(snapshots->interruption, sizeof(snapshots->interruption), "%.*s",
@@ -418,7 +418,10 @@ static void take(struct heap_snapshots *snapshots, struct process *process, int6
     enter(snapshots, HEAP_CLEARING, time);
 }
 
-/* The reset that follows any stream is served only after the last of the collections. */
+/*
+ * Waits for the collections that the stops have forced. The runtime serves the reset session that
+ * follows any stream only after the last of them.
+ */
 static void clear(struct heap_snapshots *snapshots, const struct process *process, int64_t time) {
     nt_recorder_event ended = ending_of(snapshots);
 
@@ -462,7 +465,7 @@ static void await_sink(struct heap_snapshots *snapshots, int64_t time) {
     conclude(snapshots);
 }
 
-/* A recording outlasts its sessions by a tick, so it is there for as long as they are watched. */
+/* take() can rely on the process's recording, which is freed a tick after its sessions end. */
 void heap_snapshots_tick(struct heap_snapshots *snapshots, int64_t time) {
     if (snapshots->phase == HEAP_MEASURING)
         measure(snapshots, process_of(snapshots), time);
@@ -474,7 +477,7 @@ void heap_snapshots_tick(struct heap_snapshots *snapshots, int64_t time) {
         await_sink(snapshots, time);
 }
 
-void heap_snapshots_forsake(struct heap_snapshots *snapshots) {
+void heap_snapshots_abandon(struct heap_snapshots *snapshots) {
     static const char cause[] = "the client has left";
     const struct process *process = process_of(snapshots);
     const struct session *walker = process ? find_session(process, SESSION_HEAP_WALK) : NULL;

@@ -65,9 +65,9 @@ struct heap_snapshots {
     struct processes *processes;
     struct maintenance *maintenance;
     nt_subscriber subscriber;
-    nt_map heap_sizes; /* They go by the serials of the merger's processes. */
+    nt_map heap_sizes; /* The keys are the serials of the merger's processes. */
     struct heap_sink sink;
-    nt_stem stem; /* This is that of the latest in the spool. */
+    nt_stem stem; /* It names the latest snapshot in the spool. */
 
     /* The rest is about the one that is under way. */
     enum heap_phase phase;
@@ -78,7 +78,7 @@ struct heap_snapshots {
     nt_process *merged;
     struct heap_file file;
     char name[NT_SPOOL_NAME_SIZE];
-    char interruption[SESSION_REASON_SIZE]; /* This says why its sessions ended, if not by our will.
+    char interruption[SESSION_REASON_SIZE]; /* Why it was cut short, or empty.
                                              */
     uint64_t received;                      /* The stream had had this many bytes at `heard`. */
     int64_t heard;
@@ -99,11 +99,14 @@ void heap_snapshots_deinit(struct heap_snapshots *snapshots);
 int heap_snapshots_begin(struct heap_snapshots *snapshots, struct process *process,
                          const struct heap_order *order, nt_error *error);
 
-/* Whoever asked has left, and `done` is not called. One for the spool goes on if the walk has
- * begun. */
-void heap_snapshots_forsake(struct heap_snapshots *snapshots);
+/*
+ * Call it when the client that asked has left: `done` is then not called. A snapshot for the spool
+ * goes on if the runtime has begun to walk its heap.
+ */
+void heap_snapshots_abandon(struct heap_snapshots *snapshots);
 
-/* Call it just ahead of processes_tick(), which frees the sessions and processes that have ended.
+/*
+ * Call it just ahead of processes_tick(), which frees the sessions and processes that have ended.
  */
 void heap_snapshots_tick(struct heap_snapshots *snapshots, int64_t time);
 

@@ -30,7 +30,7 @@ bool backlog_add(struct backlog *backlog, struct inspected *inspected,
                  const struct ring_record *record, int64_t time) {
     const nt_sample *from = &record->sample;
 
-    if (backlog->count == SAMPLES_MAX || time < inspected->impatient_until ||
+    if (backlog->count == SAMPLES_MAX || time < inspected->no_wait_until ||
         inspected_has_ended(inspected))
         return false;
 
@@ -52,10 +52,11 @@ void backlog_remove(struct backlog *backlog, struct waiting_sample *sample, bool
     struct inspected *inspected = sample->inspected;
 
     if (has_helped) {
-        inspected->impatience = 0;
-    } else if (time >= inspected->impatient_until) {
-        inspected->impatience = NT_MIN(NT_MAX(2 * inspected->impatience, PAUSE_FIRST), PAUSE_MAX);
-        inspected->impatient_until = time + inspected->impatience;
+        inspected->no_wait_span = 0;
+    } else if (time >= inspected->no_wait_until) {
+        inspected->no_wait_span =
+            NT_MIN(NT_MAX(2 * inspected->no_wait_span, PAUSE_FIRST), PAUSE_MAX);
+        inspected->no_wait_until = time + inspected->no_wait_span;
     }
     nt_list_remove(&sample->link);
     backlog->count--;

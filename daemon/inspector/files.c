@@ -10,8 +10,10 @@
 #define FILES_MAX 32768
 #define FILE_SIZE_MAX (UINT64_C(2) << 30)
 
-/* An assembly's headers hold its build's hash or time, a PDB's its id, and a bundle ends with its
- * manifest. */
+/*
+ * An assembly's headers hold its build's hash or time, a PDB's its id, and a bundle ends with its
+ * manifest.
+ */
 #define FINGERPRINT_SIZE 1024
 
 void files_init(struct files *files) {
@@ -31,7 +33,9 @@ struct file *files_find(struct files *files, const struct file_id *id) {
     return file;
 }
 
-/* Reading past the end of a file that has shrunk is fatal, but asking for the page is not. */
+/*
+ * Reading past the end of a file that has shrunk raises SIGBUS, so madvise() tries the page first.
+ */
 static bool take_fingerprint(struct file *file, uint64_t *fingerprint) {
     size_t size = NT_MIN(file->bytes.size, FINGERPRINT_SIZE);
     const uint8_t *end = file->bytes.data + file->bytes.size;

@@ -65,6 +65,7 @@ void image_close(struct image *image, struct expansions *expansions);
 /* The index of its precompiled code, or NULL if it has none. */
 const nt_r2r *image_index(struct image_view *view);
 
-/* The PDB inside an open image, which lasts as its view does. Empty if there is none, or no room.
+/*
+ * The PDB inside an open image, which lasts as its view does. Empty if there is none, or no room.
  */
 nt_span image_embedded_pdb(struct image *image, struct expansions *expansions);

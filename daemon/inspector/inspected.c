@@ -254,7 +254,7 @@ static bool is_new_module(struct request *request, uint64_t id) {
            nt_map_insert(&request->answer->modules, id);
 }
 
-/* No module of the runtime has an odd address. */
+/* Makes up an odd module id, which no ModuleID of the runtime can equal. */
 static struct placed place(struct image *image, const struct source *source, uint64_t address) {
     uint64_t index = source ? (uint64_t)(image - source->file->images.items) : 0;
     return (struct placed){image, source, address + 2 * index + 1};
@@ -514,7 +514,7 @@ void inspected_look_up(struct inspected *inspected, nt_cursor body, struct answe
         if (i < look_up.modules || address >= NT_LIBRARY_FIRST ||
             (address >= named_from && address < named_until))
             continue;
-        /* The runtime knows best: the map may list a file where compiled code has since come. */
+        /* The runtime is asked first, since the map may list a file where compiled code now is. */
         if (request.use_runtime)
             r = nt_clr_lookup(inspected->clr, address, &method);
         if (r == 0)

@@ -29,8 +29,8 @@ struct inspected {
     int64_t map_time;   /* when the map began to arrive */
     int64_t next_time;  /* likewise for the next */
 
-    /* After its samples have waited for a map in vain, none waits for a while. See backlog.h. */
-    int64_t impatience, impatient_until;
+    /* After a sample has waited for a map in vain, none waits for a while. See backlog.h. */
+    int64_t no_wait_span, no_wait_until;
     int64_t map_wanted; /* when a map was last asked for */
 
     nt_clr *clr;

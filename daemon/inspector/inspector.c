@@ -36,8 +36,8 @@ static void serve(struct inspector *inspector, uint64_t number) {
     say(inspector, MESSAGE_SERVING, (nt_span){0});
 }
 
-static void begin_any_turn(struct inspector *inspector, uint64_t number, int64_t time,
-                           int64_t tidy_after) {
+static void begin_turn_with_tidy(struct inspector *inspector, uint64_t number, int64_t time,
+                                 int64_t tidy_after) {
     int64_t for_all = NT_MIN((int64_t)inspector->inspected.count * TIDY_AFTER_EACH, TIDY_AFTER_MAX);
 
     serve(inspector, number);
@@ -47,7 +47,7 @@ static void begin_any_turn(struct inspector *inspector, uint64_t number, int64_t
 }
 
 static void begin_turn(struct inspector *inspector, uint64_t number, int64_t time) {
-    begin_any_turn(inspector, number, time, TIDY_AFTER);
+    begin_turn_with_tidy(inspector, number, time, TIDY_AFTER);
 }
 
 static void send_names(struct inspector *inspector) {
@@ -133,7 +133,7 @@ static void put_sample(struct inspector *inspector, const struct ring_record *re
 static bool unwind(struct inspector *inspector, struct inspected *inspected,
                    const struct ring_record *record, int64_t time, nt_sample_frames *frames) {
     if (inspected && inspected->number != inspector->serving)
-        begin_any_turn(inspector, inspected->number, time, TIDY_AFTER_SAMPLES);
+        begin_turn_with_tidy(inspector, inspected->number, time, TIDY_AFTER_SAMPLES);
     return unwinding_run(&inspector->unwinding, inspected, &record->sample, record->taken_after,
                          time, frames) &&
            (!inspected || inspected->has_whole_map);

@@ -10,6 +10,7 @@
  *     ring.c        one CPU's samples, as the kernel writes them
  *     backlog.c     those that wait for a newer map of their process
  *     inspected.c   a traced process, and naming its code
+ *     identify.c    its application's version
  *     locate.c      its methods' source files and lines
  *     unwinding.c   its CPU samples' stacks, and the names of their native frames
  *     libraries.c   its native libraries

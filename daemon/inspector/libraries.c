@@ -38,7 +38,7 @@ struct library {
     uint64_t identity;              /* It is the same wherever this build is loaded. */
     uint64_t headers;               /* a hash of them */
     uint64_t checked;               /* the turn in which the process last had those */
-    bool is_gone;                   /* The process has been found not to. */
+    bool is_gone;                   /* The process no longer has those headers there. */
     bool debug_sought;
     int64_t mapped;         /* the time of the last map that had it */
     int64_t unloaded;       /* and of the first that did not, or zero */
@@ -104,7 +104,7 @@ static nt_span own_vdso(void) {
                      header ? header->e_shoff + header->e_shnum * sizeof(Elf64_Shdr) : 0};
 }
 
-/* Two builds must not share a base, however unlikely their hashes make that. */
+/* Two builds must not share a base, even if their hashes collide. */
 static uint64_t choose_base(const struct libraries *libraries, uint64_t identity) {
     for (uint64_t number = identity;; number++) {
         uint64_t base = NT_LIBRARY_FIRST + number % NT_LIBRARY_BASES * NT_LIBRARY_SPAN;
@@ -167,8 +167,11 @@ static struct library *find_loaded(const struct libraries *libraries, const stru
     return NULL;
 }
 
-/* Nothing tells when between two maps a library took the place of another. */
-static void cast_doubt(struct libraries *libraries, const struct library *old) {
+/*
+ * It is unknown when between two maps one library took another's place, so samples from that time
+ * could be of either.
+ */
+static void mark_successors_doubtful(struct libraries *libraries, const struct library *old) {
     NT_LIST_FOR_EACH (struct library, library, &libraries->all, link)
         if (library->mapped >= old->unloaded && library->code.loaded_at < old->end &&
             old->code.loaded_at < library->end)
@@ -203,7 +206,7 @@ void libraries_update(struct libraries *libraries, struct space *space, int64_t 
         if (library->mapped != time && !library->unloaded)
             library->unloaded = time;
         if (library->unloaded)
-            cast_doubt(libraries, library);
+            mark_successors_doubtful(libraries, library);
     }
     libraries_tidy(libraries, time);
 }
@@ -265,7 +268,8 @@ void libraries_add_debug(struct libraries *libraries, const struct supplied_debu
     }
 }
 
-/* No event tells when a native library is unloaded. If the memory cannot be read, the map stands.
+/*
+ * No event tells when a native library is unloaded. If the memory cannot be read, the map stands.
  */
 static bool is_still_loaded(struct libraries *libraries, struct library *library) {
     uint8_t headers[HEADERS_SIZE];

@@ -65,7 +65,7 @@ bool ring_take(struct ring *ring, uint64_t end, uint8_t room[RING_RECORD_MAX],
         size_t size = whole ? header.size - sizeof(header) : 0;
         copy_out(ring, position + sizeof(header), room, size);
 
-        /* The place moves first, so a sample that crashes this inspector spares the next. */
+        /* The tail moves first, so a sample that crashes this inspector is not read by the next. */
         __atomic_store_n(&ring->header->data_tail, whole ? position + header.size : end,
                          __ATOMIC_RELEASE);
         if (read_record(header.type, nt_cursor_over(room, size), record))

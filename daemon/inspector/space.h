@@ -47,7 +47,8 @@ bool space_is_file_of(nt_span path, nt_span name);
 struct image *space_find_assembly(const struct space *space, struct files *files, nt_span name,
                                   nt_span mvid, const struct source **found_in);
 
-/* The open image of the file `name`.dll whose PDB has this signature, or NULL. Gives its file too.
+/*
+ * The open image of the file `name`.dll whose PDB has this signature, or NULL. Gives its file too.
  */
 struct image *space_find_build(const struct space *space, struct files *files, nt_span name,
                                nt_span signature, const struct file **found_in);

@@ -6,7 +6,7 @@
 #include "lib/store/file.h"
 #include "os/now.h"
 
-/* Beats rather than time, so that a stop of the main process is not held against the inspector. */
+/* Silence is counted in beats, so that time in which we were stopped does not count as a hang. */
 #define BEAT_MS 1000
 #define BLOCKED_BEATS_MAX 5
 

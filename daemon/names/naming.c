@@ -52,7 +52,7 @@
 /* The inspector learns which files it lacks from a map, and which debug files from those. */
 #define FETCHES_MAX 2
 
-#define STRIKES_MAX 2
+#define INSPECTORS_LOST_MAX 2
 
 /* The version is looked for in each new map, but in no more than this many after the start. */
 #define VERSION_TRIES_MAX 8
@@ -112,8 +112,8 @@ static const struct naming_status statuses[] = {
                           "For stacks, publish it without PublishAot."},
 };
 
-/* What holds for one inspector, and is begun again with the next. */
-struct dialogue {
+/* The state of the requests to one inspector. It is cleared when that is replaced. */
+struct exchange {
     bool open_sent, opened;
     bool mapped;      /* It has a map. */
     bool mapping;     /* The connector has been asked for one. */
@@ -141,11 +141,11 @@ struct naming {
     bool exited;
     bool is_native; /* All its code is, so only CPU samples have stacks. */
 
-    struct dialogue dialogue;
+    struct exchange exchange;
     bool map_stale;
     nt_bucket maps;
     bool scan_owed;
-    unsigned strikes;
+    unsigned inspectors_lost;
     enum cause obstacle; /* Unless it is CAUSE_NONE, nothing more is tried. */
 
     bool probed; /* `memory` is known. */
@@ -222,15 +222,15 @@ static void log_wrong_build(const struct naming *naming, const char *evidence) {
               naming->runtime, pid, evidence);
 }
 
-/* `lacking` is a row of wanted_file. */
+/* `lacking` is a series of encoded wanted_file, for the connector to open. */
 static void ask_for_map(struct naming *naming, nt_span lacking) {
     NT_CLEANUP(nt_buf_deinit) nt_buf body = {0};
-    struct dialogue *dialogue = &naming->dialogue;
+    struct exchange *exchange = &naming->exchange;
 
-    nt_buf_put_u8(&body, !dialogue->mapped && !lacking.size);
+    nt_buf_put_u8(&body, !exchange->mapped && !lacking.size);
     nt_buf_put_span(&body, lacking);
-    dialogue->mapping = !body.failed;
-    dialogue->fetches = lacking.size ? dialogue->fetches + 1 : 0;
+    exchange->mapping = !body.failed;
+    exchange->fetches = lacking.size ? exchange->fetches + 1 : 0;
     if (!body.failed)
         wire_send(&naming->namer->link->wire,
                   &(struct message){MESSAGE_INSPECT, naming->process_number, naming->client.number,
@@ -240,7 +240,7 @@ static void ask_for_map(struct naming *naming, nt_span lacking) {
 
 static void renew_map(struct naming *naming, int64_t time) {
     naming->map_stale = false;
-    naming->dialogue.mapping_since = time;
+    naming->exchange.mapping_since = time;
     ask_for_map(naming, (nt_span){0});
 }
 
@@ -253,7 +253,7 @@ static void ask_for_names(struct naming *naming, int64_t time) {
     if (!trust->build || !trust_is_open(trust))
         nt_method_table_deinit(&trust->checks);
     unknowns_ask(&naming->unknowns, LOOK_UP_ADDRESSES_MAX - TRUST_CHECKS_MAX,
-                 naming->dialogue.map_time);
+                 naming->exchange.map_time);
     if (!asked->count && !trust->checks.count)
         return;
     for (size_t i = 0; i < asked->count; i++) {
@@ -266,36 +266,36 @@ static void ask_for_names(struct naming *naming, int64_t time) {
     for (const nt_method *check = NULL; (check = nt_method_table_next(&trust->checks, check));)
         nt_buf_put_u64(&body, check->start);
     namer_send(naming->namer, MESSAGE_LOOK_UP, naming->client.number, nt_buf_span(&body));
-    naming->dialogue.lookup_since = time;
-    naming->dialogue.checking = trust->checks.count;
+    naming->exchange.lookup_since = time;
+    naming->exchange.checking = trust->checks.count;
 }
 
 static void ask_for_locations(struct naming *naming) {
     NT_CLEANUP(nt_buf_deinit) nt_buf body = {0};
-    struct dialogue *dialogue = &naming->dialogue;
-    bool is_last_map = naming->exited && !dialogue->mapping;
+    struct exchange *exchange = &naming->exchange;
+    bool is_last_map = naming->exited && !exchange->mapping;
 
-    locations_ask(&naming->locations, is_last_map ? INT64_MAX : dialogue->map_time, &body);
-    dialogue->locating = body.size && !body.failed;
-    if (dialogue->locating)
+    locations_ask(&naming->locations, is_last_map ? INT64_MAX : exchange->map_time, &body);
+    exchange->locating = body.size && !body.failed;
+    if (exchange->locating)
         namer_send(naming->namer, MESSAGE_LOCATE, naming->client.number, nt_buf_span(&body));
 }
 
 static void ask_for_version(struct naming *naming, int64_t time) {
     const char *name = nt_process_labels_get(&naming->process->labels, NT_PROCESS_ASSEMBLY);
 
-    naming->dialogue.identify_owed = false;
+    naming->exchange.identify_owed = false;
     if (naming->version || naming->is_native || !*name ||
         naming->version_tries == VERSION_TRIES_MAX)
         return;
     naming->version_tries += !naming->started || time - naming->started > START_SPAN;
-    naming->dialogue.identifying = true;
+    naming->exchange.identifying = true;
     namer_send(naming->namer, MESSAGE_IDENTIFY, naming->client.number,
                nt_text_prefix(nt_span_of(name), LOCATE_NAME_MAX));
 }
 
 static void take_version(struct naming *naming, nt_span text) {
-    naming->dialogue.identifying = false;
+    naming->exchange.identifying = false;
     if (text.size)
         naming->version = nt_text_copy(nt_text_prefix(text, NT_LIMIT_NAME));
 }
@@ -310,48 +310,48 @@ static bool can_scan(const struct naming *naming) {
 
 /* Sends whatever can be sent. */
 static void proceed(struct naming *naming, int64_t time) {
-    struct dialogue *dialogue = &naming->dialogue;
+    struct exchange *exchange = &naming->exchange;
     struct unknowns *unknowns = &naming->unknowns;
 
     naming->is_idle = false;
     /* Any process of the same build can have proved it wrong. */
     if (naming->believed && trust_is_wrong(&naming->trust))
         drop_names_from_memory(naming);
-    if (!naming->obstacle && naming->exited && !dialogue->mapped && !dialogue->mapping)
+    if (!naming->obstacle && naming->exited && !exchange->mapped && !exchange->mapping)
         naming->obstacle = CAUSE_EXITED;
     if (naming->obstacle) {
         unknowns_give_up(unknowns, &unknowns->wanted);
         locations_deinit(&naming->locations);
     }
-    if (naming->obstacle || (naming->exited && !dialogue->mapping))
+    if (naming->obstacle || (naming->exited && !exchange->mapping))
         unknowns_give_up(unknowns, &unknowns->waiting);
     if (naming->obstacle || !naming->namer->running)
         return;
-    if (!dialogue->open_sent)
+    if (!exchange->open_sent)
         namer_open(naming->namer, &naming->client, naming->runtime);
-    dialogue->open_sent = true;
-    if (dialogue->opened && !dialogue->mapping && !naming->exited &&
-        (!dialogue->mapped || naming->map_stale || unknowns->waiting.count) &&
+    exchange->open_sent = true;
+    if (exchange->opened && !exchange->mapping && !naming->exited &&
+        (!exchange->mapped || naming->map_stale || unknowns->waiting.count) &&
         nt_bucket_take(&naming->maps, time, 1, MAPS_PER_SECOND, MAPS_AT_ONCE))
         renew_map(naming, time);
-    if (dialogue->mapped && !dialogue->lookup_since)
+    if (exchange->mapped && !exchange->lookup_since)
         ask_for_names(naming, time);
-    if (dialogue->mapped && !dialogue->locating)
+    if (exchange->mapped && !exchange->locating)
         ask_for_locations(naming);
-    if (dialogue->identify_owed && !dialogue->identifying)
+    if (exchange->identify_owed && !exchange->identifying)
         ask_for_version(naming, time);
-    if (dialogue->mapped && !dialogue->slice_since && can_scan(naming)) {
-        uint8_t anew = !dialogue->scan_begun;
+    if (exchange->mapped && !exchange->slice_since && can_scan(naming)) {
+        uint8_t anew = !exchange->scan_begun;
 
         namer_send(naming->namer, MESSAGE_SCAN, naming->client.number, BODY_OF(anew));
-        dialogue->slice_since = time;
-        dialogue->scan_begun = true;
+        exchange->slice_since = time;
+        exchange->scan_begun = true;
     }
 }
 
 static void take_map(struct naming *naming, nt_span body) {
     nt_cursor cursor = nt_cursor_over(body.data, body.size);
-    struct dialogue *dialogue = &naming->dialogue;
+    struct exchange *exchange = &naming->exchange;
     struct mapped_answer answer;
 
     nt_cursor_copy(&cursor, &answer, sizeof(answer));
@@ -368,41 +368,41 @@ static void take_map(struct naming *naming, nt_span body) {
         trust_set_build(&naming->trust, &naming->namer->builds,
                         answer.build ? answer.build : naming->client.number,
                         naming->memory == MEMORY_READABLE);
-    if (lacking.size && dialogue->fetches < FETCHES_MAX) {
+    if (lacking.size && exchange->fetches < FETCHES_MAX) {
         ask_for_map(naming, lacking);
         return;
     }
-    /* Any that it still lacks were mapped between the looks. */
+    /* Files that the inspector still lacks were mapped between two readings of the maps. */
     naming->map_stale |= lacking.size;
-    dialogue->mapping = false;
-    dialogue->mapped = true;
-    dialogue->identify_owed = true;
-    dialogue->map_time = dialogue->mapping_since;
+    exchange->mapping = false;
+    exchange->mapped = true;
+    exchange->identify_owed = true;
+    exchange->map_time = exchange->mapping_since;
     unknowns_want_again(&naming->unknowns, &naming->unknowns.waiting);
 }
 
 static void take_failure(struct naming *naming, const struct message *message) {
-    struct dialogue *dialogue = &naming->dialogue;
+    struct exchange *exchange = &naming->exchange;
     int32_t status = 0;
 
     message_body(message, &status, sizeof(status));
-    /* The first look has left a map, if only with the files that other processes use too. */
-    dialogue->mapped |= dialogue->fetches > 0;
-    naming->map_stale |= dialogue->fetches > 0;
-    dialogue->mapping = false;
+    /* The first reading has left a map, though only of the files that other processes use too. */
+    exchange->mapped |= exchange->fetches > 0;
+    naming->map_stale |= exchange->fetches > 0;
+    exchange->mapping = false;
     naming->exited |= status == -ESRCH;
-    if (!dialogue->mapped && status == -ENXIO)
+    if (!exchange->mapped && status == -ENXIO)
         naming->obstacle = CAUSE_HIDDEN;
-    if (!dialogue->mapped && status == -EACCES)
+    if (!exchange->mapped && status == -EACCES)
         naming->obstacle = CAUSE_DENIED;
     unknowns_give_up(&naming->unknowns, &naming->unknowns.waiting);
 }
 
 static void take_method(struct naming *naming, enum record_kind kind, nt_span payload) {
-    const struct dialogue *dialogue = &naming->dialogue;
+    const struct exchange *exchange = &naming->exchange;
     nt_symbols *symbols = &naming->process->symbols;
-    int64_t asked = NT_MIN(dialogue->lookup_since ? dialogue->lookup_since : INT64_MAX,
-                           dialogue->slice_since ? dialogue->slice_since : INT64_MAX);
+    int64_t asked = NT_MIN(exchange->lookup_since ? exchange->lookup_since : INT64_MAX,
+                           exchange->slice_since ? exchange->slice_since : INT64_MAX);
     nt_method method;
 
     if (nt_method_event_read(payload, symbols->pool, &method) < 0)
@@ -452,27 +452,27 @@ static void take_names(struct naming *naming, nt_span body) {
 
 static void end_locating(struct naming *naming) {
     naming->map_stale |= locations_answered(&naming->locations);
-    naming->dialogue.locating = false;
+    naming->exchange.locating = false;
 }
 
 static void end_lookup(struct naming *naming) {
-    struct dialogue *dialogue = &naming->dialogue;
+    struct exchange *exchange = &naming->exchange;
 
-    unknowns_answered(&naming->unknowns, dialogue->map_time);
-    if (dialogue->checking)
+    unknowns_answered(&naming->unknowns, exchange->map_time);
+    if (exchange->checking)
         nt_method_table_deinit(&naming->trust.checks);
-    dialogue->checking = false;
-    dialogue->lookup_since = 0;
+    exchange->checking = false;
+    exchange->lookup_since = 0;
 }
 
 static void end_slice(struct naming *naming, const struct message *message) {
     struct scanned scanned = {0};
 
     message_body(message, &scanned, sizeof(scanned));
-    naming->dialogue.slice_since = 0;
+    naming->exchange.slice_since = 0;
 
-    /* Without `scan_begun`, another scan was asked for meanwhile. */
-    if (scanned.more || !naming->dialogue.scan_begun)
+    /* If `scan_begun` has been cleared, another scan was asked for meanwhile. */
+    if (scanned.more || !naming->exchange.scan_begun)
         return;
     naming->scan_owed = false;
     if (scanned.skipped > NT_MAX(scanned.found, SKIPPED_MAX) && trust_is_open(&naming->trust)) {
@@ -483,24 +483,24 @@ static void end_slice(struct naming *naming, const struct message *message) {
 
 static void on_message(struct namer_client *client, const struct message *message) {
     struct naming *naming = NT_CONTAINER_OF(client, struct naming, client);
-    struct dialogue *dialogue = &naming->dialogue;
+    struct exchange *exchange = &naming->exchange;
 
     if (message->type == MESSAGE_OPENED)
-        dialogue->opened = dialogue->open_sent;
-    else if (message->type == MESSAGE_MAPPED && dialogue->mapping)
+        exchange->opened = exchange->open_sent;
+    else if (message->type == MESSAGE_MAPPED && exchange->mapping)
         take_map(naming, message->body);
-    else if (message->type == MESSAGE_INSPECT_FAILED && dialogue->mapping)
+    else if (message->type == MESSAGE_INSPECT_FAILED && exchange->mapping)
         take_failure(naming, message);
     else if (message->type == MESSAGE_NAMES &&
-             (dialogue->lookup_since || dialogue->slice_since || dialogue->locating))
+             (exchange->lookup_since || exchange->slice_since || exchange->locating))
         take_names(naming, message->body);
-    else if (message->type == MESSAGE_LOOKED_UP && dialogue->lookup_since)
+    else if (message->type == MESSAGE_LOOKED_UP && exchange->lookup_since)
         end_lookup(naming);
-    else if (message->type == MESSAGE_SCANNED && dialogue->slice_since)
+    else if (message->type == MESSAGE_SCANNED && exchange->slice_since)
         end_slice(naming, message);
-    else if (message->type == MESSAGE_LOCATED && dialogue->locating)
+    else if (message->type == MESSAGE_LOCATED && exchange->locating)
         end_locating(naming);
-    else if (message->type == MESSAGE_IDENTIFIED && dialogue->identifying)
+    else if (message->type == MESSAGE_IDENTIFIED && exchange->identifying)
         take_version(naming, message->body);
     else if (message->type == MESSAGE_WANT_MAP)
         naming->map_stale = true;
@@ -513,10 +513,10 @@ static void on_lost(struct namer_client *client, bool blamed) {
     struct naming *naming = NT_CONTAINER_OF(client, struct naming, client);
 
     naming->is_idle = false;
-    naming->dialogue = (struct dialogue){0};
+    naming->exchange = (struct exchange){0};
     unknowns_want_again(&naming->unknowns, &naming->unknowns.asked);
     unknowns_want_again(&naming->unknowns, &naming->unknowns.waiting);
-    if (!blamed || ++naming->strikes < STRIKES_MAX)
+    if (!blamed || ++naming->inspectors_lost < INSPECTORS_LOST_MAX)
         return;
     naming->obstacle = CAUSE_HARMFUL;
     log_write(LOG_WARNING, naming->process->identity.pid, "pid %lu is not inspected again: %s",
@@ -525,13 +525,13 @@ static void on_lost(struct namer_client *client, bool blamed) {
 
 static bool on_poll(struct namer_client *client) {
     struct naming *naming = NT_CONTAINER_OF(client, struct naming, client);
-    struct dialogue *dialogue = &naming->dialogue;
+    struct exchange *exchange = &naming->exchange;
     int64_t time = now(), age = time - naming->started;
 
     if (!naming->started || age > START_SPAN || naming->exited || naming->obstacle)
         return false;
-    if (dialogue->mapped && !dialogue->mapping &&
-        time - dialogue->mapping_since >= age / START_AGE_SHARE &&
+    if (exchange->mapped && !exchange->mapping &&
+        time - exchange->mapping_since >= age / START_AGE_SHARE &&
         nt_bucket_take(&naming->namer->polled_maps, time, 1, START_MAPS_PER_SECOND, MAPS_AT_ONCE))
         renew_map(naming, time);
     return true;
@@ -586,8 +586,8 @@ void naming_free(struct naming *naming) {
 void naming_rescan(struct naming *naming) {
     naming->demanded = now();
     naming->scan_owed = true;
-    naming->dialogue.scan_begun = false;
-    naming->map_stale |= naming->dialogue.mapped || naming->dialogue.mapping;
+    naming->exchange.scan_begun = false;
+    naming->map_stale |= naming->exchange.mapped || naming->exchange.mapping;
     recent_drop_held(&naming->recent);
     unknowns_forget(&naming->unknowns);
     proceed(naming, naming->demanded);
@@ -608,7 +608,10 @@ void naming_see_event(struct naming *naming, const nt_metadata *metadata, nt_spa
 
     naming->is_idle = false;
     nt_map_deinit(&naming->known_stacks);
-    /* A module is taken ahead of its time, so that its methods can be located ahead of theirs. */
+    /*
+     * A module enters the table before the merge gets to it, so that its methods are located in
+     * time.
+     */
     if (role == NT_ROLE_MODULE_LOAD) {
         unknowns_forget(&naming->unknowns);
         nt_symbols_preview(symbols, metadata, payload);
@@ -626,7 +629,7 @@ void naming_see_event(struct naming *naming, const nt_metadata *metadata, nt_spa
     /* No event tells of a module that was loaded before the attach. */
     if (role == NT_ROLE_METHOD_LOAD && (!naming->probed || trust_believes(&naming->trust)))
         note(naming, (struct unknown){.address = method.module_id, .is_module = true});
-    if (role == NT_ROLE_METHOD_LOAD && !naming->dialogue.checking)
+    if (role == NT_ROLE_METHOD_LOAD && !naming->exchange.checking)
         trust_expect(&naming->trust, &method);
     nt_method_name_unref(method.name);
 }
@@ -686,12 +689,12 @@ static bool awaits_answers(const struct naming *naming) {
 }
 
 static bool has_work(const struct naming *naming) {
-    const struct dialogue *dialogue = &naming->dialogue;
+    const struct exchange *exchange = &naming->exchange;
 
     if (awaits_answers(naming) || recent_held(&naming->recent))
         return true;
     return !naming->obstacle &&
-           (!dialogue->mapped || dialogue->mapping || naming->map_stale || can_scan(naming));
+           (!exchange->mapped || exchange->mapping || naming->map_stale || can_scan(naming));
 }
 
 int64_t naming_tick(struct naming *naming, int64_t time) {

@@ -2,7 +2,7 @@
 
 #include "lib/base/clock.h"
 
-/* Of one batch. */
+/* These are the limits of one batch. */
 #define METHODS_MAX 32768
 #define NAME_BYTES_MAX (4 * NT_MIB)
 

@@ -6,7 +6,7 @@
  * - Where an event has lately spoken of an address, memory is not believed.
  * - An unloadable method from memory enters the table only once all events from before its
  *   reading have arrived. If none was about its address, it was there all along.
- * - An unload whose load was not heard names the method that went before it could be read.
+ * - An unload event whose load was not seen names a method that went before memory was read.
  *
  * A zeroed one is ready.
  */
@@ -17,7 +17,7 @@
 /* Methods that came in one stretch of time. */
 struct recent_batch {
     nt_method_table methods;
-    int64_t until; /* for the older of a pair */
+    int64_t until; /* The older batch of a pair was closed then. */
 };
 
 struct recent {
@@ -40,13 +40,15 @@ bool recent_take_reading(struct recent *recent, nt_symbols *symbols, const nt_me
 bool recent_advance(struct recent *recent, nt_symbols *symbols, int64_t arrived, int64_t merged,
                     int64_t time);
 
-/* The method that an event has lately put at this address, or NULL. It is on its way into the
- * table. */
+/*
+ * The method that an event has lately put at this address, or NULL. It is on its way into the
+ * table.
+ */
 const nt_method *recent_heard_at(const struct recent *recent, uint64_t address);
 
-/* Whether one from memory is. */
+/* Whether a method from memory waits to be put at this address. */
 bool recent_holds(const struct recent *recent, uint64_t address);
 
-/* How many methods from memory are waiting, and dropping them. */
+/* These count and drop the methods from memory that are waiting. */
 size_t recent_held(const struct recent *recent);
 void recent_drop_held(struct recent *recent);

@@ -8,7 +8,7 @@
 
 #define DURATION (2 * NT_SECOND)
 
-/* One incident gives several causes, and this keeps them from having a burst each at once. */
+/* One incident often has several causes. This gap keeps each from getting a burst at once. */
 #define GAP_MIN (8 * NT_SECOND)
 
 /* The session ends by itself after this, even if a heap dump seems to go on. */
@@ -17,7 +17,9 @@
 /* Many short sessions have crashed older runtimes. */
 #define BURSTS_SINCE 6
 
-/* Older runtimes have only the ticks, which come with every other verbose event of the GC. */
+/*
+ * Older runtimes have only allocation ticks, which cannot be had without the GC's verbose events.
+ */
 #define RANDOM_SAMPLES_SINCE 10
 
 _Static_assert(BURST_CAUSES <= PACE_CAUSES_MAX, "each cause backs off by itself");
@@ -106,7 +108,8 @@ void allocation_burst_run(struct allocation_burst *burst, int64_t time) {
 
     const char *end = session ? find_end(burst, session, time) : NULL;
     if (end) {
-        /* Samples stop at once, and the stream up to 100 ms later. Rates must not count that time.
+        /*
+         * Samples stop at once, and the stream up to 100 ms later. Rates must not count that time.
          */
         if (session->hindrance == SESSION_UNHINDERED)
             scheduler_silenced(scheduler, session, end, time);

@@ -40,7 +40,7 @@ int64_t cpu_feed_period(const struct cpu_feed *feed) {
                                                                    : config->period;
 }
 
-/* Zero is the request of a count that nobody has asked for. */
+/* Numbers the request to start or stop a stream. Zero is left for the counts that come unasked. */
 static uint64_t request_of(const struct stream *stream, bool stop) {
     return 2 * stream->serial + stop;
 }
@@ -156,7 +156,7 @@ static void on_sample(struct cpu_client *client, const struct sample_head *head,
     if (head->time <= feed->settled || head->time > now())
         return;
     feeds->has_news = true;
-    /* Timers for threads have no filter to count, so the ring's own word has to do. */
+    /* Timers for threads have no filter that counts, so the ring's own count of losses is used. */
     if (head->lost && sampler_of(feed)->status.per_thread)
         report_loss(feed, head->lost, (nt_interval){sampler_of(feed)->drained, head->time});
     if ((period != config->period && period != config->fast_period) || !head->tid ||
@@ -213,7 +213,7 @@ void cpu_feed_stop(struct cpu_feed *feed, struct stream *stream) {
         ask_for_rate(feed, request_of(stream, true));
 }
 
-/* The connector has turned it off, and answers nothing more about it. */
+/* The connector has stopped sampling the process, and will answer no request about it. */
 void cpu_feed_exited(struct cpu_feed *feed, int64_t time) {
     feed->exited = true;
     NT_LIST_FOR_EACH (struct stream, stream, &feed->feeds->scheduler->streams, link)

@@ -24,7 +24,7 @@ struct held_sample {
 /* Set `feeds` and `number`, and zero the rest. */
 struct cpu_feed {
     struct feeds *feeds;
-    uint64_t number; /* The connector's. */
+    uint64_t number; /* The connector knows the process by this. */
 
     struct cpu_client client;
     bool joined;
@@ -36,10 +36,10 @@ struct cpu_feed {
     NT_ARRAY(struct held_sample) held;
 
     /* The counts run from when it joined. */
-    struct cpu_count taken; /* The filter's latest. */
+    struct cpu_count taken; /* This is the filter's latest count. */
     uint64_t accounted;     /* This many have arrived, or were declared lost. */
-    struct cpu_count
-        check;            /* An earlier count that waits for the rings, unless its time is zero. */
+    /* This earlier count is compared once the rings are emptied. Its time is zero if none waits. */
+    struct cpu_count check;
     uint64_t after_check; /* This many of the accounted were taken after that one. */
     int64_t settled;      /* Samples up to this time are in the file, or counted as lost. */
 };

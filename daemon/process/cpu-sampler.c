@@ -120,7 +120,7 @@ void cpu_sampler_hurry(struct cpu_sampler *sampler, int64_t time) {
 }
 
 int64_t cpu_sampler_tick(struct cpu_sampler *sampler, int64_t hold_back, int64_t time) {
-    /* The same goes for the first process. */
+    /* The first process to be sampled gets a moment for its maps to be learned too. */
     if (!sampler->clients.count) {
         sampler->drain_due = time + DRAIN_INTERVAL;
         return INT64_MAX;

@@ -25,7 +25,7 @@ struct cpu_sampler {
 
     struct namer *namer;
     nt_map clients;      /* by pid */
-    uint64_t generation; /* Of the inspector that the next two are about. */
+    uint64_t generation; /* The next two members are about this inspector. */
     int64_t drain_asked; /* It is zero unless an answer is awaited. */
     int64_t drain_due;
     bool announced; /* The log has said that there are no samples. */

@@ -33,7 +33,7 @@ struct reading {
 
 struct crash_search {
     struct crashes *crashes;
-    struct crash_subject subject;
+    struct crashed_process process;
     int64_t began;
     int64_t next_read; /* It is zero while a read is under way. */
     bool wants_long, is_long, is_over;
@@ -102,7 +102,7 @@ static size_t list_claims(const struct crash_search *search, struct log_file_id 
         const struct crash_claim *claim = &search->crashes->claims[i];
 
         if (file.inode && claim->file.inode == file.inode && claim->file.device == file.device &&
-            claim->ended > search->subject.found)
+            claim->ended > search->process.found)
             offsets[count++] = claim->offset;
     }
     return count;
@@ -117,7 +117,10 @@ static void finish(struct crash_search *search) {
     search->is_over = true;
 }
 
-/* Only a runtime that is out of memory writes no frame. */
+/*
+ * The text has stopped growing if it has as many frames as before. It needs at least one, since
+ * only a runtime that is out of memory writes none.
+ */
 static bool is_settled(const struct reading *last, const struct reading *now) {
     return has_words(last) && has_words(now) && last->words.kind == now->words.kind &&
            last->words.frames == now->words.frames &&
@@ -126,7 +129,7 @@ static bool is_settled(const struct reading *last, const struct reading *now) {
 
 /* Takes over a reading that is done, and decides what comes next. */
 static void conclude(struct crash_search *search, struct reading *reading) {
-    bool is_late = stderr_place_traits(search->subject.place)->is_late;
+    bool is_late = stderr_place_traits(search->process.place)->is_late;
     bool settled = is_settled(search->last, reading);
     bool failed = reading->status < 0;
     uint64_t claimed[CRASH_CLAIMS];
@@ -184,9 +187,9 @@ void crash_search_take(struct crash_search *search, uv_loop_t *loop, const struc
         .job = {.run = look_through, .done = on_looked_through},
         .search = search,
         .fd = fd,
-        .format = stderr_place_traits(search->subject.place)->format,
-        .with_stdout = search->subject.place->with_stdout,
-        .keep_messages = search->subject.keep_messages,
+        .format = stderr_place_traits(search->process.place)->format,
+        .with_stdout = search->process.place->with_stdout,
+        .keep_messages = search->process.keep_messages,
     };
     if (!message_body(message, &reading->tail, sizeof(reading->tail)))
         reading->status = -EBADMSG;
@@ -219,22 +222,22 @@ bool crash_search_tick(struct crash_search *search, int64_t time) {
     }
     search->next_read = 0;
     wire_send(&crashes->link->wire,
-              &(struct message){MESSAGE_READ_STDERR, search->subject.number, search->is_long, {0}},
+              &(struct message){MESSAGE_READ_STDERR, search->process.number, search->is_long, {0}},
               -1);
     return true;
 }
 
-struct crash_search *crash_search_new(struct crashes *crashes, struct crash_subject subject,
+struct crash_search *crash_search_new(struct crashes *crashes, struct crashed_process process,
                                       int64_t time) {
     struct crash_search *search = malloc(sizeof(*search));
 
     if (!search)
         return NULL;
-    *search = (struct crash_search){crashes, subject, .began = time, .next_read = time};
+    *search = (struct crash_search){crashes, process, .began = time, .next_read = time};
 
     /* The connector's first look may still be under way. */
     search->is_over =
-        subject.place->kind != STDERR_UNSEEN && stderr_place_traits(subject.place)->problem;
+        process.place->kind != STDERR_UNSEEN && stderr_place_traits(process.place)->problem;
     crash_search_tick(search, time);
     return search;
 }
@@ -277,24 +280,24 @@ static bool explain(nt_buf *out, const struct stderr_place *place, const struct 
 }
 
 bool crash_search_result(struct crash_search *search, nt_crash *crash) {
-    const struct crash_subject *subject = &search->subject;
-    nt_crash_kind missing = subject->is_certain ? NT_CRASH_UNKNOWN : NT_CRASH_UNCONFIRMED;
+    const struct crashed_process *process = &search->process;
+    nt_crash_kind missing = process->is_certain ? NT_CRASH_UNKNOWN : NT_CRASH_UNCONFIRMED;
     bool found = has_words(search->last);
 
     *crash = found
                  ? nt_last_words_crash(&search->last->words)
                  : (nt_crash){nt_crash_kind_name(missing), "", "", "", "", "", "", "", "", "", ""};
-    crash->source = stderr_place_traits(subject->place)->word;
+    crash->source = stderr_place_traits(process->place)->word;
     if (found)
         return true;
     nt_buf_clear(&search->problem);
     nt_buf_clear(&search->advice);
 
-    bool may_have_words = explain(&search->problem, subject->place, search->last);
-    stderr_place_advise(&search->advice, subject->place, subject->pid, subject->labels);
+    bool may_have_words = explain(&search->problem, process->place, search->last);
+    stderr_place_advise(&search->advice, process->place, process->pid, process->labels);
     crash->problem = nt_buf_text(&search->problem);
     crash->advice = nt_buf_text(&search->advice);
-    return subject->is_certain || may_have_words;
+    return process->is_certain || may_have_words;
 }
 
 void crashes_deinit(struct crashes *crashes) {

@@ -15,7 +15,10 @@
 
 #define CRASH_CLAIMS 64
 
-/* A crash in a file has been put down to a process, so it is not another's that ran beside it. */
+/*
+ * A crash's text in a shared log belongs to one process, so others that ran with it cannot claim
+ * it.
+ */
 struct crash_claim {
     struct log_file_id file;
     uint64_t offset;
@@ -32,7 +35,7 @@ struct crashes {
 };
 
 /* The process that a search is about. The pointers are borrowed until crash_search_free(). */
-struct crash_subject {
+struct crashed_process {
     uint64_t number, pid;
     const struct stderr_place *place;
     const nt_process_labels *labels;
@@ -47,7 +50,7 @@ struct crash_search;
 void crashes_deinit(struct crashes *crashes);
 
 /* Call it as soon as the process has ended. Returns NULL when out of memory. */
-struct crash_search *crash_search_new(struct crashes *crashes, struct crash_subject subject,
+struct crash_search *crash_search_new(struct crashes *crashes, struct crashed_process process,
                                       int64_t time);
 
 /* Takes NULL. */

@@ -80,9 +80,9 @@ static int64_t align(void *context, const nt_header *header) {
            header->clock.time;
 }
 
-/* The estimate is of the default profile and of names. Other events have no price. */
+/* Only the events of the default profile and of names are priced. Others give COST_SOURCES. */
 static enum cost_source priced_source(const struct feed *feed, const nt_metadata *metadata) {
-    /* Counters are written for whoever asked for them, at their price. */
+    /* Counters are written for another tool that asked for them, so they are not our cost. */
     if (feed->stream->priced_requests && stream_is_request_event(feed->stream, metadata))
         return tools_sign_of(metadata) == TOOLS_COUNTERS ? COST_SOURCES : COST_REQUESTS;
     if (metadata->known_provider != NT_PROVIDER_RUNTIME)
@@ -361,9 +361,9 @@ static int request(struct feed *feed, nt_error *error) {
 }
 
 /*
- * A connection arrives with its command sent, so one that we had no room for would be closed on a
- * runtime that is starting a stream. Besides its streams, each process may have a command under
- * way.
+ * The connector sends the command before it hands the connection over. If we then had no descriptor
+ * for it, it would be closed while the runtime starts the stream. So room is checked first, for the
+ * streams and for one command for each process.
  */
 static bool has_descriptor(const struct processes *processes) {
     struct rlimit limit;

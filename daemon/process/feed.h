@@ -28,7 +28,7 @@ struct feeds {
     struct processes *processes;
     ipc_client *client;
     const struct facts *facts;
-    unsigned major; /* Of its runtime. */
+    unsigned major; /* This is the version of the runtime. */
     nt_process *process;
     struct naming *naming;
     struct scheduler *scheduler;
@@ -46,7 +46,7 @@ struct feeds {
     /* A stream that records has ended without its end mark, and none has started since. */
     bool cut_short;
 
-    uint64_t number; /* The connector's, for the process. */
+    uint64_t number; /* The connector knows the process by this. */
     nt_bucket name_questions;
     struct convoy convoy;
 

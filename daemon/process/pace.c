@@ -1,6 +1,7 @@
 #include "daemon/process/pace.h"
 
-/* The pause after each snapshot of one stall doubles, until the stall has been absent for a while.
+/*
+ * The pause after each snapshot of one stall doubles, until the stall has been absent for a while.
  */
 #define PAUSE_FIRST (10 * NT_SECOND)
 #define PAUSE_MAX (15 * NT_MINUTE)

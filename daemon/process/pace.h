@@ -35,7 +35,8 @@ struct pace {
 /* Notes a cause, and returns whether it gets a snapshot. `memory_budget` is zero for none. */
 bool pace_allows(struct pace *pace, unsigned cause, uint64_t memory_budget, int64_t time);
 
-/* A snapshot has ended. It stopped the process for about `stalled`, and the budget wants `pause`.
+/*
+ * A snapshot has ended. It stopped the process for about `stalled`, and the budget wants `pause`.
  */
 void pace_note_cost(struct pace *pace, int64_t stalled, int64_t pause, int64_t time);
 

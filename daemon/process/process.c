@@ -185,14 +185,18 @@ static int64_t start_time_of(const struct process *process) {
 
     if (numbers->pid)
         return numbers->started;
-    /* If we cannot see it, its socket's name has the time, which is right unless its clock is
-     * ahead. */
+    /*
+     * The name of a hidden process's socket has its start time, which is right unless the process
+     * is in a time namespace.
+     */
     if (numbers->start_time && numbers->start_time <= INT64_MAX) {
         int64_t started = now() - now_on(CLOCK_BOOTTIME) +
                           nt_time_from_ticks((int64_t)numbers->start_time, sysconf(_SC_CLK_TCK));
         return started <= process->found ? started : 0;
     }
-    /* One that came to the port late has just started, or it would have come sooner. */
+    /*
+     * One that came to the port long after it opened has just started, or would have come sooner.
+     */
     if (process->probed_early ||
         nt_clock_to_utc(now_pair(), process->found) - process->processes->started > PORT_RETRY_MAX)
         return process->found;
@@ -246,7 +250,7 @@ static int attach(struct process *process, const conf_providers *providers, nt_e
     return 0;
 }
 
-/* The log gets no message, since more people can read it than the traces. */
+/* The log does not get the exception's message, since more people can read it than the traces. */
 static void emit_crash(const struct process *process, int64_t time) {
     NT_CLEANUP(nt_buf_deinit) nt_buf text = {0};
     nt_recorder_event event = {.kind = NT_RECORDER_CRASH};
@@ -263,7 +267,9 @@ static void emit_crash(const struct process *process, int64_t time) {
 static nt_oom_kill oom_kill_of(const struct process *process) {
     nt_oom_kill kill = process->ending.oom.kill;
 
-    /* A runtime that ended its streams was hardly killed, whatever else died in its cgroup. */
+    /*
+     * A runtime that ended its streams was probably not the member of its cgroup that was killed.
+     */
     if (kill == NT_OOM_LIKELY && process->ending.status < 0 &&
         recording_has_last_events(process->recording))
         return NT_OOM_POSSIBLE;
@@ -323,7 +329,9 @@ static void end_recording(struct process *process) {
     }
     recorder_emit(process->processes->recorder, process->recording->merged,
                   &(nt_recorder_event){.kind = NT_RECORDER_DETACH, .reason = process->reason});
-    nt_map_remove(&process->processes->recorded, process->recording->merged->serial);
+    uint64_t serial = process->recording->merged->serial;
+    if (nt_map_get(&process->processes->recorded, serial) == process)
+        nt_map_remove(&process->processes->recorded, serial);
     recording_free(process->recording);
     process->recording = NULL;
     process->processes->attached--;
@@ -610,7 +618,7 @@ void process_on_waiting(struct process *process) {
 }
 
 static void begin_crash_search(struct process *process) {
-    struct crash_subject subject = {
+    struct crashed_process crashed = {
         .number = process->number,
         .pid = process->pid,
         .place = &process->stderr_place,
@@ -621,15 +629,15 @@ static void begin_crash_search(struct process *process) {
     };
 
     if (process->recording && !process->crash && process->facts.numbers.pid)
-        process->crash = crash_search_new(&process->processes->crashes, subject, now());
+        process->crash = crash_search_new(&process->processes->crashes, crashed, now());
 }
 
-/* Call it once its sessions are gone. Returns whether its Exit must wait to be told the cause. */
+/* Call it once its sessions are gone. Returns whether its Exit must wait for a crash's cause. */
 static bool awaits_crash(struct process *process, int64_t time) {
     if (!process->gone || !process->recording)
         return false;
 
-    /* Where the kernel did not tell, a runtime that ended its streams did not crash. */
+    /* Without an exit status, only a runtime that failed to end its streams may have crashed. */
     if (process->ending.status < 0 && oom_kill_of(process) < NT_OOM_LIKELY &&
         !recording_has_last_events(process->recording))
         begin_crash_search(process);
@@ -666,7 +674,7 @@ static void update_send_rate(struct process *process, int64_t time) {
         };
 }
 
-/* The inspector learns it a moment after the attach. */
+/* The inspector learns the application's version a moment after the attach. */
 static void take_version(struct process *process) {
     set_label(process, NT_PROCESS_VERSION,
               nt_span_of(naming_version(process->recording->feeds.naming)));

@@ -116,7 +116,7 @@ static void on_usage_due(uv_timer_t *timer) {
             recording_run(process->recording);
 }
 
-/* The next tick would be up to a hundredth of an interval late, so this has a timer of its own. */
+/* Usage is read at the start of each interval. A tick would be up to 100 ms late for that. */
 static void schedule_usage(struct processes *processes, int64_t time) {
     int64_t wait = processes_usage_interval(processes, time).until - time;
 

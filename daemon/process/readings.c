@@ -4,11 +4,10 @@
 
 #include "lib/base/clock.h"
 
-/* CPU time is news if it differs from what the last rate would give by this much, and by a third.
- */
+/* CPU use has changed if it is this far, and a third, from what the last rate would give. */
 #define CPU_CHANGE_MIN (100 * NT_MILLISECOND)
 
-/* While a process is busier than this, readings follow its news after 1, 2, 4 and 8 s. */
+/* While a process is busier than this, readings are written 1, 2, 4 and 8 s after each change. */
 #define BUSY_CORES 0.2
 #define FOLLOW_UP_MIN (900 * NT_MILLISECOND)
 
@@ -115,7 +114,9 @@ void readings_take(struct readings *readings, const struct usage *usage, enum re
 
     bool news = readings->begun && is_news(readings, &now);
     if (news && before.time > readings->written.time && before.time < now.time) {
-        /* The events share a time, so that the merge has not passed that of the earlier one. */
+        /*
+         * The merge may have passed the earlier reading's time, so both events get the later one.
+         */
         floor = NT_MAX(floor, now.time);
         write_reading(readings, &before, false, floor);
     }

@@ -2,10 +2,10 @@
  * Chooses which of the connector's readings of a process's usage go into the file. It reads no
  * clock.
  *
- * One goes in every 10 s whatever it says. One in between does so only if it says something new.
- * The reading of half a second before it then goes in too, which shows that the change came no
- * earlier. The figures of a Resources event are written only once they have changed materially, so
- * an idle process has one such event in each file.
+ * A reading is written every 10 s. One in between is written only if something has changed. The
+ * reading of half a second before it is then written too, to show that the change came no earlier.
+ * The figures of a Resources event are written only once they have changed materially, so an idle
+ * process has one such event in each file.
  */
 #pragma once
 
@@ -20,7 +20,7 @@ struct readings {
     struct usage latest;    /* This is the last that came. */
     nt_resources resources; /* These are the last in the file. */
     double cores;           /* This is what the file shows for the time before `written`. */
-    int64_t changed;        /* This is when the last news came. */
+    int64_t changed;        /* A reading last showed a change then. */
 };
 
 enum reading_need {

@@ -28,7 +28,7 @@
 /* Many short sessions have crashed older runtimes. */
 #define STACK_SNAPSHOTS_SINCE 6
 
-/* Requests take short sessions too. Runtimes before the second walk stacks in any stream. */
+/* Requests need short sessions too. Before .NET 9, a runtime walks stacks for every stream. */
 #define REQUESTS_SINCE 6
 #define STACKLESS_SINCE 9
 
@@ -204,7 +204,8 @@ static void announce(struct recording *recording) {
     recording->announced = true;
 }
 
-/* The file gets a reading when recording begins, at the start of each interval, and when it ends.
+/*
+ * The file gets a reading when recording begins, at the start of each interval, and when it ends.
  */
 static void ask_for_usage(struct recording *recording, int64_t time) {
     const struct recorded_process *process = &recording->process;
@@ -628,7 +629,9 @@ static void take_reading(struct recording *recording, const struct usage *usage,
         NT_MAX(recording->usage_written, recording->process.processes->recorder->watermark));
 }
 
-/* The file hears of a stop when it is noticed, every few seconds after that, and when it ends. */
+/*
+ * A stop or a freeze is written when it is noticed, every few seconds after that, and at its end.
+ */
 static void note_stop(struct recording *recording, const struct usage *usage, int64_t time) {
     struct recorder *recorder = recording->process.processes->recorder;
     typeof(recording->frozen) *frozen = &recording->frozen;
@@ -662,7 +665,7 @@ void recording_on_usage(struct recording *recording, const struct usage *usage) 
     char reason[STACK_SNAPSHOT_TEXT_SIZE];
     char duration[NT_UNITS_TEXT_SIZE];
 
-    /* A reading from before the question answers an earlier one, for the free memory. */
+    /* A reading from before this question answers an earlier one, about the free memory. */
     if (usage->asked && recording->usage_asked && time >= recording->usage_asked) {
         recording->usage_asked = 0;
         take_reading(recording, usage, recording->usage_due ? READING_DUE : READING_LAST,

@@ -28,7 +28,7 @@ struct history {
 /* What a recording borrows from the process's owner. */
 struct recorded_process {
     struct processes *processes;
-    uint64_t number; /* The connector's. */
+    uint64_t number; /* The connector knows the process by this. */
     ipc_client *client;
     const struct facts *facts;
     int64_t found;   /* When the facts were read. */
@@ -69,7 +69,7 @@ struct recording {
     bool room_asked;
     bool warned_full;
     const char *cpu_lack;  /* The feature of CPU samples that the file has said are missing. */
-    int64_t threads_asked; /* When its threads were. It is zero unless the answer is awaited. */
+    int64_t threads_asked; /* When its threads' ids were asked for, or zero once they came. */
     int64_t usage_due;     /* The next reading for the file. It is zero while no session records. */
     int64_t usage_asked;   /* When one was asked for. It is zero unless the answer is awaited. */
     int64_t usage_written; /* The time of the last in the file, or else of the attach. */
@@ -109,7 +109,8 @@ static inline void recording_wake(struct recording *recording) {
     recording->rest.until = 0;
 }
 
-/* Whether it needs no tick. Its streams are then quiet, and have reached `rest.watermark` at least.
+/*
+ * Whether it needs no tick. Its streams are then quiet, and have reached `rest.watermark` at least.
  */
 static inline bool recording_rests(const struct recording *recording, int64_t time) {
     return time < recording->rest.until && !recording->feeds.has_news &&
@@ -134,8 +135,7 @@ bool recording_take_stacks(struct recording *recording, const char *reason, bool
 /* Its threads seem stuck. This takes a stack snapshot if the configuration and the pace allow. */
 void recording_note_stall(struct recording *recording, enum stall stall, const char *reason);
 
-/* Its memory grows or is costly. This samples allocations if the configuration and the pace allow.
- */
+/* Its memory grows or is costly. This samples allocations if the configuration and pace allow. */
 void recording_note_memory(struct recording *recording, enum burst_cause cause, const char *reason);
 
 /* These take the connector's messages about the process. */

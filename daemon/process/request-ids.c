@@ -15,7 +15,7 @@
 /* A try misses if the process has not made its TplEventSource yet. */
 #define TRIES_MAX 4
 
-/* In nanoseconds for each start, for as long as the process lives and anyone listens to those. */
+/* An id costs this many nanoseconds at each Start event, for the rest of the process's life. */
 #define ID_PRICE 1000
 
 bool request_ids_is_start(const nt_metadata *metadata) {

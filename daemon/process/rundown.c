@@ -3,7 +3,7 @@
 /* A runtime is left to finish starting first. */
 #define AGE_MIN (500 * NT_MILLISECOND)
 
-/* The pause doubles from the first of these, up to what keeps rundowns under 1% of the time. */
+/* The pause doubles from PAUSE_FIRST, until rundowns take less than 1% of the time. */
 #define PAUSE_FIRST NT_SECOND
 #define PAUSE_SETTLED (30 * NT_SECOND)
 #define PAUSE_PER_DURATION 100

@@ -18,8 +18,8 @@ struct rundowns {
     bool needed;    /* Some method may be unnamed. */
     bool failed;    /* The last one did not come whole. */
     bool under_way;
-    int64_t began;   /* The last one. */
-    int64_t allowed; /* The next one. */
+    int64_t began;   /* The last one began then. */
+    int64_t allowed; /* The next one may begin then. */
 };
 
 /* `age` is the process's, or INT64_MAX if unknown. `ending` says that its recording has stopped. */

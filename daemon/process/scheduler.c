@@ -71,7 +71,7 @@ static void emit_shed(struct scheduler *scheduler, struct session *session, int6
          time);
 }
 
-/* Only a stream's own sequence numbers can count its loss, so what follows them is unknown. */
+/* Loss is counted by a stream's sequence numbers, so nobody knows how much followed its last. */
 static void emit_truncated(struct scheduler *scheduler, struct session *session, int64_t delivered,
                            const char *reason, int64_t time) {
     emit(scheduler, session,
@@ -216,7 +216,7 @@ void scheduler_retire(struct scheduler *scheduler, struct session *session, cons
 
     if (session->retired)
         return;
-    /* Otherwise every later file would repeat its Shed event. */
+    /* Without a SessionOff, every later file would repeat the session's Shed event. */
     if (session->last_emitted == NT_RECORDER_SHED)
         emit(scheduler, session,
              (nt_recorder_event){.kind = NT_RECORDER_SESSION_STOP, .reason = reason}, time);

@@ -36,7 +36,7 @@ void stack_snapshot_deinit(struct stack_snapshot *snapshot) {
     *snapshot = (struct stack_snapshot){0};
 }
 
-/* The first problem is the one that is told. */
+/* Only the first problem is reported. */
 static void note_problem(struct stack_snapshot *snapshot, const char *problem) {
     if (!*snapshot->problem)
         snprintf(snapshot->problem, sizeof(snapshot->problem), "%s", problem);
@@ -53,7 +53,9 @@ void stack_snapshot_begin(struct stack_snapshot *snapshot, struct stack_snapshot
     note_problem(snapshot, order.obstacle ?: "");
 }
 
-/* Managed code makes other system calls only after it has agreed to count as suspended. */
+/*
+ * A thread in any other system call has left managed code, and a suspension does not wait for it.
+ */
 static bool may_hold_up_suspension(const struct thread_state *thread) {
     const struct system_call *call = system_call_find(thread->system_call);
 

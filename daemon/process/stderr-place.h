@@ -5,9 +5,8 @@
 #include "lib/crash/log.h"
 
 struct stderr_traits {
-    const char *word; /* This is for scripts, and never changes. */
-    const char
-        *problem; /* This says why a crash's text is out of reach, or is NULL if it is not. */
+    const char *word;    /* This is for scripts, and never changes. */
+    const char *problem; /* It says why a crash's text is out of reach, or else is NULL. */
     const char *cure;
     nt_log_format format;
     bool is_late; /* Another process carries the text there, so it arrives after the death. */

@@ -2,7 +2,9 @@
 
 #include "lib/decode/ids.h"
 
-/* This gives whoever was refused the time to try again. */
+/*
+ * Our session of the Meters stays off this long, so that the tool that was refused can try again.
+ */
 #define STEP_ASIDE_PAUSE (30 * NT_SECOND)
 
 /* Each restart but the first waits, or two recorders of one process would keep each other busy. */
@@ -130,7 +132,7 @@ static void see_refusal(struct scheduler *scheduler, struct stream *stream, int6
         (stream->state != STREAM_RUNNING || session->hindrance != SESSION_UNHINDERED))
         return;
 
-    /* If it was ours that was refused, our stop would end the other's readings too. */
+    /* If our session was the one refused, it stays on: its stop would end the other's readings. */
     if (written < stream->covered.from)
         scheduler_silenced(scheduler, session, "another tool is reading the Meters", time);
     else

@@ -9,7 +9,8 @@
 /* Nothing counts this early. That is a start-up, or a command whose exit a burst would delay. */
 #define START_UP (5 * NT_SECOND)
 
-/* Memory has grown once it is this much, and this part, above its mark. A young process needs more.
+/*
+ * Memory has grown once it is this much, and this part, above its mark. A young process needs more.
  */
 #define GROWTH_MIN (16 * NT_MIB)
 #define GROWTH_PARTS 16
@@ -19,7 +20,8 @@
 /* A mark comes down only after this long, so that the ups and downs of a heap are not growth. */
 #define MARK_LASTS (10 * NT_MINUTE)
 
-/* Collections are costly when this many in a window pause for this share of it, or find this much.
+/*
+ * Collections are costly when this many in a window pause for this share of it, or find this much.
  */
 #define WINDOW (2 * NT_SECOND)
 #define COLLECTIONS_MIN 2

@@ -53,7 +53,7 @@ struct watched {
     nt_list link; /* It is on the list of those that are due, or on none. */
     const nt_process *process;
     char reasons[STALL_KINDS][96]; /* Each is empty unless that stall is due. */
-    struct second second;          /* This has lock waits, and the next slow requests. */
+    struct second second;          /* This adds up lock waits, and `slow` slow requests. */
     struct second slow;
     int64_t usually_slow, seconds;
     struct alarms alarms;

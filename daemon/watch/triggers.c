@@ -81,7 +81,7 @@ void triggers_notice(struct triggers *triggers, const conf_trigger *trigger,
     if (!state)
         return;
 
-    /* A start-up must not use up the cooldown, unless it turns into real starvation itself. */
+    /* The usual starvation of a start-up must not put a later, real one in its cooldown. */
     if (state->routine && !routine) {
         state->routine = false;
         state->cool_at = began == state->began ? state->cool_at : time;

@@ -2,7 +2,8 @@
 
 #include <uv.h>
 
-static void tell(void *context, const conf_section *section, const struct occurrence *occurrence) {
+static void on_match(void *context, const conf_section *section,
+                     const struct occurrence *occurrence) {
     struct watch *watch = context;
 
     if (section->kind == &conf_trigger_kind)
@@ -27,7 +28,7 @@ int watch_configure(struct watch *watch, const conf *config) {
 
 int watch_init(struct watch *watch, nt_analysis *analysis, const conf *config) {
     *watch = (struct watch){0};
-    matcher_init(&watch->matcher, analysis, uv_get_total_memory() ?: UINT64_MAX, tell, watch);
+    matcher_init(&watch->matcher, analysis, uv_get_total_memory() ?: UINT64_MAX, on_match, watch);
     stalls_init(&watch->stalls, analysis);
     heaps_init(&watch->heaps, analysis);
     return watch_configure(watch, config);

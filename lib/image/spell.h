@@ -19,7 +19,7 @@
 #define NT_SPELL_MAX_SIZE (8 * NT_KIB)
 #define NT_SPELL_MAX_DEPTH 64
 
-/* Bits of a method event's MethodFlags. NT_METHOD_JITTED is in lib/runtime/method.h. */
+/* Bits of a method event's MethodFlags. The others are in lib/runtime/method.h. */
 #define NT_METHOD_GENERIC UINT32_C(0x2)      /* It or its type has type arguments. */
 #define NT_METHOD_SHARED UINT32_C(0x4)       /* One of those involves System.__Canon. */
 #define NT_METHOD_UNOPTIMIZED UINT32_C(0x80) /* A rundown gives precompiled code this tier, */

@@ -17,8 +17,10 @@ typedef enum nt_role {
     NT_ROLE_MODULE_UNLOAD,
     NT_ROLE_PROCESS_CREATE,
 
-    /* From here on they say nothing of what the process did, and each file that we write has its
-     * own. */
+    /*
+     * From here on they say nothing of what the process did, and each file that we write has its
+     * own.
+     */
     NT_ROLE_METHOD_START,
     NT_ROLE_METHOD_END,
     NT_ROLE_MODULE_RUNDOWN,

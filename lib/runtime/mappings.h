@@ -9,7 +9,8 @@
 /* A process has some hundreds. Past this, new ones are not kept. */
 #define NT_MAPPINGS_MAX 8192
 
-/* The path of code that no file holds. Such a mapping ends those that it overlaps, and is not kept.
+/*
+ * The path of code that no file holds. Such a mapping ends those that it overlaps, and is not kept.
  */
 #define NT_MAPPING_ANONYMOUS "[anonymous]"
 

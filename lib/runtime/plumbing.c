@@ -96,7 +96,7 @@ static const struct plumbing {
 };
 
 static bool matches(const struct plumbing *row, nt_span type, nt_span name) {
-    /* The type is a C string, and strchr() finds its terminator too. */
+    /* The row's name must end the type's, or be followed by one of these. strchr() accepts both. */
     if (!nt_span_starts_with(type, row->type) || !strchr("`+[", type.data[strlen(row->type)]))
         return false;
     for (size_t i = 0; i < METHODS_MAX && row->methods[i]; i++)

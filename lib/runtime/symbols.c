@@ -83,7 +83,7 @@ static bool contradicts(const nt_symbols *symbols, const nt_method *method) {
     return false;
 }
 
-/* A file that has inferred names takes each only as far as its own stacks reach. */
+/* An inferred name covers only as much as its file's stacks reached, so a longer one adds to it. */
 static bool adds_nothing(const nt_method *known, const nt_method *method) {
     if (!(method->flags & NT_METHOD_INFERRED))
         return nt_method_same(known, method) && !(known->flags & NT_METHOD_INFERRED);
@@ -187,7 +187,7 @@ static uint64_t hash_of(const nt_location_key *key) {
     return XXH3_64bits(key, sizeof(*key));
 }
 
-/* A build's lines never change, so the first event for a key counts, and its time does not. */
+/* A build's lines never change, so the first event for a key is kept, whatever its time. */
 static int take_location(nt_symbols *symbols, nt_span payload) {
     nt_buf *text = &symbols->pool->scratch;
     nt_location_key key;

@@ -53,8 +53,10 @@ typedef struct nt_symbols {
     bool full; /* something was not kept because of that limit */
     nt_buf runtime_info;
 
-    /* Changes whenever an address loses or changes its name, or gains a location. Unique within the
-     * pool. */
+    /*
+     * Changes whenever an address loses or changes its name, or gains a location. Unique within the
+     * pool.
+     */
     uint64_t revision;
 } nt_symbols;
 

@@ -142,7 +142,8 @@ int nt_mapping_event_read(nt_span payload, nt_buf *texts, nt_mapping *mapping) {
     given[1] = read_text(&cursor);
     given[2] = read_text(&cursor);
 
-    /* TraceEvent takes EndAddress for the first address after it, and collect-linux for its last.
+    /*
+     * TraceEvent takes EndAddress for the first address after it, and collect-linux for its last.
      */
     if ((mapping->end & PAGE_MASK) == PAGE_MASK && mapping->end < UINT64_MAX)
         mapping->end++;
@@ -211,7 +212,8 @@ void nt_symbol_event_write(nt_buf *out, const nt_symbol_event *symbol) {
     write_text(out, symbol->name);
 }
 
-/* Takes the text up to the first `separator` from `rest`, and skips that. False if there is none.
+/*
+ * Takes the text up to the first `separator` from `rest`, and skips that. False if there is none.
  */
 static bool split(nt_span *rest, const char *separator, nt_span *before) {
     size_t size = strlen(separator);

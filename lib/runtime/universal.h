@@ -71,6 +71,8 @@ typedef struct nt_perf_map_name {
 /* Returns false for any other name. */
 bool nt_perf_map_name_read(nt_span name, nt_perf_map_name *parts);
 
-/* Returns the kernel's name for the process, from ExistingProcess or ProcessCreate. It may be
- * empty. */
+/*
+ * Returns the kernel's name for the process, from ExistingProcess or ProcessCreate. It may be
+ * empty.
+ */
 nt_span nt_process_event_name(nt_span payload);

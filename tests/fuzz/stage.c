@@ -218,7 +218,7 @@ void stage_free(struct stage *stage) {
 
     /* A heap snapshot would need a disk, so it gets its first tick only once it is given up. */
     if (!heap_snapshots_idle(&core->heap_snapshots))
-        heap_snapshots_forsake(&core->heap_snapshots);
+        heap_snapshots_abandon(&core->heap_snapshots);
     heap_snapshots_tick(&core->heap_snapshots, 0);
     processes_deinit(&core->processes);
     namer_deinit(&core->namer);
