@@ -115,16 +115,17 @@ def test_a_damaged_assembly_and_pdb_cost_only_their_own_names(sandbox, daemon, h
     chance = random.Random(how)
     folder = shutil.copytree(published("self-contained"), sandbox / "app")
     assembly, pdb = folder / "System.Private.Xml.Linq.dll", folder / "Names.pdb"
-    recorder = daemon(*MARKS, config=LOSSLESS)
+    recorder = daemon(*MARKS, "--no-auto-attach", config=LOSSLESS)
 
     def record(is_damaged):
         renew(assembly)
         renew(pdb)
         if is_damaged:
             damage(pdb, how, chance)
-        # Without recompiling, every run has the same stacks.
+        # Without recompiling, and recorded only once it is ready, every run has the same stacks.
         wrapper = ["env", "DOTNET_TieredCompilation=0"]
         app = start_names(sandbox, packaging="self-contained", folder=folder, wrapper=wrapper)
+        recorder.tell("attach", app.pid, "--providers", packaging.EVENTS)
         recorder.wait_named(app.pid)
         # The application is done with the assembly before the daemon hears of it.
         recorder.freeze()
