@@ -24,16 +24,20 @@ nt_derived nt_open_describe(const nt_open *open, nt_derived_kind kind, nt_ending
     /* What has been published cannot be taken back, even if a late record ends it sooner. */
     int64_t known = open->start + open->published;
     int64_t end = ending == NT_END_LOST ? known : NT_MAX(time, known);
-    nt_derived derived = nt_derived_over(kind, open->thread, open->start, end);
 
-    derived.ending = ending;
-    derived.repeated = open->repeated;
-    derived.began = open->began;
-    derived.stack = open->stack;
-    derived.published = open->published;
-    derived.peeked = open->peeked;
-    derived.counted = open->counted;
-    return derived;
+    return (nt_derived){
+        .kind = kind,
+        .ending = ending,
+        .repeated = open->repeated,
+        .began = open->began,
+        .start = open->start,
+        .duration = end - open->start,
+        .thread = open->thread,
+        .stack = open->stack,
+        .peeked = open->peeked,
+        .published = open->published,
+        .counted = open->counted,
+    };
 }
 
 int nt_open_publish(nt_open *open, const nt_derived *derived, const nt_sweep *sweep) {

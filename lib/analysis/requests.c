@@ -77,9 +77,11 @@ void nt_requests_deinit(nt_requests *requests) {
 }
 
 static int give_up(nt_requests *requests, nt_underway *underway, nt_observer observer) {
-    nt_derived derived = nt_underway_describe(underway, NT_END_LOST, 0);
-    int r = nt_observer_notice(observer, &derived);
+    nt_derived derived = nt_open_describe(&underway->open, underway->origin->kind, NT_END_LOST, 0);
 
+    nt_underway_describe(underway, &derived);
+
+    int r = nt_observer_notice(observer, &derived);
     drop(requests, underway, &derived);
     return r;
 }
@@ -290,7 +292,8 @@ static int on_stop(nt_requests *requests, const nt_origin *origin, const nt_reco
     if (origin->kind == NT_CALL)
         underway->status = requests->reader.facts.status;
 
-    nt_derived derived = nt_underway_describe(underway, NT_ENDED, record->time);
+    nt_derived derived = nt_open_describe(&underway->open, origin->kind, NT_ENDED, record->time);
+    nt_underway_describe(underway, &derived);
     derived.record = record;
 
     int r = nt_observer_notice(observer, &derived);
@@ -470,10 +473,12 @@ int nt_requests_sweep(nt_requests *requests, const nt_sweep *sweep, const nt_ses
         if (r < 0 || !swept[underway->origin - nt_origins] || (sweep->peeks && underway->doubtful))
             continue;
 
-        nt_derived derived = nt_underway_describe(underway, sweep->ending, sweep->time);
+        nt_derived derived =
+            nt_open_describe(&underway->open, underway->origin->kind, sweep->ending, sweep->time);
         nt_outcome *outcome =
             derived.kind == NT_REQUEST ? &derived.request.outcome : &derived.call.outcome;
 
+        nt_underway_describe(underway, &derived);
         outcome->cut_off = sweep->switched_off;
         r = nt_open_publish(&underway->open, &derived, sweep);
         if (sweep->keeps)

@@ -165,33 +165,30 @@ static void describe_request(nt_underway *underway, nt_derived *derived) {
     request->exceptions = underway->exceptions;
 }
 
-nt_derived nt_underway_describe(nt_underway *underway, nt_ending ending, int64_t time) {
-    nt_derived derived = nt_open_describe(&underway->open, underway->origin->kind, ending, time);
-
+void nt_underway_describe(nt_underway *underway, nt_derived *derived) {
     /* A handler may answer with a 4xx, so the status decides where it is known. */
     bool failed = underway->failed || (underway->handled && !underway->status);
-    nt_outcome outcome = {.certain = !underway->doubtful && ending != NT_END_LOST,
+    nt_outcome outcome = {.certain = !underway->doubtful && derived->ending != NT_END_LOST,
                           .failed = failed,
                           .status = underway->status};
 
-    derived.underway = underway;
-    if (derived.kind == NT_REQUEST) {
-        derived.route = underway->name;
-        derived.request.outcome = outcome;
-        describe_request(underway, &derived);
-        return derived;
+    derived->underway = underway;
+    if (derived->kind == NT_REQUEST) {
+        derived->route = underway->name;
+        derived->request.outcome = outcome;
+        describe_request(underway, derived);
+        return;
     }
 
-    int64_t paused = nt_collections_paused(underway->shared->collections, nt_derived_end(&derived));
-    derived.route = underway->request ? underway->request->name : NULL;
-    derived.call = (nt_call){
+    int64_t paused = nt_collections_paused(underway->shared->collections, nt_derived_end(derived));
+    derived->route = underway->request ? underway->request->name : NULL;
+    derived->call = (nt_call){
         .outcome = outcome,
         .callee = underway->callee,
-        .paused = NT_MIN(between(underway->paused, paused), derived.duration),
+        .paused = NT_MIN(between(underway->paused, paused), derived->duration),
         .nth_to_dependency = underway->nth_to_dependency,
         .nth_of_operation = underway->nth_of_operation,
     };
-    return derived;
 }
 
 static void weigh(nt_underway *call, struct nt_callee_counts *counts, int64_t age) {

@@ -77,8 +77,8 @@ uint32_t nt_underway_count_part(const nt_underway *call, const nt_callee *part);
 void nt_underway_block(nt_underway *request, int64_t time);
 void nt_underway_unblock(nt_underway *request, int64_t time);
 
-/* The result borrows from it. */
-nt_derived nt_underway_describe(nt_underway *underway, nt_ending ending, int64_t time);
+/* Completes what nt_open_describe() has made of its `open`. The description borrows from it. */
+void nt_underway_describe(nt_underway *underway, nt_derived *derived);
 
 /* It is no longer open, and has been published as `last`. For NULL, it is taken back. */
 void nt_underway_finish(nt_underway *underway, const nt_derived *last);
