@@ -104,7 +104,7 @@ def flood(settings: Settings) -> Iterator[Row]:
     ours, theirs, copy = (
         Sample((cost.cpu * 1e9 / events for cost in each), "ns/event") for each in costs.values()
     )
-    for name, peer, target in (("dotnet-trace", theirs, 0.5), ("a plain copy", copy, 3)):
+    for name, peer, target in (("dotnet-trace", theirs, 0.33), ("a plain copy", copy, 3)):
         times = ours.median / peer.median
         cells = (str(ours), f"{name}: {peer}", f"{times:.2f} times the CPU", f"{target} times")
         yield Row("Record a live flood", *cells, times <= target)
