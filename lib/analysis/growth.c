@@ -19,14 +19,12 @@
 /* This part of a growth, at either end, does not date it. */
 #define NOISE_PARTS 20
 
-/*
- * A warm-up begins within the first of these times of the process's life, and ends in the second.
- */
+/* A warm-up begins within START_UP of the process's start, and ends within WARM_UP_MAX. */
 #define START_UP (10 * NT_SECOND)
 #define WARM_UP_MAX (5 * NT_MINUTE)
 
-/* Samples tell where a growth went once this much of it came while they were on. */
-#define WITNESSED_MIN (4 * NT_MIB)
+/* Allocation samples tell where a growth went once this much of it came while they were on. */
+#define SAMPLED_GROWTH_MIN (4 * NT_MIB)
 
 /* New objects account for a growth if they are this share of it. The rest is left for error. */
 #define ACCOUNTED_SHARE (2.0 / 3)
@@ -297,33 +295,31 @@ static int settle_by_samples(nt_growth_log *log, double share) {
     if (log->heap.current)
         return settle_readings(log, log->heap.least, log->heap.most);
 
-    /* Without a collection, the heap's size is an unknown that only their differences are free of.
-     */
+    /* Without a collection the heap's size is unknown, so only rises between readings count. */
     int r = find_rises(log, &log->resident, NT_GROWTH_NATIVE);
     log->resident.points.count = 0;
     return r < 0 ? r : settle_readings(log, 0, 0);
 }
 
-/* No collection will look into the readings since the last one, as the recording of those ends. */
+/* Collections are no longer recorded, so the readings since the last one are judged without. */
 static int end_readings(nt_growth_log *log) {
-    bool witnessed = log->samples.grown >= WITNESSED_MIN;
-    double share = witnessed ? (double)log->samples.allocated / (double)log->samples.grown : 1;
+    bool sampled = log->samples.grown >= SAMPLED_GROWTH_MIN;
+    double share = sampled ? (double)log->samples.allocated / (double)log->samples.grown : 1;
     uint64_t budget = log->heap.current ? log->heap.budget : 0;
     int r;
 
     if (share < ACCOUNTED_SHARE) {
         r = settle_by_samples(log, share);
     } else {
-        r = find_rises(log, &log->resident, witnessed ? NT_GROWTH_YOUNG : NT_GROWTH_UNDECIDED);
+        r = find_rises(log, &log->resident, sampled ? NT_GROWTH_YOUNG : NT_GROWTH_UNDECIDED);
         if (r > 0) {
             nt_growth *growth = last_found(log);
             uint64_t beyond = less(growth->to - growth->from, budget);
 
-            growth->estimated = witnessed;
-            growth->usual = witnessed || !beyond;
+            growth->estimated = sampled;
+            growth->usual = sampled || !beyond;
 
-            /* Far beyond the heap's budget it is native, and is found among the settled readings.
-             */
+            /* Growth far beyond the heap's budget is native, and is found again as that. */
             log->found.count -= budget && is_growth(less(growth->from, log->heap.least),
                                                     less(growth->to, log->heap.most + budget));
         }

@@ -15,8 +15,7 @@
 #define SEGMENT_MAX 64
 #define UNBROKEN_MAX 40
 
-/* So is a shorter run, if it changes between capitals, small letters and digits at every other
- * place. */
+/* So is a shorter run that keeps changing between capitals, small letters and digits. */
 #define RANDOM_MIN 16
 
 /* A segment of letters that is shorter than this is neither a hash nor random. */
@@ -129,7 +128,7 @@ static const char *placeholder_of_encoded(nt_span text) {
     return placeholder_of(owed || size == sizeof(word) ? text : (nt_span){word, size});
 }
 
-/* The size of a final dot and a few letters, or zero. */
+/* Returns the size of a final dot and a few letters, or zero. */
 static size_t extension_size(nt_span segment) {
     for (size_t size = 1; size <= EXTENSION_MAX + 1 && size < segment.size; size++) {
         uint8_t byte = segment.data[segment.size - size];

@@ -9,14 +9,14 @@
 #define INNER_START " ---> "
 #define INNER_END "<---"
 
-/* What follows a type's name in a report: the message, an error code, or type arguments. */
+/* In a report, the message, an error code or type arguments follow a type's name. */
 static const char *const after_type[] = {": ", " (", "`"};
 
 void nt_quotes_deinit(nt_quotes *quotes) {
     nt_buf_deinit(&quotes->lines);
 }
 
-/* The offset of `part`, or the size of `text` if it is not there. */
+/* Returns the offset of `part`, or the size of `text` if it is not there. */
 static size_t find(nt_span text, nt_span part) {
     const uint8_t *at = text.size ? memmem(text.data, text.size, part.data, part.size) : NULL;
 
@@ -66,7 +66,7 @@ static bool is_complete(const nt_quotes *quotes) {
     return quotes->count <= LINES_MAX && !quotes->lines.failed;
 }
 
-/* Where the first name that ends in "Exception" and is followed by more of a report ends. */
+/* Returns the end of the first name that ends in "Exception" and has more of a report after it. */
 static size_t find_type_end(nt_span text) {
     const nt_span suffix = nt_span_of("Exception");
 

@@ -13,7 +13,6 @@
 
 #define LOGGING "Microsoft-Extensions-Logging"
 #define DIAGNOSTIC "Microsoft-Diagnostics-DiagnosticSource"
-#define METRICS "System.Diagnostics.Metrics"
 #define NET_TRACING "Private.InternalDiagnostics.System.Net."
 #define OLD_NET_TRACING "Microsoft-System-Net-" /* .NET Core 3.1 has this name for it. */
 #define TRANSACTIONS "System.Transactions.TransactionsEventSource"
@@ -22,7 +21,7 @@
 /* From this level of ILogger's on, a message is likely to be about an exception. */
 #define LOG_LEVEL_WARNING 3
 
-/* More than any layout needs when all its strings and arrays are empty. */
+/* This is more than any layout needs when all its strings and arrays are empty. */
 #define BLANK_SIZE_MAX 4096
 
 /* This says what a field holds. An object's or an array's strings all hold the same. */
@@ -37,7 +36,7 @@ enum content {
     PROPERTIES /* These are DiagnosticSource's pairs. */
 };
 
-/* Found by listing the events of every EventSource in the shared frameworks of .NET 3.1 to 10. */
+/* These come from listing the events of each EventSource in the frameworks of .NET 3.1 to 10. */
 static const struct rule {
     const char *provider; /* This is the start of its name. */
     const char *event;    /* It is NULL for any that has the field. */
@@ -54,9 +53,9 @@ static const struct rule {
     {DIAGNOSTIC, NULL, "Arguments", PROPERTIES, false},
     {DIAGNOSTIC, "EventJson", "ArgmentsJson", PROPERTIES, true},
     {DIAGNOSTIC, "Message", "Message", MESSAGE, false},
-    {METRICS, "Message", "Message", MESSAGE, false},
-    {METRICS, "Error", "errorMessage", MESSAGE, false},
-    {METRICS, "ObservableInstrumentCallbackError", "errorMessage", MESSAGE, false},
+    {NT_NAME_METRICS, "Message", "Message", MESSAGE, false},
+    {NT_NAME_METRICS, "Error", "errorMessage", MESSAGE, false},
+    {NT_NAME_METRICS, "ObservableInstrumentCallbackError", "errorMessage", MESSAGE, false},
     {"System.Net.Http", "RequestStart", "pathAndQuery", ADDRESS, false},
     {"System.Net.Http", "Redirect", "redirectUri", ADDRESS, false},
     {"System.Net.Http", "RequestFailed", "exceptionMessage", MESSAGE, false},
@@ -90,13 +89,13 @@ static const struct rule {
 
 static_assert(NT_COUNT(rules) <= 64, "a set of rules is a 64-bit mask");
 
-/* Patterns for the keys of pairs whose value is a message. */
+/* A pair whose key matches one of these has a message as its value. */
 static const char *const message_keys[] = {
     "*exception",    "*error",        "*exception*message",  "*error*message",
     "*fail*message", "*stack*trace*", "*status*description",
 };
 
-/* One event on its way. It is walked twice: to collect its messages, and then to write it. */
+/* An event is walked twice: to collect its messages, and then to write it. */
 struct redaction {
     uint64_t rules;
     nt_quotes quotes;

@@ -53,7 +53,7 @@ static const struct {
 static const char *const credentials[] = {"user",     "user id", "user name", "userid",
                                           "username", "uid",     "password",  "pwd"};
 
-/* One event on its way. */
+/* This is the state of the walk over one event. */
 struct rewrite {
     const char *provider, *event;
     nt_request_privacy privacy;

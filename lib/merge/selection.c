@@ -115,7 +115,7 @@ static bool takes_id(const nt_patterns *events, nt_matcher *match, const nt_meta
     return false;
 }
 
-/* As `print` shows an EventSource's event. */
+/* `print` shows an EventSource's event under this name. */
 static bool takes_full_name(const nt_patterns *events, nt_matcher *match,
                             const nt_metadata *metadata) {
     char name[2 * NT_LIMIT_NAME + sizeof("/")];
