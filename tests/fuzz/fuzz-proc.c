@@ -18,9 +18,10 @@
 
 static nt_span cgroup_contents;
 
-/* Linked in place of proc_read() for cgroup.c and tasks.c, which so read nothing of this machine's.
- */
+/* These two are linked in place of the real ones, so that nothing of this machine's is read. */
 int fake_proc_read(int directory_fd, const char *name, nt_buf *out) __asm__("__wrap_proc_read");
+int fake_proc_read_whole(int directory_fd, const char *name,
+                         nt_buf *out) __asm__("__wrap_proc_read_whole");
 
 int fake_proc_read(int directory_fd, const char *name, nt_buf *out) {
     REQUIRE(directory_fd != AT_FDCWD || strncmp(name, CGROUP_ROOT, strlen(CGROUP_ROOT)) == 0);
@@ -28,6 +29,10 @@ int fake_proc_read(int directory_fd, const char *name, nt_buf *out) {
     nt_buf_clear(out);
     nt_buf_put_span(out, cgroup_contents);
     return nt_buf_status(out);
+}
+
+int fake_proc_read_whole(int directory_fd, const char *name, nt_buf *out) {
+    return fake_proc_read(directory_fd, name, out);
 }
 
 /* What follows the first zero byte is the contents of each of the group's own files. */

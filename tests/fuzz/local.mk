@@ -37,7 +37,8 @@ FUZZ_FILES = \
 	tests/unit/lib/image/precompiled.c
 
 # So that no target reads this machine's cgroups, or writes to its log or journal.
-FUZZ_LINK_FLAGS = $(AM_LDFLAGS) -Wl,--wrap=proc_read,--wrap=log_write,--wrap=journal_send
+FUZZ_LINK_FLAGS = $(AM_LDFLAGS) -Wl,--wrap=proc_read,--wrap=proc_read_whole \
+	-Wl,--wrap=log_write,--wrap=journal_send
 
 check_PROGRAMS += fuzz-replay
 TESTS += fuzz-replay
