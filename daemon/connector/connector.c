@@ -16,8 +16,8 @@
 #include "daemon/connector/supply.h"
 #include "lib/store/file.h"
 
-/* A process takes up to five descriptors here, and four in the main process for its sessions. */
-#define DESCRIPTORS_PER_PROCESS 6
+/* A process takes up to six descriptors here, and four in the main process for its sessions. */
+#define DESCRIPTORS_PER_PROCESS 7
 #define DESCRIPTORS_PER_CPU 2
 #define DESCRIPTORS_SPARE 96
 

@@ -1,5 +1,6 @@
 #include "daemon/connector/found-process.h"
 
+#include <fcntl.h>
 #include <poll.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
@@ -43,7 +44,10 @@ static int open_and_verify(struct found_process *process, int connection,
     process->proc_fd = proc_open(process->pid);
     if (process->proc_fd < 0)
         return process->proc_fd == -ENOENT ? -ESRCH : process->proc_fd;
-    if (found_process_has_exited(process) || proc_read_status(process->proc_fd, &status) < 0)
+    process->status_fd = openat(process->proc_fd, "status", O_RDONLY | O_CLOEXEC);
+    if (process->status_fd < 0)
+        return errno == ENOENT ? -ESRCH : -errno;
+    if (found_process_has_exited(process) || proc_read_open_status(process->status_fd, &status) < 0)
         return -ESRCH;
 
     if (status.local_id != numbers->local_pid)
@@ -52,8 +56,8 @@ static int open_and_verify(struct found_process *process, int connection,
         numbers->local_pid = 0;
     process->cgroup = cgroup_read(process->proc_fd);
     oom_history_init(&process->oom, process->cgroup, now());
-    process->meter =
-        (struct meter){(pid_t)process->pid, process->proc_fd, .cgroup = process->cgroup};
+    process->meter = (struct meter){(pid_t)process->pid, process->proc_fd, process->status_fd,
+                                    .cgroup = process->cgroup};
     return 0;
 }
 
@@ -68,6 +72,7 @@ int found_process_new(struct found_process **out, int connection, struct facts_n
         .uid = (uid_t)numbers->uid,
         .proc_fd = -1,
         .pidfd = -1,
+        .status_fd = -1,
     };
 
     int r = process->pid ? open_and_verify(process, connection, numbers) : 0;
@@ -83,6 +88,7 @@ void found_process_unref(struct found_process *process) {
         return;
     nt_file_close(&process->proc_fd);
     nt_file_close(&process->pidfd);
+    nt_file_close(&process->status_fd);
     nt_map_deinit(&process->threads);
     meter_deinit(&process->meter);
     free(process->cgroup);

@@ -17,7 +17,7 @@ struct found_process {
     int proc_fd;
     char *cgroup; /* See cgroup_read(). */
 
-    int pidfd;
+    int pidfd, status_fd;
     bool traceable; /* We may read its environment. */
     struct oom_history oom;
     struct meter meter;

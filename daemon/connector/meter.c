@@ -53,8 +53,8 @@ static bool read_memory(struct meter *meter, int64_t cpu, int64_t time) {
     struct usage *usage = &meter->usage;
     struct proc_status status;
 
-    /* The clock goes by the pid, which was still this process's if its folder is there after. */
-    if (cpu < usage->cpu || proc_read_status(meter->proc_fd, &status) < 0)
+    /* The clock goes by the pid, which was still this process's if its status can be read after. */
+    if (cpu < usage->cpu || proc_read_open_status(meter->status_fd, &status) < 0)
         return false;
     usage->cpu = cpu;
     usage->earlier_time = meter->round.time;

@@ -12,10 +12,11 @@
 /* This is the time between two rounds. */
 #define METER_ROUND_MS 500
 
-/* Set the first three members, and zero the rest. */
+/* Set the first four members, and zero the rest. */
 struct meter {
     pid_t pid;
     int proc_fd;
+    int status_fd;      /* This is its open file `status`. Both descriptors are borrowed. */
     const char *cgroup; /* See cgroup_read(). */
 
     struct usage usage; /* Its time is zero until a reading is asked for. */

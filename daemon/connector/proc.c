@@ -17,7 +17,7 @@
 #include "os/now.h"
 
 #define FILE_SIZE_MAX (2 * NT_MIB)
-#define FIRST_READ_SIZE 2048
+#define WHOLE_READ_SIZE 2048
 
 /* Fields of /proc/PID/stat, as proc(5) numbers them. */
 enum {
@@ -115,19 +115,26 @@ int proc_read(int directory_fd, const char *name, nt_buf *out) {
     return r < 0 && r != -E2BIG ? r : nt_buf_status(out);
 }
 
+static int read_whole(int fd, nt_buf *out) {
+    char text[WHOLE_READ_SIZE];
+
+    nt_buf_clear(out);
+    for (ssize_t size = sizeof(text); size == sizeof(text) && out->size < FILE_SIZE_MAX;) {
+        size = pread(fd, text, sizeof(text), (off_t)out->size);
+        if (size < 0)
+            return -errno;
+        nt_buf_put(out, text, (size_t)size);
+        if (out->failed)
+            break;
+    }
+    nt_buf_text(out);
+    return nt_buf_status(out);
+}
+
 int proc_read_whole(int directory_fd, const char *name, nt_buf *out) {
     NT_CLEANUP(nt_file_close) int fd = openat(directory_fd, name, O_RDONLY | O_CLOEXEC);
-    char text[FIRST_READ_SIZE];
-    ssize_t size = fd < 0 ? -1 : read(fd, text, sizeof(text));
 
-    if (size < 0)
-        return -errno;
-    nt_buf_clear(out);
-    nt_buf_put(out, text, (size_t)size);
-
-    int r = size == sizeof(text) ? nt_file_read_all(fd, FILE_SIZE_MAX, out) : 0;
-    nt_buf_text(out);
-    return r < 0 && r != -E2BIG ? r : nt_buf_status(out);
+    return fd < 0 ? -errno : read_whole(fd, out);
 }
 
 static const char *find_line(const char *text, const char *key) {
@@ -154,9 +161,9 @@ bool proc_find_number(const char *text, const char *key, uint64_t *number) {
     return at && proc_next_number(&at, number);
 }
 
-int proc_read_status_at(int directory_fd, const char *name, struct proc_status *status) {
+int proc_read_open_status(int fd, struct proc_status *status) {
     NT_CLEANUP(nt_buf_deinit) nt_buf file = {0};
-    int r = proc_read_whole(directory_fd, name, &file);
+    int r = read_whole(fd, &file);
     const char *text = nt_buf_text(&file);
 
     *status = (struct proc_status){0};
@@ -182,6 +189,13 @@ int proc_read_status_at(int directory_fd, const char *name, struct proc_status *
     for (size_t depth = 0; ids && proc_next_number(&ids, &status->local_id); depth++)
         status->namespaced = depth > 0;
     return 0;
+}
+
+int proc_read_status_at(int directory_fd, const char *name, struct proc_status *status) {
+    NT_CLEANUP(nt_file_close) int fd = openat(directory_fd, name, O_RDONLY | O_CLOEXEC);
+
+    *status = (struct proc_status){0};
+    return fd < 0 ? -errno : proc_read_open_status(fd, status);
 }
 
 int proc_read_status(int proc_fd, struct proc_status *status) {

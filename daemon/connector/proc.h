@@ -74,6 +74,9 @@ int proc_read_status(int proc_fd, struct proc_status *status);
 /* Does the same for a file such as "123/status". */
 int proc_read_status_at(int directory_fd, const char *name, struct proc_status *status);
 
+/* Reads such a file that is open, from its start. That costs half as much as opening it too. */
+int proc_read_open_status(int fd, struct proc_status *status);
+
 /* Whether a thread, or a process's first, is running or waits only for a CPU. */
 bool proc_is_runnable(uint64_t id);
 

@@ -150,7 +150,8 @@ static void keep_to_budget(struct recording *recording, int64_t time) {
 static void run_request_ids(struct recording *recording, int64_t time) {
     struct history *history = recording->process.history;
     bool was_withheld = history->ids.withheld;
-    bool budgeted = history->cost.limits.requests_droppable;
+    /* The budget takes time to work out, and matters only once there are requests. */
+    bool budgeted = history->cost.limits.requests_droppable && history->ids.starts;
 
     request_ids_run(&history->ids, &recording->scheduler,
                     budgeted ? cost_figures(&history->cost, time).cpu_budget : 0, time);

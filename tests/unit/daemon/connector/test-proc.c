@@ -45,6 +45,24 @@ TEST(proc, reads_the_innermost_id) {
     CHECK(status.namespaced);
 }
 
+TEST(proc, reads_a_long_status_whole_and_again) {
+    NT_CLEANUP(nt_buf_deinit) nt_buf text = {0};
+    struct proc_status status;
+
+    nt_buf_put_text(&text, "Tgid:\t700\nPid:\t704\nGroups:\t");
+    for (int group = 0; group < 2000; group++)
+        nt_buf_printf(&text, "%d ", group);
+    nt_buf_put_text(&text, "\nThreads:\t12\n");
+
+    NT_CLEANUP(fake_remove) struct fake fake = fake_with("status", nt_buf_span(&text));
+    int fd = openat(fake.fd, "status", O_RDONLY | O_CLOEXEC);
+    for (int i = 0; i < 2; i++) {
+        CHECK_INT(proc_read_open_status(fd, &status), 0);
+        CHECK_INT(status.threads, 12);
+    }
+    close(fd);
+}
+
 TEST(proc, is_not_misled_by_the_name_in_stat) {
     FAKE("stat", "7 (a) R 1 (b\n) Z 1 7 7 0 -1 4194560 10 0 0 0 30 12 -3 0 -20 -5 9 0 987654 "
                  "1000 321 18446744073709551615 0 0 0 0 0 0 0 0 0 0 0 0 17 1 0 0 0 0 0 0 0 0 0 0 0 "
