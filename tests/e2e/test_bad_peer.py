@@ -123,6 +123,7 @@ def test_endless_methods_fill_only_their_own_table(fake_runtime, daemon):
     assert session_states(recorder.listed(bad))["baseline"] == "running"
 
 
+@pytest.mark.alone
 def test_a_crowd_of_bad_peers_gets_bounded_memory_and_control_is_answered(fake_runtime, daemon):
     neighbour = fake_runtime(rate=100)
     recorder = daemon("--providers", FAKE_PROVIDER, config=PROMPT)

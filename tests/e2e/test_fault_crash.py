@@ -39,6 +39,7 @@ def kill(recorder):
     recorder.close()
 
 
+@pytest.mark.alone
 def test_kills_at_random_moments_leave_valid_files_and_recorded_gaps(workload, daemon):
     chance = random.Random(7)
     app = workload()

@@ -141,6 +141,7 @@ def test_every_one_of_many_short_threads_is_accounted_for(workload, daemon):
     assert_unharmed(app)
 
 
+@pytest.mark.alone
 def test_many_applications_start_at_once(workload, daemon):
     """Each takes about 10 MB."""
     recorder = daemon("--providers", EVENTS, config=LOSSLESS)
