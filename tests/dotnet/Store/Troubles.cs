@@ -31,20 +31,24 @@ public static class Troubles
         app.MapGet("/lock", WaitForLedger);
     }
 
-    // Another thread holds the lock for that long, so one request is enough for a wait.
+    // Another thread holds the lock until the request has waited that long, so one request is enough.
     static void WaitForLedger(int ms)
     {
         using var taken = new ManualResetEventSlim();
+        Thread waiter = Thread.CurrentThread;
+        bool asking = false;
         var holder = new Thread(() =>
         {
             lock (Ledger)
             {
                 taken.Set();
+                SpinWait.SpinUntil(() => Volatile.Read(ref asking) && waiter.ThreadState.HasFlag(ThreadState.WaitSleepJoin));
                 Thread.Sleep(ms);
             }
         });
         holder.Start();
         taken.Wait();
+        Volatile.Write(ref asking, true);
         lock (Ledger)
         {
         }
