@@ -9,7 +9,8 @@
  */
 #pragma once
 
-#include "ship/s3.h"
+#include "ship/bucket.h"
+#include "ship/transport.h"
 
 /* Fills zeroed `keys`, or the destination's error. Free the keys even after an error. */
 int ship_aws_get_keys(ship_destination *destination, const ship_bucket *bucket, ship_secrets *keys);

@@ -7,6 +7,8 @@ libship_a_SOURCES = \
 	ship/aws-keys.h \
 	ship/aws-source.c \
 	ship/aws-source.h \
+	ship/bucket.c \
+	ship/bucket.h \
 	ship/child.c \
 	ship/child.h \
 	ship/clickhouse.c \

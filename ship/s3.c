@@ -13,24 +13,6 @@
 /* An older libcurl may sign an upload as an empty body even when it is given the hash. */
 #define CURL_WITH_PAYLOAD_HASH CURL_VERSION_BITS(7, 88, 0)
 
-/* Each of AWS's partitions has a domain of its own. The first row whose prefix fits applies. */
-static const struct partition {
-    const char *region_prefix;
-    const char *domain;
-} partitions[] = {
-    {"cn-", "amazonaws.com.cn"},   {"eusc-", "amazonaws.eu"},      {"us-iso-", "c2s.ic.gov"},
-    {"us-isob-", "sc2s.sgov.gov"}, {"us-isof-", "csp.hci.ic.gov"}, {"eu-isoe-", "cloud.adc-e.uk"},
-    {"", "amazonaws.com"},
-};
-
-const char *ship_aws_domain(const char *region) {
-    const struct partition *partition = partitions;
-
-    while (!nt_span_starts_with(nt_span_of(region), partition->region_prefix))
-        partition++;
-    return partition->domain;
-}
-
 static ship_bucket locate(const conf_ship *settings) {
     const char *endpoint = ship_getenv("AWS_ENDPOINT_URL_S3") ?: ship_getenv("AWS_ENDPOINT_URL");
     const char *region = ship_getenv("AWS_REGION") ?: ship_getenv("AWS_DEFAULT_REGION");

@@ -7,7 +7,8 @@
 #pragma once
 
 #include "ship/aws-source.h"
-#include "ship/s3.h"
+#include "ship/bucket.h"
+#include "ship/transport.h"
 
 /* Appends the address of the STS that goes with a destination. */
 int ship_sts_url(const conf_ship *settings, const ship_bucket *bucket, nt_buf *url,
