@@ -91,7 +91,8 @@ static void put_table(void *context, const nt_worded_table *table) {
     nt_json_text(json, "title", table->title);
     if (table->section)
         nt_json_number(json, "process", (uint64_t)(table->section - table->result->sections));
-    nt_json_number(json, "omitted", table->omitted + table->rows->count - count);
+    nt_json_number(json, "omitted",
+                   table->omitted + table->over_limit + table->rows->count - count);
     nt_json_bool(json, "timed", time >= 0);
     if (table->stack >= 0 || table->path >= 0)
         nt_json_text(json, "lines", table->stack >= 0 ? "Stack" : "Held by");

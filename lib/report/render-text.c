@@ -115,8 +115,13 @@ static void put_table(void *context, const nt_worded_table *table) {
         if (table->path >= 0)
             put_path(out, table, table->rows->items[i]->cells[table->path].path);
     }
-    if (table->omitted)
-        nt_buf_printf(out, "  and %zu more (--limit)\n", table->omitted);
+    if (table->over_limit && table->omitted)
+        nt_buf_printf(out, "  and %zu more (--limit all shows %zu of them)\n",
+                      table->over_limit + table->omitted, table->over_limit);
+    else if (table->over_limit)
+        nt_buf_printf(out, "  and %zu more (--limit)\n", table->over_limit);
+    else if (table->omitted)
+        nt_buf_printf(out, "  and %zu more (too many to list)\n", table->omitted);
     out->failed |= text.failed;
 }
 

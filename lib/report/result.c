@@ -109,7 +109,7 @@ void nt_section_finish(nt_section *section, size_t limit) {
         nt_rows_list *rows = &section->rows[form];
 
         sort(rows, kind);
-        for (; kind == NT_FORM_RANKED && rows->count > limit; section->omitted[form]++)
+        for (; kind == NT_FORM_RANKED && rows->count > limit; section->over_limit[form]++)
             free(rows->items[--rows->count]);
     }
 }

@@ -95,7 +95,9 @@ typedef struct nt_section {
     bool asked;       /* The recorder was to record the topic, whether it did or not. */
     bool folded;      /* Text and the page leave it out, and a note sums it up. */
     nt_rows_list rows[NT_FORMS_MAX];
-    size_t omitted[NT_FORMS_MAX];
+    size_t
+        omitted[NT_FORMS_MAX]; /* A table lacks this many rows, since a view keeps only so many. */
+    size_t over_limit[NT_FORMS_MAX]; /* The limit has cut this many more. */
 } nt_section;
 
 /* A note names at most this many processes. */

@@ -274,7 +274,8 @@ int nt_wording_visit(const nt_result *result, const nt_look *look,
                                      .look = look,
                                      .section = &result->sections[i],
                                      .rows = &result->sections[i].rows[form],
-                                     .omitted = result->sections[i].omitted[form]};
+                                     .omitted = result->sections[i].omitted[form],
+                                     .over_limit = result->sections[i].over_limit[form]};
 
             choose_columns(&table, &result->forms[form]);
             if (!is_joint(&result->forms[form]) && table.title && table.rows->count &&

@@ -25,7 +25,7 @@ typedef struct nt_worded_table {
     int stack; /* the index of the cell with a stack, which is no column; negative for none */
     int path;  /* the same for a path */
     const nt_rows_list *rows;
-    size_t omitted;
+    size_t omitted, over_limit; /* These are as in nt_section. */
 } nt_worded_table;
 
 /* Calls `put` for each table that has rows: those about all processes, then each process's. */

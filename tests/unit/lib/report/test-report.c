@@ -327,6 +327,27 @@ TEST(report, lists_open_activities_and_does_not_deny_them) {
     end();
 }
 
+static void check_last_line(int64_t activities, size_t limit, const char *line) {
+    nt_result result = {0};
+
+    begin_by_default();
+    for (int64_t i = 1; i <= activities; i++)
+        scene_event(&s, i, (uint64_t)i, "Shop", 1, "OrderStart");
+    usage(10 * SECONDS, 0, 0);
+    finish();
+    CHECK_INT(nt_report_result(&report, &nt_view_activities, limit, true, &result), 0);
+    nt_result_render_text(&out, &result, &look);
+    CHECK_CONTAINS(nt_buf_text(&out), line);
+    nt_result_deinit(&result);
+    end();
+}
+
+TEST(report, offers_a_higher_limit_only_for_rows_that_were_kept) {
+    check_last_line(30, 10, "  and 20 more (--limit)\n");
+    check_last_line(150, 10, "  and 140 more (--limit all shows 90 of them)\n");
+    check_last_line(150, SIZE_MAX, "  and 50 more (too many to list)\n");
+}
+
 TEST(report, counts_each_open_activity_once_across_missing_files_however_many_there_are) {
     const int64_t count = NT_TOP_N + 50;
 
