@@ -228,6 +228,9 @@ void cost_count(struct cost *cost, enum cost_source source, const nt_event *even
         cost->request_stacks += stack_price;
         if (time - cost->way.last_request > CPU_PAUSE_MIN / 2)
             cost->requests_resumed = time;
+        /* The load has fallen, and the whole budget may now be enough for every request. */
+        if (time - cost->requests_resumed >= SHORT_BURST)
+            cost->requests_halved = false;
         cost->way.last_request = NT_MAX(cost->way.last_request, time);
     }
     if (role == NT_ROLE_METHOD_LOAD || role == NT_ROLE_METHOD_UNLOAD)

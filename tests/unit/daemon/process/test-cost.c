@@ -218,6 +218,21 @@ TEST(cost, a_busy_service_with_short_bursts_pays_half) {
     CHECK(fabs(spent_on_requests(0.4, seldom) - 1) < 0.1);
 }
 
+TEST(cost, requests_get_the_whole_budget_again_once_the_load_has_fallen) {
+    NT_CLEANUP(end) struct process it = begin();
+    const int64_t rarely = 600 * NT_MICROSECOND; /* They then cost two thirds of the budget. */
+
+    it.cost.limits.requests_droppable = true;
+    it.cost.busy = 0.4;
+    while (!it.cost.requests_halved || !is_off(&it, COST_REQUESTS))
+        write_event(&it, COST_REQUESTS, 1, 50 * NT_MICROSECOND);
+
+    int64_t resumed = it.off[COST_REQUESTS].until;
+    while (it.time < resumed + 5 * NT_MINUTE)
+        write_event(&it, COST_REQUESTS, 1, rarely);
+    CHECK_INT(it.off[COST_REQUESTS].until, resumed);
+}
+
 /* Each second, 200 requests take 2.4 ms of the 5, and workers that go to sleep 4. */
 static void serve(struct process *it, int seconds) {
     it->cost.limits.requests_droppable = true;
