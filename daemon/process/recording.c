@@ -491,7 +491,10 @@ size_t recording_table_bytes(const struct recording *recording) {
 
 /* Whether some part waits for a time or for an answer, and so needs every tick. */
 static bool is_waiting(const struct recording *recording, int64_t time) {
-    bool may_take_rundown = age_at(recording, time) <= RUNDOWN_AGE_MAX &&
+    const struct recorded_process *process = &recording->process;
+    bool may_take_rundown = !is_native(recording) &&
+                            rundown_is_near(&process->history->rundowns, process->decision->rundown,
+                                            age_at(recording, time), time) &&
                             naming_status(recording->feeds.naming).reach != NAMING_MEMORY;
 
     NT_LIST_FOR_EACH (struct stream, stream, &recording->scheduler.streams, link)
@@ -500,7 +503,7 @@ static bool is_waiting(const struct recording *recording, int64_t time) {
     return may_take_rundown || !recording->announced || recording->usage_asked ||
            recording->threads_asked || recording->snapshot.phase != STACK_SNAPSHOT_IDLE ||
            recording->burst.under_way || recording->feeds.convoy.noticed ||
-           recording->tools.reset_at || recording->process.history->ids.look_at > time ||
+           recording->tools.reset_at || process->history->ids.look_at > time ||
            !cpu_feed_is_idle(&recording->cpu) || !scheduler_is_steady(&recording->scheduler);
 }
 

@@ -25,6 +25,11 @@ bool rundown_is_due(const struct rundowns *rundowns, conf_rundown setting, int64
     }
 }
 
+bool rundown_is_near(const struct rundowns *rundowns, conf_rundown setting, int64_t age,
+                     int64_t time) {
+    return age <= RUNDOWN_AGE_MAX || rundown_is_due(rundowns, setting, age, false, time);
+}
+
 int rundown_begin(struct rundowns *rundowns, struct scheduler *scheduler, int64_t time) {
     /* A session must have a provider. This one says next to nothing. */
     static char silent[] = NT_NAME_EVENTPIPE;

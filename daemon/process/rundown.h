@@ -26,6 +26,10 @@ struct rundowns {
 bool rundown_is_due(const struct rundowns *rundowns, conf_rundown setting, int64_t age, bool ending,
                     int64_t time);
 
+/* Whether one waits for its turn, or the process is so young that it could miss its only one. */
+bool rundown_is_near(const struct rundowns *rundowns, conf_rundown setting, int64_t age,
+                     int64_t time);
+
 /* Adds the session that takes one. -ENOMEM. */
 int rundown_begin(struct rundowns *rundowns, struct scheduler *scheduler, int64_t time);
 

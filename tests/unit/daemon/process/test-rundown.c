@@ -21,6 +21,17 @@ TEST(rundown, each_setting_allows_only_its_own_moment) {
     CHECK(rundown_is_due(&first, CONF_RUNDOWN_REPEAT, UNKNOWN, false, 0));
 }
 
+TEST(rundown, is_near_for_an_old_process_only_while_one_is_due) {
+    const struct rundowns none = {0}, needed = {.needed = true, .allowed = NT_SECOND};
+
+    CHECK(rundown_is_near(&none, CONF_RUNDOWN_START, YOUNG, 0));
+    CHECK(!rundown_is_near(&needed, CONF_RUNDOWN_START, OLD, NT_SECOND));
+    CHECK(!rundown_is_near(&needed, CONF_RUNDOWN_END, OLD, NT_SECOND));
+    CHECK(!rundown_is_near(&none, CONF_RUNDOWN_REPEAT, OLD, NT_SECOND));
+    CHECK(!rundown_is_near(&needed, CONF_RUNDOWN_REPEAT, OLD, 0));
+    CHECK(rundown_is_near(&needed, CONF_RUNDOWN_REPEAT, OLD, NT_SECOND));
+}
+
 TEST(rundown, one_that_failed_is_tried_again_only_if_they_may_repeat) {
     NT_CLEANUP(process_rig_deinit) struct process_rig rig;
     struct rundowns rundowns = {.needed = true};
