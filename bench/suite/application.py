@@ -114,12 +114,13 @@ def _quiet(settings: Settings, name: str, runtime: int) -> list[Row]:
 
     work = f"{name} service at {QUIET_RATE} a second, .NET {runtime}"
     overhead = Overhead([ratio_of(*pair) for pair in zip(*turns)])
-    core = overhead.mean * Sample(twins.untraced, "µs").median / 1e6 * QUIET_RATE
-    notes = f"{number(core)}% of a core; {twins.notes()}"
+    cores = Sample(twins.untraced, "µs").median / 1e6 * QUIET_RATE
+    notes = f"{number(overhead.mean * cores)}% of a core; {twins.notes()}"
+    met = overhead.under(0.5 / cores)
     plain, packed = (size * DAY_SECONDS / seconds for size in (plain, packed))
     each = f"{plain * MB / DAY_SECONDS / QUIET_RATE:.0f} bytes a request"
     return [
-        Row(f"CPU per request, {work}", str(overhead), "", notes, "0.5% of a core", core <= 0.5),
+        Row(f"CPU per request, {work}", str(overhead), "", notes, "0.5% of a core", met),
         Row(
             f"A day of the {work}",
             f"{number(plain)} MB; {number(packed)} MB with zstd",

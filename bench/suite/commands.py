@@ -61,5 +61,5 @@ def start_to_exit(settings: Settings) -> Iterator[Row]:
                 f"untraced: {Sample(times['untraced'], 'ms')}",
                 f"{mean:+.0f} ms ({low:+.0f} to {high:+.0f}); recorded in {recorded} of {runs}",
                 f"{ALLOWED_MS} ms and {ALLOWED_SHARE:.0%} more",
-                None if low <= allowed < high else high <= allowed,
+                None if not recorded or low <= allowed < high else high <= allowed,
             )
