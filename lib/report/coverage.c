@@ -15,6 +15,8 @@ void nt_coverage_deinit(nt_coverage_log *log) {
 static size_t count_until(const nt_coverage_log *log, int64_t time) {
     size_t low = 0;
 
+    if (log->changes.count && log->changes.items[log->changes.count - 1].time <= time)
+        return log->changes.count;
     for (size_t high = log->changes.count; low < high;) {
         size_t middle = low + (high - low) / 2;
 
@@ -56,7 +58,8 @@ static int64_t next_time(const nt_coverage_log *log, nt_topic topic, bool on, in
         if (count == log->changes.count)
             return limit;
         time = log->changes.items[count].time;
-        count = count_until(log, time);
+        while (count < log->changes.count && log->changes.items[count].time == time)
+            count++;
     }
     return NT_MIN(time, limit);
 }

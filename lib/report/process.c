@@ -46,7 +46,8 @@ void nt_reported_free(nt_reported *reported) {
     nt_dict_deinit(&reported->slice_rows.by_key);
     nt_findings_deinit(&reported->findings);
     nt_dict_deinit(&reported->texts);
-    nt_metadata_unref(reported->last_type);
+    for (size_t i = 0; i < NT_NOTED_TYPES; i++)
+        nt_metadata_unref(reported->noted[i].metadata);
     nt_coverage_deinit(&reported->coverage);
     for (size_t i = 0; i < NT_TOPICS; i++)
         free(reported->causes[i]);
@@ -74,7 +75,9 @@ int nt_reported_take(nt_reported *reported, const nt_record *record) {
     /* These only repeat earlier events, and how many begin a range depends on what is wanted. */
     reported->events +=
         !nt_record_is_from_recorder(record) || metadata->event_id != NT_RECORDER_STILL_OPEN;
-    if (metadata != reported->last_type) {
+
+    nt_noted_type *noted = &reported->noted[metadata->event_id % NT_NOTED_TYPES];
+    if (metadata != noted->metadata) {
         const nt_origin *origin = nt_origin_find(nt_span_of(metadata->provider));
         unsigned topics = nt_topics_of_event(metadata);
 
@@ -82,10 +85,11 @@ int nt_reported_take(nt_reported *reported, const nt_record *record) {
         if (origin && !origin->is_general && reported->coverage.stated)
             topics &= ~NT_TOPIC(NT_TOPIC_ACTIVITIES);
         reported->coverage.seen |= topics;
-        nt_metadata_unref(reported->last_type);
-        reported->last_type = nt_metadata_ref(record->metadata);
+        nt_metadata_unref(noted->metadata);
+        *noted = (nt_noted_type){nt_metadata_ref(record->metadata),
+                                 topics & NT_TOPIC(NT_TOPIC_COUNTERS)};
     }
-    if (metadata->known_provider != NT_PROVIDER_OTHER)
+    if (!noted->is_counter)
         return 0;
     for (size_t i = 0; r >= 0 && i < reported->shared->view_count; i++) {
         const nt_view *view = reported->shared->views[i];

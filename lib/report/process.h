@@ -61,6 +61,13 @@ typedef struct nt_report_shared {
     nt_buf scratch; /* for any hook, during its call */
 } nt_report_shared;
 
+#define NT_NOTED_TYPES 32
+
+typedef struct nt_noted_type {
+    nt_metadata *metadata;
+    bool is_counter; /* Its events are those of an event counter or a meter. */
+} nt_noted_type;
+
 struct nt_reported {
     nt_report_shared *shared;
     nt_process *process;
@@ -80,9 +87,9 @@ struct nt_reported {
     nt_profile flames[NT_FLAMES];
     nt_slice_rows slice_rows;
     nt_findings findings;
-    nt_metadata *last_type;      /* This is its last event's, whose topics have been noted. */
-    nt_dict texts;               /* See nt_reported_keep(). */
-    void *states[NT_VIEW_COUNT]; /* Each belongs to the view at that place in `shared`. */
+    nt_noted_type noted[NT_NOTED_TYPES]; /* The topics of these types are in `coverage`. */
+    nt_dict texts;                       /* See nt_reported_keep(). */
+    void *states[NT_VIEW_COUNT];         /* Each belongs to the view at that place in `shared`. */
 };
 
 /* Takes a reference on the process. Returns NULL when out of memory. */

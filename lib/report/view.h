@@ -40,7 +40,7 @@ typedef struct nt_view {
     unsigned wanted;
     int (*notice)(nt_reported *reported, void *state, const nt_derived *derived);
 
-    /* Gets the events of EventSources. */
+    /* Gets the events of event counters and meters. */
     int (*take)(nt_reported *reported, void *state, const nt_record *record);
 
     /* Adds what is left to the process's findings, once, at the end. */
