@@ -1,17 +1,16 @@
 #include <time.h>
 
+#include "cli/incidents.h"
 #include "cli/inputs.h"
 #include "cli/page.h"
 #include "lib/base/text.h"
-#include "lib/explain/explain.h"
 #include "os/now.h"
 
 #define TEXT_INCIDENTS 10
 #define TEXT_FRAMES 6
 
 struct request {
-    cli_selection selection; /* It begins NT_EXPLAIN_LOOKBACK before `range`. */
-    nt_interval range;
+    cli_selection selection;
     nt_buf paths; /* These are the PATH arguments, for the commands that show more. */
     const char *html;
     bool json;
@@ -19,56 +18,17 @@ struct request {
     nt_look look;
 };
 
-static int print_explanation(struct request *request, const nt_explanation *explanation) {
+static int print_incidents(struct request *request, const cli_incidents *incidents) {
+    const nt_explanation *explanation = &incidents->explanation;
     NT_CLEANUP(nt_buf_deinit) nt_buf out = {0};
     const char *paths = nt_buf_text(&request->paths);
 
     if (request->json)
         nt_explanation_render_json(&out, explanation, request->limit ?: SIZE_MAX, paths);
-    else if (explanation->processes || !cli_inputs_missed_service())
+    else if (explanation->processes || !incidents->missed_service)
         nt_explanation_render_text(&out, explanation, &request->look,
                                    request->limit ?: TEXT_INCIDENTS, paths);
     return cli_print(&out, CLI_DONE);
-}
-
-/* This is one pass over the files. Zeroed, it is ready. */
-struct reading {
-    nt_reader *reader;
-    nt_explain *explain;
-    nt_explanation explanation;
-};
-
-static void reading_deinit(struct reading *reading) {
-    nt_explanation_deinit(&reading->explanation);
-    nt_explain_free(reading->explain);
-    nt_reader_free(reading->reader);
-}
-
-/* `narrow` is what an earlier pass found with fewer processes, or NULL. */
-static int read_paths(struct reading *reading, const nt_paths *paths, const nt_selection *selection,
-                      nt_interval range, const nt_explanation *narrow) {
-    int status = cli_inputs_open(&reading->reader, paths, selection);
-
-    if (status != CLI_DONE)
-        return status;
-
-    const nt_header *header = nt_reader_header(reading->reader);
-    reading->explain =
-        nt_explain_new(header->clock, range, cli_inputs_are_filtered(selection, header));
-    if (!reading->explain)
-        return cli_fail("out of memory");
-
-    NT_CLEANUP(nt_analysis_deinit) nt_analysis analysis;
-    nt_error error;
-    nt_analysis_init(&analysis, header->clock);
-    nt_explain_widen(reading->explain, narrow);
-    nt_analysis_subscribe(&analysis, nt_explain_subscriber(reading->explain));
-    if (nt_analysis_read(&analysis, reading->reader, &error) < 0)
-        return cli_fail("%s", error.message);
-    if (nt_explain_finish(reading->explain, nt_reader_damaged(reading->reader),
-                          &reading->explanation) < 0)
-        return cli_fail("out of memory");
-    return CLI_DONE;
 }
 
 static bool may_lie_elsewhere(const nt_selection *chosen, const nt_explanation *explanation) {
@@ -82,24 +42,24 @@ static bool may_lie_elsewhere(const nt_selection *chosen, const nt_explanation *
 static int answer(struct request *request, const nt_paths *paths) {
     const nt_selection *chosen = &request->selection.chosen;
     nt_selection all = *chosen;
-    NT_CLEANUP(reading_deinit) struct reading first = {0};
-    NT_CLEANUP(reading_deinit) struct reading second = {0};
-    const struct reading *last = &first;
-    int status = read_paths(&first, paths, chosen, request->range, NULL);
+    NT_CLEANUP(cli_incidents_deinit) cli_incidents first = {0};
+    NT_CLEANUP(cli_incidents_deinit) cli_incidents second = {.narrow = &first};
+    const cli_incidents *last = &first;
+    int status = cli_incidents_find(&first, paths, chosen);
 
     all.pids.count = all.services.count = 0;
     memset(all.labels, 0, sizeof(all.labels));
     if (status == CLI_DONE && may_lie_elsewhere(chosen, &first.explanation)) {
         if (cli_inputs_can_be_read_twice(paths)) {
-            status = read_paths(&second, paths, &all, request->range, &first.explanation);
+            status = cli_incidents_find(&second, paths, &all);
             last = &second;
         } else {
             cli_warn("the cause may lie in a process that --service, --label or --pid left out");
         }
     }
     if (status == CLI_DONE)
-        status = print_explanation(request, &last->explanation);
-    if (status == CLI_DONE && nt_reader_damaged(last->reader))
+        status = print_incidents(request, last);
+    if (status == CLI_DONE && last->damaged)
         return cli_fail("the answer covers only what could be read");
     return status;
 }
@@ -183,16 +143,12 @@ static int read_options(struct request *request, int argc, char **argv) {
 static int run(const cli_globals *globals, int argc, char **argv) {
     struct request request = {.selection.chosen = {.with_context = true, .with_margins = true},
                               .look = {.zone = local_zone_at, .frames = TEXT_FRAMES}};
-    nt_selection *chosen = &request.selection.chosen;
     int status = read_options(&request, argc, argv);
 
     tzset();
     if (status == CLI_DONE && request.html)
         status = cli_report_page(globals, &request.selection, request.html, argc - optind,
                                  argv + optind);
-    request.range = (nt_interval){chosen->has_since ? chosen->since : -NT_TIME_MAX,
-                                  chosen->has_until ? chosen->until : NT_TIME_MAX};
-    chosen->since = nt_time_clamp(chosen->since - NT_EXPLAIN_LOOKBACK);
     if (status == CLI_DONE && (!request.html || request.json))
         status = explain_paths(globals, &request, argc - optind, argv + optind);
     nt_buf_deinit(&request.paths);

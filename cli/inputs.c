@@ -115,12 +115,6 @@ bool cli_inputs_are_filtered(const nt_selection *selection, const nt_header *hea
     return nt_selection_limits_events(selection) || nt_header_get(header, NT_KEY_SELECTION);
 }
 
-static bool missed_service;
-
-bool cli_inputs_missed_service(void) {
-    return missed_service;
-}
-
 static void explain_pattern(nt_name_kind kind, const char *pattern, const nt_dict *names) {
     NT_CLEANUP(nt_buf_deinit) nt_buf hint = {0};
     conf_guess guess = {.word = pattern};
@@ -144,7 +138,6 @@ static void explain_pattern(nt_name_kind kind, const char *pattern, const nt_dic
         nt_buf_printf(&hint, "%s%.80s", listed++ ? ", " : "", (const char *)nt_dict_key(name).data);
     if (listed < names->count)
         nt_buf_printf(&hint, " and %zu more", names->count - listed);
-    missed_service |= kind != NT_NAME_KIND_PROVIDER;
     if (kind >= NT_NAME_KIND_LABEL)
         cli_warn("no process has the label %s=%s here; %s",
                  nt_process_label_table[kind - NT_NAME_KIND_LABEL].key, pattern,
@@ -156,27 +149,39 @@ static void explain_pattern(nt_name_kind kind, const char *pattern, const nt_dic
 }
 
 /* Where nothing at all was read, the names are not what is wrong. */
-static void explain_unmatched(void *context NT_UNUSED, const nt_unmatched *unmatched) {
+static void explain_unmatched(void *context, const nt_unmatched *unmatched) {
+    bool *missed = context;
+
     for (nt_name_kind kind = 0; kind < NT_NAME_KINDS; kind++) {
         bool was_read =
             unmatched->names[kind < NT_NAME_KIND_LABEL ? kind : NT_NAME_KIND_SERVICE].count;
 
-        for (size_t i = 0; was_read && i < unmatched->patterns[kind].count; i++)
+        for (size_t i = 0; was_read && i < unmatched->patterns[kind].count; i++) {
             explain_pattern(kind, unmatched->patterns[kind].items[i], &unmatched->names[kind]);
+            if (missed && kind != NT_NAME_KIND_PROVIDER && kind != NT_NAME_KIND_EVENT)
+                *missed = true;
+        }
     }
 }
 
-int cli_inputs_open(nt_reader **reader, const nt_paths *paths, const nt_selection *selection) {
-    nt_reader_options options = {
+nt_reader_options cli_inputs_options(const nt_paths *paths, const nt_selection *selection,
+                                     bool *missed) {
+    return (nt_reader_options){
         .selection = selection,
         .warn = cli_inputs_warn,
         .unmatched = explain_unmatched,
+        .context = missed,
         .progress = cli_progress_reading(paths),
     };
+}
+
+int cli_inputs_open_with(nt_reader **reader, const nt_paths *paths,
+                         const nt_reader_options *options) {
+    const nt_selection *selection = options->selection;
     nt_error error;
     uint64_t bytes;
 
-    if (nt_reader_open(reader, paths, &options, &error) < 0)
+    if (nt_reader_open(reader, paths, options, &error) < 0)
         return cli_fail("%s", error.message);
 
     nt_reader_files(*reader, &bytes);
@@ -186,4 +191,10 @@ int cli_inputs_open(nt_reader **reader, const nt_paths *paths, const nt_selectio
     if (cut && selection && selection->with_context)
         cli_warn("this trace was cut with %s, so other events may have happened", cut);
     return CLI_DONE;
+}
+
+int cli_inputs_open(nt_reader **reader, const nt_paths *paths, const nt_selection *selection) {
+    const nt_reader_options options = cli_inputs_options(paths, selection, NULL);
+
+    return cli_inputs_open_with(reader, paths, &options);
 }

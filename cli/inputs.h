@@ -22,6 +22,16 @@ bool cli_inputs_can_be_read_twice(const nt_paths *paths);
  */
 int cli_inputs_open(nt_reader **reader, const nt_paths *paths, const nt_selection *selection);
 
+/*
+ * These are the two halves of that, for a command that changes the options. `missed`, which may be
+ * NULL, is set after a warning that --service or --label names nothing, which says why the answer
+ * is empty.
+ */
+nt_reader_options cli_inputs_options(const nt_paths *paths, const nt_selection *selection,
+                                     bool *missed);
+int cli_inputs_open_with(nt_reader **reader, const nt_paths *paths,
+                         const nt_reader_options *options);
+
 /* The messages for a damaged file and for a failure to open, for those who read by other means. */
 void cli_inputs_warn(void *context, const char *path, const nt_error *error);
 int cli_inputs_fail(int code, const nt_error *error);
@@ -34,7 +44,3 @@ int cli_inputs_rewind(const nt_paths *paths);
 
 /* Whether providers or events are left out, by this selection or by an earlier merge. */
 bool cli_inputs_are_filtered(const nt_selection *selection, const nt_header *header);
-
-/* Whether a reading has warned that --service or --label names nothing, which says why it is empty.
- */
-bool cli_inputs_missed_service(void);

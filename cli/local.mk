@@ -1,5 +1,5 @@
 bin_PROGRAMS += nettrace
-nettrace_LDADD = $(CONF_LIBS) $(LIB_LIBS)
+nettrace_LDADD = $(CONF_LIBS) $(LIB_LIBS) -lpthread
 nettrace_SOURCES = \
 	cli/attach.c \
 	cli/cli.c \
@@ -9,11 +9,15 @@ nettrace_SOURCES = \
 	cli/convert.c \
 	cli/detach.c \
 	cli/diff.c \
+	cli/digests.c \
+	cli/digests.h \
 	cli/doctor.c \
 	cli/explain.c \
 	cli/follow.c \
 	cli/follow.h \
 	cli/heap.c \
+	cli/incidents.c \
+	cli/incidents.h \
 	cli/info.c \
 	cli/inputs.c \
 	cli/inputs.h \
@@ -25,6 +29,8 @@ nettrace_SOURCES = \
 	cli/merge.c \
 	cli/output.c \
 	cli/output.h \
+	cli/parallel.c \
+	cli/parallel.h \
 	cli/print.c \
 	cli/printer.c \
 	cli/printer.h \
@@ -44,6 +50,8 @@ nettrace_SOURCES = \
 	cli/rotate.c \
 	cli/selection.c \
 	cli/selection.h \
+	cli/shares.c \
+	cli/shares.h \
 	cli/ship.c \
 	cli/snapshot.c \
 	cli/stacks.c \

@@ -1,8 +1,7 @@
 #include "cli/page.h"
 
+#include "cli/incidents.h"
 #include "cli/inputs.h"
-#include "lib/explain/explain.h"
-#include "lib/store/reader.h"
 
 #define INCIDENTS_MAX 200
 #define INCIDENT_FRAMES 4
@@ -58,47 +57,17 @@ static bool add_explanation(cli_page *page, const nt_explanation *explanation, b
     return (page->page.verdict = keep(page, &text));
 }
 
-static int read_incidents(cli_page *page, nt_reader *reader, nt_explain *explain, bool named) {
-    NT_CLEANUP(nt_explanation_deinit) nt_explanation explanation = {0};
-    NT_CLEANUP(nt_analysis_deinit) nt_analysis analysis;
-    nt_error error;
-
-    nt_analysis_init(&analysis, nt_reader_header(reader)->clock);
-    nt_analysis_subscribe(&analysis, nt_explain_subscriber(explain));
-    if (nt_analysis_read(&analysis, reader, &error) < 0)
-        return cli_fail("%s", error.message);
-    if (nt_explain_finish(explain, nt_reader_damaged(reader), &explanation) < 0 ||
-        !add_explanation(page, &explanation, named))
-        return cli_fail("out of memory");
-    return CLI_DONE;
-}
-
-/* The report's own reading warns of the damage in its range. */
-static void ignore_damage(void *context NT_UNUSED, const char *path NT_UNUSED,
-                          const nt_error *error NT_UNUSED) {
-}
-
 int cli_page_explain(cli_page *page, const nt_paths *paths, bool named,
                      const nt_selection *selection) {
-    nt_interval range = {selection->has_since ? selection->since : -NT_TIME_MAX,
-                         selection->has_until ? selection->until : NT_TIME_MAX};
-    nt_selection wider = *selection;
-    nt_reader_options options = {.selection = &wider, .warn = ignore_damage};
-    nt_reader *reader = NULL;
-    nt_error error;
+    NT_CLEANUP(cli_incidents_deinit) cli_incidents incidents = {.quiet = true};
 
-    wider.since = nt_time_clamp(wider.since - NT_EXPLAIN_LOOKBACK);
-    /* If no input is a trace, the report's reading says why. */
-    if (!cli_inputs_can_be_read_twice(paths) ||
-        nt_reader_open(&reader, paths, &options, &error) < 0)
+    if (!cli_inputs_can_be_read_twice(paths))
         return CLI_DONE;
 
-    const nt_header *header = nt_reader_header(reader);
-    nt_explain *explain =
-        nt_explain_new(header->clock, range, cli_inputs_are_filtered(selection, header));
-    int status = explain ? read_incidents(page, reader, explain, named) : cli_fail("out of memory");
-    nt_explain_free(explain);
-    nt_reader_free(reader);
+    int status = cli_incidents_find(&incidents, paths, selection);
+    if (status == CLI_DONE && incidents.explain &&
+        !add_explanation(page, &incidents.explanation, named))
+        return cli_fail("out of memory");
     return status;
 }
 

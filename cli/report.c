@@ -2,6 +2,7 @@
 
 #include "cli/inputs.h"
 #include "cli/page.h"
+#include "cli/shares.h"
 #include "conf/words.h"
 #include "lib/base/text.h"
 #include "os/now.h"
@@ -20,7 +21,7 @@ struct request {
     nt_look look;
 };
 
-static int print_result(const struct request *request, const nt_report *report) {
+static int print_result(const struct request *request, const nt_report *report, bool missed) {
     NT_CLEANUP(nt_result_deinit) nt_result result = {0};
     NT_CLEANUP(nt_buf_deinit) nt_buf out = {0};
     size_t limit = request->json ? SIZE_MAX : TEXT_ROWS;
@@ -30,37 +31,56 @@ static int print_result(const struct request *request, const nt_report *report) 
         return cli_fail("out of memory");
     if (request->json)
         nt_result_render_json(&out, &result);
-    else if (result.section_count || !cli_inputs_missed_service())
+    else if (result.section_count || !missed)
         nt_result_render_text(&out, &result, &request->look);
     return cli_print(&out, CLI_DONE);
 }
 
-static int answer(const struct request *request, nt_reader *reader, cli_page *page,
-                  cli_output *output) {
-    const nt_header *header = nt_reader_header(reader);
-    NT_CLEANUP(nt_report_deinit) nt_report report;
+/* It must not move. The members are in the order in which they are released. */
+struct reading {
+    nt_report report;
+    cli_shares shares;
+    nt_reader *reader;
+    bool missed_service;
+};
+
+static void reading_deinit(struct reading *reading) {
+    nt_report_deinit(&reading->report);
+    cli_shares_deinit(&reading->shares);
+    nt_reader_free(reading->reader);
+}
+
+/* Only the overview can be shared out, since a table of stacks needs them all in one place. */
+static int read_paths(struct reading *reading, const struct request *request, const nt_paths *paths,
+                      cli_page *page) {
+    const nt_selection *selection = &request->selection.chosen;
+    nt_report *report = &reading->report;
     nt_error error;
 
-    nt_report_init(&report, request->view, header->clock,
-                   cli_inputs_are_filtered(&request->selection.chosen, header));
+    if (request->view == &nt_view_overview && !request->html)
+        selection = cli_shares_plan(&reading->shares, paths, selection);
+
+    const nt_reader_options options =
+        cli_inputs_options(paths, selection, &reading->missed_service);
+    int status = cli_inputs_open_with(&reading->reader, paths, &options);
+    if (status != CLI_DONE)
+        return status;
+
+    const nt_header *header = nt_reader_header(reading->reader);
+    nt_report_init(report, request->view, header->clock,
+                   cli_inputs_are_filtered(selection, header));
     page->page.host = nt_header_get(header, NT_KEY_HOST);
     page->page.limit = request->limit ? request->limit : PAGE_ROWS;
     page->page.look = &request->look;
-    if (request->html && nt_page_prepare(&page->page, &report) < 0)
+    if (request->html && nt_page_prepare(&page->page, report) < 0)
         return cli_fail("out of memory");
-    report.shared.stacks.fold = !request->plumbing;
-    report.shared.stacks.locate = true;
-    if (nt_analysis_read(&report.analysis, reader, &error) < 0)
+    report->shared.stacks.fold = !request->plumbing;
+    report->shared.stacks.locate = true;
+    if (cli_shares_read(&reading->shares, paths, report, reading->reader, &error) < 0)
         return cli_fail("%s", error.message);
-    if (nt_report_finish(&report, nt_reader_damaged(reader)) < 0)
+    if (nt_report_finish(report, nt_reader_damaged(reading->reader)) < 0)
         return cli_fail("out of memory");
-
-    int status = request->html ? cli_page_write(page, &report, output) : CLI_DONE;
-    if (status == CLI_DONE && (!request->html || request->json))
-        status = print_result(request, &report);
-    if (status == CLI_DONE && nt_reader_damaged(reader))
-        return cli_fail("the report covers only what could be read");
-    return status;
+    return CLI_DONE;
 }
 
 static int report_on(const cli_globals *globals, const struct request *request, int count,
@@ -68,7 +88,7 @@ static int report_on(const cli_globals *globals, const struct request *request, 
     NT_CLEANUP(nt_strings_deinit) nt_paths paths = {0};
     NT_CLEANUP(cli_output_deinit) cli_output output = {0};
     NT_CLEANUP(cli_page_deinit) cli_page page = {0};
-    nt_reader *reader = NULL;
+    NT_CLEANUP(reading_deinit) struct reading reading = {0};
     int status = request->view == &nt_view_heap
                      ? cli_inputs_find_heaps(globals, &paths, count, arguments)
                      : cli_inputs_find(globals, &paths, count, arguments);
@@ -80,10 +100,13 @@ static int report_on(const cli_globals *globals, const struct request *request, 
                      ?: cli_page_explain(&page, &paths, count > 0, &request->selection.chosen)
                      ?: cli_inputs_rewind(&paths);
     if (status == CLI_DONE)
-        status = cli_inputs_open(&reader, &paths, &request->selection.chosen);
-    if (status == CLI_DONE)
-        status = answer(request, reader, &page, &output);
-    nt_reader_free(reader);
+        status = read_paths(&reading, request, &paths, &page);
+    if (status == CLI_DONE && request->html)
+        status = cli_page_write(&page, &reading.report, &output);
+    if (status == CLI_DONE && (!request->html || request->json))
+        status = print_result(request, &reading.report, reading.missed_service);
+    if (status == CLI_DONE && nt_reader_damaged(reading.reader))
+        return cli_fail("the report covers only what could be read");
     return status;
 }
 

@@ -75,12 +75,12 @@ static int explain(struct look *look, const char *spool, nt_interval range, nt_e
         return r;
 
     nt_clock clock = nt_reader_header(look->reader)->clock;
-    if (!(look->explain = nt_explain_new(clock, range, false)))
+    if (!(look->explain = nt_explain_new(range, false)))
         return -ENOMEM;
 
     NT_CLEANUP(nt_analysis_deinit) nt_analysis analysis;
     nt_analysis_init(&analysis, clock);
-    nt_analysis_subscribe(&analysis, nt_explain_subscriber(look->explain));
+    nt_analysis_subscribe(&analysis, nt_explain_subscriber(look->explain, clock));
     nt_analysis_subscribe(&analysis, &stopper);
     r = nt_analysis_read(&analysis, look->reader, error);
     return r < 0 ? r

@@ -49,6 +49,9 @@ static int prepare(struct maintenance *maintenance) {
         .compress = output->compress == CONF_COMPRESS_ZSTD,
         .utc = now_utc(),
     };
+
+    /* Neither a stop nor a snapshot waits for a digest. */
+    round->digest = !maintenance->on_idle && nt_list_empty(&maintenance->snapshots);
     NT_LIST_FOR_EACH (struct snapshot, snapshot, &maintenance->snapshots, link) {
         snapshot->closing = snapshot->complete;
         if (!NT_ARRAY_PUSH(&round->windows, snapshot->window))

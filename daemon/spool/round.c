@@ -6,11 +6,17 @@
 #include <unistd.h>
 
 #include "daemon/spool/folder.h"
+#include "lib/explain/explain.h"
 #include "lib/store/compress.h"
+#include "lib/store/digest-file.h"
 #include "lib/store/file.h"
 #include "os/now.h"
 
 #define COMPRESS_TIME_MAX NT_SECOND
+#define DIGEST_TIME_MAX NT_SECOND
+
+/* With less than this free, a digest would be made again and again only to fail. */
+#define DIGEST_ROOM (4 * NT_MIB)
 
 static void note(struct round *round, int r, const char *verb, const char *name) {
     if (r < 0 && r != -ENOENT)
@@ -52,6 +58,8 @@ static void compress_traces(struct round *round) {
             round->status = r;
             return;
         }
+        if (entry->files[NT_SPOOL_DIGEST].exists)
+            remove_file(round, &entry->stem, NT_SPOOL_DIGEST);
         nt_spool_probe(round->fd, entry);
     }
 }
@@ -71,6 +79,7 @@ static int gather(struct round *round, uint64_t *open_bytes) {
         if (!nt_spool_has_trace(entry)) {
             remove_file(round, &entry->stem, NT_SPOOL_SUMMARY);
             remove_file(round, &entry->stem, NT_SPOOL_PIN);
+            remove_file(round, &entry->stem, NT_SPOOL_DIGEST);
         }
         if (!nt_spool_finished(entry)) {
             *open_bytes += entry->files[NT_SPOOL_PART].size;
@@ -129,9 +138,51 @@ static void carry_out(struct round *round, struct retention_file *file) {
     if (remove_file(round, &entry->stem, NT_SPOOL_TRACE) &&
         remove_file(round, &entry->stem, NT_SPOOL_COMPRESSED)) {
         remove_file(round, &entry->stem, NT_SPOOL_SUMMARY);
+        remove_file(round, &entry->stem, NT_SPOOL_DIGEST);
         memset(entry->files, 0, sizeof(entry->files));
         round->deleted++;
         round->deleted_unshipped += file->unshipped;
+    }
+}
+
+/* A digest is tied to the bytes on the disk, so it waits for its trace to be compressed. */
+static bool lacks_digest(const struct round *round, const struct retention_file *file) {
+    const nt_spool_entry *entry = file->entry;
+
+    return !file->heap && nt_spool_finished(entry) && !entry->files[NT_SPOOL_DIGEST].exists &&
+           file->finished - entry->stem.opened >= NT_EXPLAIN_DIGESTED_MIN &&
+           !(round->compress && entry->files[NT_SPOOL_TRACE].exists);
+}
+
+static int digest_trace(const struct round *round, const nt_spool_entry *entry) {
+    NT_CLEANUP(nt_buf_deinit) nt_buf path = {0};
+    NT_CLEANUP(nt_buf_deinit) nt_buf digest = {0};
+    char name[NT_SPOOL_NAME_SIZE];
+
+    nt_buf_printf(&path, "%s/%s", round->directory,
+                  nt_spool_name(&entry->stem, form_of(entry), name));
+
+    int r =
+        nt_buf_status(&path) ?: nt_explain_digest_trace(nt_buf_text(&path), NT_TIME_MAX, &digest);
+    return r == 0 ? nt_digest_file_save(nt_buf_text(&path), nt_buf_span(&digest)) : r;
+}
+
+/* The newest go first. A backlog waits for the usual rounds, since nothing depends on it. */
+static void digest_traces(struct round *round) {
+    int64_t deadline = now() + DIGEST_TIME_MAX;
+    char name[NT_SPOOL_NAME_SIZE];
+
+    for (size_t i = round->files.count; i--;) {
+        nt_spool_entry *entry = round->files.items[i].entry;
+
+        if (!lacks_digest(round, &round->files.items[i]) || free_bytes(round) < DIGEST_ROOM)
+            continue;
+
+        int r = digest_trace(round, entry);
+        note(round, r, "write", nt_spool_name(&entry->stem, NT_SPOOL_DIGEST, name));
+        nt_spool_probe(round->fd, entry);
+        if (r < 0 || now() > deadline)
+            return;
     }
 }
 
@@ -217,6 +268,8 @@ static int maintain(struct round *round, nt_receipts *receipts) {
                      free_bytes(round), round->utc);
     for (size_t i = 0; i < round->files.count; i++)
         carry_out(round, &round->files.items[i]);
+    if (round->digest)
+        digest_traces(round);
 
     note(round, hosts_save(&round->hosts, round->fd, &round->listing), "write",
          NT_SPOOL_HOSTS_FILE);

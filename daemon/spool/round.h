@@ -1,7 +1,7 @@
 /*
- * One round of maintenance: it pins, compresses and deletes the spool's finished files, and takes
- * an inventory. It blocks, and shares nothing with the loop: it is given copies of all that
- * it needs. Only files that a daemon wrote in this folder are touched: see hosts.h.
+ * One round of maintenance: it pins, compresses, deletes and digests the spool's finished files,
+ * and takes an inventory. It blocks, and shares nothing with the loop: it is given copies of all
+ * that it needs. Only files that a daemon wrote in this folder are touched: see hosts.h.
  */
 #pragma once
 
@@ -44,7 +44,7 @@ struct round {
     char *receipts;
     nt_stem host; /* Only its host counts. */
     struct retention_rules rules;
-    bool compress;
+    bool compress, digest;
     int64_t utc; /* the present, against which the traces' ages are measured */
     NT_ARRAY(struct pin_window) windows;
 

@@ -77,7 +77,7 @@ static double tell_fallen(nt_buf *out, const nt_scene *scene) {
 static bool serves_nothing(const nt_scene *scene) {
     const nt_observed *observed = scene->observed;
 
-    return !observed->routes && scene->during.figures[NT_ON_REQUESTS] > 0 &&
+    return !observed->has_served && scene->during.figures[NT_ON_REQUESTS] > 0 &&
            observed->reported->coverage.stated && !observed->host->shared.filtered;
 }
 

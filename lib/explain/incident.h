@@ -21,6 +21,7 @@ typedef struct nt_incident {
     nt_interval span;
     bool ongoing;        /* It had not ended when the range or the recording did. */
     bool is_growth;      /* Memory grew. Its end is then put a little before the highest point. */
+    bool is_steady;      /* It passed a fixed limit, and was no change from anything before. */
     const char *kind;    /* This is a fixed word, such as "cpu_burn". */
     const char *variant; /* This is a further one, such as "native", or NULL. */
 

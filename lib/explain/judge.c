@@ -133,6 +133,7 @@ static int ask(nt_kind kind, const nt_scene *scene, nt_cases *cases) {
                               NT_MIN(scene->span.until, reported->span.until)},
                      .ongoing = nt_observed_ends_by(scene->observed, scene->span.until),
                      .is_growth = NT_KINDS_OF_GROWTH & (1U << kind),
+                     .is_steady = scene->absolute,
                      .kind = nt_kind_name(kind),
                      .view = cause->view},
         .kind = kind,
@@ -199,6 +200,26 @@ static int judge_process(nt_observed *observed, nt_cases *cases) {
             r = judge_scene((nt_scene){observed, span, NT_SIGNS, .index = i}, kind, cases);
     }
     return r;
+}
+
+int nt_judge_alone(nt_observed *observed, nt_suspects *suspects) {
+    NT_CLEANUP(nt_explanation_deinit) nt_explanation explanation = {0};
+    NT_CLEANUP(nt_cases_deinit) nt_cases cases = {0};
+
+    if (judge_process(observed, &cases) < 0)
+        return -ENOMEM;
+    for (size_t i = 0; i < cases.count; i++)
+        cases.items[i].is_asked_about = true;
+    if (nt_chain_cases(&cases, observed->host->range, &explanation) < 0)
+        return -ENOMEM;
+    for (size_t i = 0; i < explanation.incidents.count; i++) {
+        const nt_incident *incident = &explanation.incidents.items[i];
+        const nt_suspect suspect = {incident->span, incident->is_growth, incident->is_steady};
+
+        if (!NT_ARRAY_PUSH(suspects, suspect))
+            return -ENOMEM;
+    }
+    return 0;
 }
 
 /* The notes of a second reading are still about the processes that were chosen. */

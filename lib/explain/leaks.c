@@ -36,14 +36,11 @@ static bool is_warm_up(const nt_observed *observed, const nt_growth *growth) {
 }
 
 bool nt_leaks_find(const nt_observed *observed, size_t index, nt_interval *span) {
-    nt_clock clock = observed->host->shared.clock;
-
     if (index >= observed->growth.found.count)
         return false;
 
     const nt_growth *growth = &observed->growth.found.items[index];
-    *span = (nt_interval){nt_clock_to_utc(clock, growth->span.from),
-                          nt_clock_to_utc(clock, end_of(&observed->growth, growth))};
+    *span = (nt_interval){growth->span.from, end_of(&observed->growth, growth)};
     return true;
 }
 

@@ -33,11 +33,16 @@ libnettrace_a_SOURCES += \
 	lib/explain/chain.h \
 	lib/explain/deaths.c \
 	lib/explain/deaths.h \
+	lib/explain/digest-format.c \
+	lib/explain/digest.c \
+	lib/explain/digest.h \
 	lib/explain/explain.c \
 	lib/explain/explain.h \
 	lib/explain/felt.c \
 	lib/explain/incident.c \
 	lib/explain/incident.h \
+	lib/explain/join.c \
+	lib/explain/join.h \
 	lib/explain/judge.c \
 	lib/explain/judge.h \
 	lib/explain/leaks.c \
@@ -49,6 +54,8 @@ libnettrace_a_SOURCES += \
 	lib/explain/observe.h \
 	lib/explain/observed.c \
 	lib/explain/observed.h \
+	lib/explain/readings.c \
+	lib/explain/readings.h \
 	lib/explain/scope.c \
 	lib/explain/signs.c \
 	lib/explain/signs.h \

@@ -75,6 +75,11 @@ static nt_tally timed(const char *name, nt_subject subject, const nt_derived *de
         name, subject, 1, age, age * age, age, .flagged = nt_outcome_of(derived)->failed};
 }
 
+/* Returns whether it was open when its trace began, so that an earlier digest has its start. */
+static bool is_continued(const nt_observed *observed, const nt_derived *derived) {
+    return observed->host->by_digests && derived->began < derived->start;
+}
+
 /* One that hangs counts where it began, so that the sums show how they piled up. */
 static int note_hung(nt_observed *observed, const nt_derived *derived, nt_interval span,
                      const char *route) {
@@ -82,7 +87,10 @@ static int note_hung(nt_observed *observed, const nt_derived *derived, nt_interv
     nt_tally start = {route, NT_BY_HUNG, 1, .flagged = derived->ending != NT_ENDED};
 
     tally.count = tally.flagged = 0;
-    if (nt_timeline_tally(&observed->timeline, (nt_interval){span.from, span.from}, &start) < 0)
+    if (is_continued(observed, derived))
+        tally.amount = (float)nt_seconds(derived->duration);
+    else if (nt_timeline_tally(&observed->timeline, (nt_interval){span.from, span.from}, &start) <
+             0)
         return -ENOMEM;
     return nt_timeline_tally(&observed->timeline, span, &tally);
 }
@@ -96,7 +104,8 @@ int nt_observe_request(nt_observed *observed, const nt_derived *derived, nt_inte
     if (cold < 0)
         return cold;
     nt_timeline_count(&observed->timeline, (nt_interval){span.from, span.from}, NT_REQUESTED,
-                      !derived->repeated);
+                      !derived->repeated && !is_continued(observed, derived));
+    observed->has_served = true;
     if (outcome->failed)
         nt_timeline_count(&observed->timeline, (nt_interval){span.until, span.until}, NT_FAILED, 1);
     if (!outcome->certain || derived->ending == NT_END_LOST)

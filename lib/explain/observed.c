@@ -8,6 +8,8 @@
 #include "lib/report/history.h"
 #include "lib/runtime/readable.h"
 
+#define FOLLOWED (NT_GROWTH_WANTED | NT_READING_KINDS)
+
 #define NAMES_MEMORY_MAX (32 * NT_MIB)
 #define OTHER_NAMES "[others]"
 
@@ -19,6 +21,9 @@
 #define MESSAGES_MAX 256
 #define MESSAGE_SIZE_MAX 200
 #define LONG_PAUSE (30 * NT_MILLISECOND)
+
+/* After this long without a reading, nobody knows when a limit was changed. */
+#define UNREAD_MAX NT_MINUTE
 
 static const struct {
     nt_topic topic;
@@ -36,6 +41,7 @@ static const struct {
 static void observed_free(nt_observed *observed) {
     nt_timeline_deinit(&observed->timeline);
     nt_growth_log_deinit(&observed->growth);
+    free(observed->readings.list.items);
     free(observed->freezes.items);
     free(observed->throttlers.items);
     free(observed->deadlocks.items);
@@ -73,7 +79,9 @@ nt_observed *nt_host_add(nt_host *host, nt_process *process, int64_t utc) {
 }
 
 size_t nt_host_slots(const nt_host *host) {
-    return NT_MIN(NT_MAX(SLOTS_IN_ALL / (host->processes.count + 1), NT_SLOTS_MIN), NT_SLOTS_MAX);
+    size_t share = (host->slots_in_all ?: SLOTS_IN_ALL) / (host->processes.count + 1);
+
+    return NT_MIN(NT_MAX(share, NT_SLOTS_MIN), NT_SLOTS_MAX);
 }
 
 const char *nt_host_keep(nt_host *host, const char *text) {
@@ -109,7 +117,7 @@ int nt_observe_fact(nt_facts *facts, nt_fact fact) {
 }
 
 /* Another tool's trace does not say what was on. What is missing from it then counts as none. */
-static int note_coverage(nt_observed *observed, const nt_derived *derived, nt_interval span) {
+void nt_observed_cover(nt_observed *observed, const nt_derived *derived, nt_interval span) {
     double seconds = nt_seconds(derived->duration);
 
     nt_timeline_count(&observed->timeline, span, NT_ON_ANY, seconds);
@@ -118,6 +126,10 @@ static int note_coverage(nt_observed *observed, const nt_derived *derived, nt_in
             nt_timeline_count(&observed->timeline, span, bases[i].figure, seconds);
     if (!derived->coverage.stated)
         nt_timeline_count(&observed->timeline, span, NT_ON_CPU, seconds);
+}
+
+static int note_coverage(nt_observed *observed, const nt_derived *derived, nt_interval span) {
+    nt_observed_cover(observed, derived, span);
     return 0;
 }
 
@@ -138,13 +150,22 @@ static int note_usage(nt_observed *observed, const nt_derived *derived, nt_inter
         if (times[i].time > 0)
             nt_timeline_count(&observed->timeline, span, times[i].figure,
                               nt_seconds(times[i].time));
-    if (cores >= 0 && (!limit->known || cores != limit->cores))
-        *limit = (typeof(*limit)){cores, limit->cores, limit->known ? span.until : 0, true};
+    if (cores >= 0 && (!limit->known || cores != limit->cores)) {
+        bool was_seen = limit->known && span.from - limit->read < UNREAD_MAX;
+
+        limit->before = limit->cores;
+        limit->cores = cores;
+        limit->changed = was_seen ? span.until : 0;
+        limit->known = true;
+    }
+    limit->read = span.until;
     return 0;
 }
 
 static int note_memory(nt_observed *observed, const nt_derived *derived,
                        nt_interval span NT_UNUSED) {
+    if (observed->joined)
+        return 0;
     observed->memory.peak = NT_MAX(observed->memory.peak, derived->memory.rss);
     observed->memory.limit = derived->memory.limit;
     return 0;
@@ -261,14 +282,6 @@ static int note_starvation(nt_observed *observed, const nt_derived *derived, nt_
     return 0;
 }
 
-static int note_loss(nt_observed *observed, const nt_derived *derived, nt_interval span) {
-    if (span.until >= observed->host->range.from && derived->loss.kind != NT_LOSS_END_MISSING) {
-        observed->lost += derived->kind == NT_LOSS ? derived->loss.count : 0;
-        observed->may_have_lost = true;
-    }
-    return 0;
-}
-
 static int note_crash(nt_observed *observed, const nt_derived *derived, nt_interval span) {
     const nt_crash *crash = derived->crash.details;
     nt_host *host = observed->host;
@@ -353,6 +366,26 @@ static int note_recorder_event(nt_observed *observed, const nt_derived *derived,
     return observed->end.fact.text && observed->end.oom_limit ? 0 : -ENOMEM;
 }
 
+int nt_observed_follow(nt_observed *observed, const nt_derived *derived) {
+    nt_interval span = nt_reported_span(observed->reported, derived);
+    unsigned kind = NT_WANT(derived->kind);
+    nt_derived in_utc = *derived;
+
+    in_utc.start = span.from;
+    if ((kind & (NT_WANT(NT_LOSS) | NT_WANT(NT_CPU_LOSS))) &&
+        span.until >= observed->host->range.from && derived->loss.kind != NT_LOSS_END_MISSING) {
+        observed->lost += derived->kind == NT_LOSS ? derived->loss.count : 0;
+        observed->may_have_lost = true;
+    }
+    if ((kind & (NT_WANT(NT_COVERAGE) | NT_WANT(NT_RECORDER))) &&
+        nt_reported_notice(observed->reported, derived) < 0)
+        return -ENOMEM;
+    if (observed->host->keeps_readings)
+        return nt_readings_take(&observed->readings, derived, span);
+    return kind & NT_GROWTH_WANTED ? nt_growth_log_take(&observed->growth, &in_utc, (nt_clock){0})
+                                   : 0;
+}
+
 int nt_observed_notice(nt_observed *observed, const nt_derived *derived) {
     static nt_observe_fn *const noters[NT_DERIVED_KINDS] = {
         [NT_GC_PAUSE] = note_pause,
@@ -363,26 +396,21 @@ int nt_observed_notice(nt_observed *observed, const nt_derived *derived) {
         [NT_STARVATION] = note_starvation,
         [NT_SAMPLE] = nt_observe_thread_sample,
         [NT_CPU_SAMPLE] = nt_observe_cpu_sample,
-        [NT_CPU_LOSS] = note_loss,
         [NT_REQUEST] = nt_observe_request,
         [NT_CALL] = nt_observe_call,
         [NT_USAGE] = note_usage,
         [NT_MEMORY] = note_memory,
         [NT_COVERAGE] = note_coverage,
-        [NT_LOSS] = note_loss,
         [NT_RECORDER] = note_recorder_event,
         [NT_THREAD_STACK] = nt_observe_thread,
         [NT_CRASH] = note_crash,
     };
     nt_interval span = nt_reported_span(observed->reported, derived);
     nt_host *host = observed->host;
-    unsigned kind = NT_WANT(derived->kind);
 
     if (nt_timeline_reach(&observed->timeline, span.until, nt_host_slots(host)) < 0 ||
-        ((kind & (NT_WANT(NT_COVERAGE) | NT_WANT(NT_RECORDER))) &&
-         nt_reported_notice(observed->reported, derived) < 0) ||
-        ((kind & NT_GROWTH_WANTED) &&
-         nt_growth_log_take(&observed->growth, derived, host->shared.clock) < 0))
+        (!observed->joined && (FOLLOWED & NT_WANT(derived->kind)) &&
+         nt_observed_follow(observed, derived) < 0))
         return -ENOMEM;
     nt_buf_clear(&host->shared.scratch);
     return noters[derived->kind] ? noters[derived->kind](observed, derived, span) : 0;
@@ -416,8 +444,10 @@ int nt_host_finish(nt_host *host) {
         nt_observed **earlier =
             key.failed ? NULL : nt_dict_insert(&latest, nt_buf_span(&key), sizeof(void *));
         if (!earlier || nt_namesakes_set_place(&namesakes, &process->place, &process->labels) < 0 ||
-            nt_growth_log_finish(&observed->growth) < 0 || nt_observe_deadlocks(observed) < 0)
+            nt_observe_deadlocks(observed) < 0 ||
+            (!observed->growth_is_finished && nt_growth_log_finish(&observed->growth) < 0))
             return -ENOMEM;
+        observed->growth_is_finished = true;
         observed->earlier = *earlier;
         if (*earlier)
             (*earlier)->later = observed;

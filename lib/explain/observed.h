@@ -7,6 +7,7 @@
 #include "lib/analysis/growth.h"
 #include "lib/analysis/stack-snapshot.h"
 #include "lib/explain/incident.h"
+#include "lib/explain/readings.h"
 #include "lib/explain/timeline.h"
 #include "lib/report/open-waits.h"
 
@@ -26,6 +27,9 @@ typedef struct nt_host {
     nt_report_shared shared;
     nt_interval range;            /* This is what was asked about. */
     const nt_explanation *narrow; /* See nt_explain_widen(). It may be NULL. */
+    bool by_digests;              /* What is open when a trace begins counts in an earlier one. */
+    bool keeps_readings;          /* A digest is being made, so each process fills `readings`. */
+    size_t slots_in_all;          /* The timelines share about so many. Zero means the default. */
     NT_ARRAY(nt_observed *) processes;
     nt_dict names;
     nt_map activities; /* This has what each named stack is in the middle of, by its id. */
@@ -61,9 +65,12 @@ struct nt_observed {
     nt_reported *reported; /* It has the process, its span, its coverage and its losses. */
     const nt_observed *earlier, *later; /* These are its service's, in the order of their spans. */
     nt_timeline timeline;
-    nt_growth_log growth;
-    nt_facts freezes;   /* The culprit is an NT_FROZEN_BY_ word. */
-    nt_facts deadlocks; /* The text says who waits for whom. */
+    nt_growth_log growth; /* Its times are UTC too. */
+    bool growth_is_finished;
+    nt_readings readings;
+    struct nt_joined *joined; /* It is NULL unless digests have given the process. See join.h. */
+    nt_facts freezes;         /* The culprit is an NT_FROZEN_BY_ word. */
+    nt_facts deadlocks;       /* The text says who waits for whom. */
     NT_ARRAY(nt_throttler) throttlers;
     struct {
         nt_end how;
@@ -79,6 +86,7 @@ struct nt_observed {
     struct {
         double cores, before; /* Each is zero if there is no limit. */
         int64_t changed;      /* It is zero if that was not seen. */
+        int64_t read;         /* This is the time of the last reading. */
         bool known;
     } cpu_limit;
     uint64_t lost; /* This counts only the events of the range. */
@@ -87,6 +95,7 @@ struct nt_observed {
     nt_map first_seen; /* This has a time for the name of each route and call. */
     nt_map messages;   /* This has the first for each type and stack of an exception. */
     size_t routes;
+    bool has_served;
     int64_t sampled_until;
     nt_open_waits open_waits;
     nt_stack_snapshot snapshot; /* This is the one that is arriving, if it expects any threads. */
@@ -97,7 +106,7 @@ void nt_host_deinit(nt_host *host);
 /* Adds a process, which it then owns. Returns NULL when out of memory. */
 nt_observed *nt_host_add(nt_host *host, nt_process *process, int64_t utc);
 
-/* Nothing more will be noticed. Sorts the processes by their start, and links each service's. */
+/* Call this before judging. It sorts the processes by their start, and links each service's. */
 int nt_host_finish(nt_host *host);
 
 /* Returns how many slots each timeline may have now. */
@@ -111,6 +120,12 @@ const char *nt_host_keep(nt_host *host, const char *text);
 
 /* Takes any of NT_OBSERVED_WANTED. */
 int nt_observed_notice(nt_observed *observed, const nt_derived *derived);
+
+/* Does the part of that which follows its memory, its coverage and its losses. See readings.h. */
+int nt_observed_follow(nt_observed *observed, const nt_derived *derived);
+
+/* Puts on its timeline what an NT_COVERAGE says was recorded. */
+void nt_observed_cover(nt_observed *observed, const nt_derived *derived, nt_interval span);
 
 /* Returns a blank and a sentence if its peak of memory is above its limit, or else "". */
 const char *nt_observed_excess(const nt_observed *observed);

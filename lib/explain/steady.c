@@ -47,13 +47,11 @@ static void describe(nt_buf *out, const nt_sum *sum) {
 /* A leak looks like garbage until a collection has run, and a large budget puts that off. */
 static void describe_growth(nt_buf *out, const nt_observed *observed, const nt_sum *sum) {
     const nt_tally *objects = heaviest(sum, NT_SUBJECT(NT_BY_OBJECT));
-    nt_clock clock = observed->host->shared.clock;
 
     for (size_t i = observed->growth.found.count; i--;) {
         const nt_growth *growth = &observed->growth.found.items[i];
         double bytes = (double)(growth->to - growth->from);
-        const nt_interval span = {nt_clock_to_utc(clock, growth->span.from),
-                                  nt_clock_to_utc(clock, growth->span.until)};
+        const nt_interval span = growth->span;
 
         if (growth->kind < NT_GROWTH_YOUNG || growth->given_back || growth->warm_up ||
             bytes < GROWTH_MIN || nt_overlap(span, observed->host->range) <= 0)

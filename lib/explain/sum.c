@@ -96,9 +96,20 @@ int nt_sum_add(nt_sum *sum, const nt_sum *more, double share, unsigned subjects,
 
     for (nt_figure figure = 0; figure < NT_FIGURES; figure++)
         sum->figures[figure] += more->figures[figure] * share;
-    for (size_t i = 0; r >= 0 && subjects && i < more->count; i++)
-        if (subjects & NT_SUBJECT(more->tallies[i].subject))
-            r = nt_sum_tally(sum, &more->tallies[i], share, names);
+    for (size_t i = 0, next = 0; r >= 0 && subjects && i < more->count; i++) {
+        const nt_tally *tally = &more->tallies[i];
+
+        if (!(subjects & NT_SUBJECT(tally->subject)))
+            continue;
+
+        /* Neighbouring sums mostly have the same tallies in the same order, which saves a search.
+         */
+        if (next < sum->count && sum->tallies[next].name == tally->name &&
+            sum->tallies[next].subject == tally->subject)
+            merge(&sum->tallies[next++], tally, (float)share);
+        else
+            r = nt_sum_tally(sum, tally, share, names);
+    }
     return r;
 }
 

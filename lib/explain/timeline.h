@@ -22,6 +22,7 @@ typedef struct nt_slot {
 /* Zeroed, it is ready. Its slots are in order, with no time between them. */
 typedef struct nt_timeline {
     NT_ARRAY(nt_slot) slots;
+    int64_t whole_until; /* Up to then it has come from another timeline, and takes no more. */
 } nt_timeline;
 
 void nt_timeline_deinit(nt_timeline *timeline);
@@ -31,6 +32,18 @@ int nt_timeline_reach(nt_timeline *timeline, int64_t time, size_t limit);
 
 /* Merges slots until there are at most `limit`. */
 int nt_timeline_shrink(nt_timeline *timeline, size_t limit);
+
+/* Does that only if there are more than `limit`. */
+int nt_timeline_shrink_if_over(nt_timeline *timeline, size_t limit);
+
+/* Merges the most alike, one pair at a time, until at most `limit` are left that clearly differ. */
+int nt_timeline_condense(nt_timeline *timeline, size_t limit);
+
+/* Takes over a slot's sum. What of its time the timeline has already is added to those slots. */
+int nt_timeline_append(nt_timeline *timeline, nt_slot *slot);
+
+/* Appends what `source` has in `span`. Slots that lie wholly in that are left empty there. */
+int nt_timeline_move(nt_timeline *timeline, nt_timeline *source, nt_interval span);
 
 /* These spread something evenly over `span`, which may be an instant. What has no slot is lost. */
 void nt_timeline_count(nt_timeline *timeline, nt_interval span, nt_figure figure, double value);

@@ -25,6 +25,7 @@ void nt_filter_init(nt_filter *filter, const nt_selection *selection, nt_clock c
 void nt_filter_deinit(nt_filter *filter) {
     nt_map_deinit(&filter->services);
     nt_map_deinit(&filter->labelled);
+    nt_map_deinit(&filter->owned);
     for (size_t i = 0; i < NT_FILTER_TYPES_KEPT; i++)
         nt_metadata_unref(filter->types[i].metadata);
     nt_buf_deinit(&filter->scratch);
@@ -110,6 +111,19 @@ static int takes_labels(nt_filter *filter, const nt_record *record) {
     return 1;
 }
 
+static int is_owned(nt_filter *filter, const nt_process *process) {
+    nt_map_entry *known = nt_map_find(&filter->owned, process->serial);
+
+    if (NT_LIKELY(known))
+        return known->number == VERDICT_TAKEN;
+
+    int r = filter->selection->owns(filter->selection->owner, process);
+    if (r < 0 || !(known = nt_map_insert(&filter->owned, process->serial)))
+        return -ENOMEM;
+    known->number = r ? VERDICT_TAKEN : VERDICT_LEFT;
+    return r;
+}
+
 /* What the daemon says about the host, such as a gap, concerns every process. */
 static int takes_process(nt_filter *filter, const nt_record *record) {
     const nt_selection *selection = filter->selection;
@@ -119,6 +133,10 @@ static int takes_process(nt_filter *filter, const nt_record *record) {
         return 1;
     if (!takes_pid(selection, pid))
         return 0;
+
+    int owned = selection->owns ? is_owned(filter, nt_record_process(record)) : 1;
+    if (owned <= 0)
+        return owned;
 
     /* Each keeps its own verdict, so both must see the record. */
     int by_service = selection->services.count ? takes_service(filter, record) : 1;
@@ -182,7 +200,8 @@ static int take_by_time(void *context, const nt_record *record, nt_error *error)
 nt_consumer nt_filter_consumer(nt_filter *filter) {
     const nt_selection *selection = filter->selection;
 
-    if (nt_selection_limits_processes(selection) || nt_selection_limits_events(selection))
+    if (selection->owns || nt_selection_limits_processes(selection) ||
+        nt_selection_limits_events(selection))
         return (nt_consumer){take, filter};
     return nt_selection_limits(selection) ? (nt_consumer){take_by_time, filter} : filter->consumer;
 }

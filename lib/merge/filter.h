@@ -16,6 +16,7 @@ typedef struct nt_filter {
 
     nt_map services; /* This says whether a process is one of those selected, by its serial. */
     nt_map labelled; /* This says the same for the labels, if `by_labels`. */
+    nt_map owned;    /* This says the same for the selection's `owns`. */
     bool by_labels;
     struct {
         nt_metadata *metadata;

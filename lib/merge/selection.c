@@ -138,3 +138,27 @@ bool nt_selection_takes_type(const nt_selection *selection, const nt_metadata *m
     return nt_patterns_match(&selection->providers, metadata->provider) &&
            nt_patterns_take_event(&selection->events, nt_patterns_match, metadata);
 }
+
+static bool takes_unit(const nt_patterns *services, const char *unit) {
+    char stem[NT_LIMIT_NAME + 1];
+
+    snprintf(stem, sizeof(stem), "%.*s", (int)nt_unit_stem(unit).size, unit);
+    return nt_patterns_match(services, unit) || nt_patterns_match(services, stem);
+}
+
+bool nt_selection_takes_process(const nt_selection *selection, uint64_t pid,
+                                const char *const labels[NT_PROCESS_LABELS]) {
+    const char *name = labels[NT_PROCESS_SERVICE];
+    const char *unit = labels[NT_PROCESS_UNIT];
+    bool has_pid = !selection->pids.count;
+
+    for (size_t i = 0; i < selection->pids.count; i++)
+        has_pid |= selection->pids.items[i] == pid;
+    for (nt_process_label label = 0; label < NT_PROCESS_LABELS; label++)
+        if (selection->labels[label].count &&
+            (!labels[label] || !nt_patterns_match(&selection->labels[label], labels[label])))
+            return false;
+    return has_pid &&
+           (!selection->services.count || (name && nt_patterns_match(&selection->services, name)) ||
+            (unit && takes_unit(&selection->services, unit)));
+}

@@ -13,6 +13,8 @@
 /* The daemon writes each process's usage every 10 s, so this reaches a reading on either side. */
 #define NT_SELECTION_MARGIN (15 * NT_SECOND)
 
+struct nt_process;
+
 typedef nt_strings nt_patterns;
 
 typedef struct nt_selection {
@@ -35,6 +37,13 @@ typedef struct nt_selection {
      * `since` in the files that are read, and NT_SELECTION_MARGIN beyond `until`.
      */
     bool with_margins;
+
+    /*
+     * This is for threads that share the processes out among themselves, and may be NULL. It is
+     * asked once about each process, and returns 1 to take it, 0 to leave it, or -ENOMEM.
+     */
+    int (*owns)(void *owner, const struct nt_process *process);
+    void *owner;
 } nt_selection;
 
 void nt_selection_deinit(nt_selection *selection);
@@ -68,3 +77,7 @@ nt_interval nt_selection_range(const nt_selection *selection, nt_clock clock);
 
 /* Returns whether `providers` and `events` take this type. */
 bool nt_selection_takes_type(const nt_selection *selection, const nt_metadata *metadata);
+
+/* Returns whether it takes a process with this pid and these labels, which are NULL if unknown. */
+bool nt_selection_takes_process(const nt_selection *selection, uint64_t pid,
+                                const char *const labels[NT_PROCESS_LABELS]);

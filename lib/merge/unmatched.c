@@ -80,6 +80,16 @@ static int see_labels(nt_unmatched *unmatched, const char *const *labels) {
     return r;
 }
 
+static int see_unit(nt_unmatched *unmatched, const char *unit) {
+    NT_CLEANUP(nt_buf_deinit) nt_buf stem = {0};
+
+    if (*unit) {
+        nt_buf_put_span(&stem, nt_unit_stem(unit));
+        match(unmatched, NT_NAME_KIND_SERVICE, nt_buf_text(&stem), NULL);
+    }
+    return nt_buf_status(&stem) ?: see_name(unmatched, NT_NAME_KIND_SERVICE, unit, NULL);
+}
+
 /* These are the names by which filter.c selects a process. */
 static int see_process(nt_unmatched *unmatched, const nt_record *record) {
     const nt_process *process = nt_record_process(record);
@@ -98,18 +108,14 @@ static int see_process(nt_unmatched *unmatched, const nt_record *record) {
                                &event);
     if (r <= 0 || (r = see_labels(unmatched, event.labels)) < 0)
         return r;
-
-    if (*event.labels[NT_PROCESS_UNIT]) {
-        NT_CLEANUP(nt_buf_deinit) nt_buf stem = {0};
-
-        nt_buf_put_span(&stem, nt_unit_stem(event.labels[NT_PROCESS_UNIT]));
-        match(unmatched, NT_NAME_KIND_SERVICE, nt_buf_text(&stem), NULL);
-        r = nt_buf_status(&stem);
-    }
-    if (r >= 0 && event.kind == NT_RECORDER_RELABEL)
+    if (event.kind == NT_RECORDER_RELABEL)
         r = see_name(unmatched, NT_NAME_KIND_SERVICE, event.labels[NT_PROCESS_SERVICE], NULL);
-    return r < 0 ? r
-                 : see_name(unmatched, NT_NAME_KIND_SERVICE, event.labels[NT_PROCESS_UNIT], NULL);
+    return r < 0 ? r : see_unit(unmatched, event.labels[NT_PROCESS_UNIT]);
+}
+
+int nt_unmatched_see_labels(nt_unmatched *unmatched, const char *const labels[NT_PROCESS_LABELS]) {
+    return see_name(unmatched, NT_NAME_KIND_SERVICE, labels[NT_PROCESS_SERVICE] ?: "", NULL)
+               ?: see_labels(unmatched, labels) ?: see_unit(unmatched, labels[NT_PROCESS_UNIT] ?: "");
 }
 
 int nt_unmatched_see(nt_unmatched *unmatched, const nt_record *record) {

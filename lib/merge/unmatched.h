@@ -37,6 +37,9 @@ void nt_unmatched_deinit(nt_unmatched *unmatched);
 
 int nt_unmatched_see(nt_unmatched *unmatched, const nt_record *record);
 
+/* Does the same for a process that is known only by its labels, which are NULL if unknown. */
+int nt_unmatched_see_labels(nt_unmatched *unmatched, const char *const labels[NT_PROCESS_LABELS]);
+
 /* Returns whether any pattern is left. Once none is, it needs no more records. */
 static inline bool nt_unmatched_any(const nt_unmatched *unmatched) {
     return unmatched->left;

@@ -193,11 +193,12 @@ static void put_frameless(nt_buf *text, const nt_report *report) {
     uint64_t frameless = 0;
 
     for (size_t i = 0; i < report->processes.count; i++) {
-        const nt_profile *profile = &report->processes.items[i]->flames[NT_FLAME_CPU];
+        const nt_reported *reported = report->processes.items[i];
+        const nt_profile *profile = &reported->flames[NT_FLAME_CPU];
 
         sampled += profile->weight;
         for (const nt_profile_entry *entry = NULL; (entry = nt_profile_next(profile, entry));)
-            if (nt_stacks_is_frameless(&report->shared.stacks, entry->stack))
+            if (nt_stacks_is_frameless(&reported->shared->stacks, entry->stack))
                 frameless += entry->weight;
     }
     if (!frameless)

@@ -107,6 +107,19 @@ void nt_report_run_costly(nt_report *report) {
         report->subscriber.wanted |= report->shared.views[i]->wanted;
 }
 
+void nt_report_init_like(nt_report *report, const nt_report *model) {
+    nt_report_init(report, model->shared.views[0], model->shared.clock, model->shared.filtered);
+    report->shared.stacks.fold = model->shared.stacks.fold;
+    report->shared.stacks.locate = model->shared.stacks.locate;
+}
+
+int nt_report_absorb(nt_report *report, nt_report *other) {
+    for (; other->processes.count; other->processes.count--)
+        if (!NT_ARRAY_PUSH(&report->processes, other->processes.items[other->processes.count - 1]))
+            return -ENOMEM;
+    return 0;
+}
+
 void nt_report_deinit(nt_report *report) {
     nt_analysis_deinit(&report->analysis);
     nt_stacks_deinit(&report->shared.stacks);
@@ -130,6 +143,8 @@ static int by_service(const void *a, const void *b) {
         return order;
     if (first->span.from != second->span.from)
         return first->span.from < second->span.from ? -1 : 1;
+    if (first->process->identity.pid != second->process->identity.pid)
+        return first->process->identity.pid < second->process->identity.pid ? -1 : 1;
     return first->process->serial < second->process->serial ? -1 : 1;
 }
 
@@ -177,6 +192,7 @@ int nt_report_finish(nt_report *report, bool damaged) {
     report->span = report->processes.items[0]->span;
     widen(&report->span, report->host);
     for (size_t i = 0; r >= 0 && i < report->processes.count; i++) {
+        report->processes.items[i]->shared->damaged = damaged;
         widen(&report->span, report->processes.items[i]);
         r = review(report->processes.items[i]);
         report->uneventful += nt_reported_is_uneventful(report->processes.items[i]);

@@ -30,6 +30,15 @@ void nt_report_init(nt_report *report, const nt_view *view, nt_clock clock, bool
 /* Has the overview run the costly views too, as the page needs. Call it before the first record. */
 void nt_report_run_costly(nt_report *report);
 
+/* Makes one with the same views and settings as `model`, which is for no page. */
+void nt_report_init_like(nt_report *report, const nt_report *model);
+
+/*
+ * Takes over the processes of an overview that has read other processes of the same files. They
+ * still use its stacks, so `other` must outlive `report`. Call it before nt_report_finish().
+ */
+int nt_report_absorb(nt_report *report, nt_report *other);
+
 /* Takes a zeroed report too. */
 void nt_report_deinit(nt_report *report);
 

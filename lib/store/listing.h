@@ -3,8 +3,8 @@
  *
  * The daemon changes the folder while others read it. It writes the summary before it gives a trace
  * its finished name, unless the disk has no room for it then; makes X.nettrace.zst before it
- * removes X.nettrace; may pin a trace long after it was finished; and deletes at any time. A
- * listing is therefore only a hint: expect -ENOENT.
+ * removes X.nettrace; may pin a trace, or write its digest, long after it was finished; and
+ * deletes at any time. A listing is therefore only a hint: expect -ENOENT.
  */
 #pragma once
 

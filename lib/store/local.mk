@@ -1,6 +1,8 @@
 libnettrace_a_SOURCES += \
 	lib/store/compress.c \
 	lib/store/compress.h \
+	lib/store/digest-file.c \
+	lib/store/digest-file.h \
 	lib/store/file.c \
 	lib/store/file.h \
 	lib/store/follower.c \

@@ -21,6 +21,7 @@ static const char *const suffixes[NT_SPOOL_KINDS] = {
     [NT_SPOOL_COMPRESSED] = ".nettrace.zst",
     [NT_SPOOL_SUMMARY] = ".summary.jsonl",
     [NT_SPOOL_PIN] = ".pin",
+    [NT_SPOOL_DIGEST] = ".digest",
 };
 
 /* A leading dot would hide the file, and a leading dash would read as an option. */
@@ -135,7 +136,7 @@ char *nt_spool_key(const nt_stem *stem, nt_spool_kind kind, const char *machine_
     nt_date date = nt_date_from_utc(stem->opened);
     char name[NT_SPOOL_NAME_SIZE];
 
-    assert(kind != NT_SPOOL_PIN);
+    assert(kind <= NT_SPOOL_SUMMARY);
     nt_spool_name(stem, summary ? NT_SPOOL_SUMMARY : NT_SPOOL_TRACE, name);
     snprintf(out, NT_SPOOL_KEY_SIZE, "%s/date=%04d-%02d-%02d/host=%s/machine=%.32s/%s.zst",
              summary ? "summaries" : traces, date.year, date.month, date.day, stem->host,

@@ -26,6 +26,7 @@ typedef enum nt_spool_kind {
     NT_SPOOL_COMPRESSED, /* A .nettrace.zst is finished and compressed. */
     NT_SPOOL_SUMMARY,    /* A .summary.jsonl has the trace's figures. */
     NT_SPOOL_PIN,        /* A .pin says that a snapshot holds the trace. */
+    NT_SPOOL_DIGEST,     /* A .digest lets `explain` leave the trace unread. */
     NT_SPOOL_KINDS,
 } nt_spool_kind;
 

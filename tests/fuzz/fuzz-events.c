@@ -126,18 +126,14 @@ static void explain_trace(const nt_paths *paths, bool ranged) {
     NT_CLEANUP(nt_buf_deinit) nt_buf out = {0};
     nt_selection selection;
     nt_reader *reader = open_reader(paths, ranged, &selection);
-    nt_clock clock = nt_reader_header(reader)->clock;
-    nt_explain *explain = nt_explain_new(
-        clock, (nt_interval){ranged ? selection.since : INT64_MIN, INT64_MAX}, false);
+    nt_explain *explain =
+        nt_explain_new((nt_interval){ranged ? selection.since : INT64_MIN, INT64_MAX}, false);
     nt_explanation explanation;
-    nt_analysis analysis;
     nt_error error;
 
     REQUIRE(explain);
     selection.has_since = false;
-    nt_analysis_init(&analysis, clock);
-    nt_analysis_subscribe(&analysis, nt_explain_subscriber(explain));
-    REQUIRE_OK(nt_analysis_read(&analysis, reader, &error), &error);
+    REQUIRE_OK(nt_explain_read(explain, reader, &error), &error);
     REQUIRE(nt_explain_finish(explain, false, &explanation) == 0);
     nt_explanation_render_text(&out, &explanation, &look, ROWS, "");
     fuzz_require_printable(nt_buf_span(&out), true);
@@ -145,9 +141,18 @@ static void explain_trace(const nt_paths *paths, bool ranged) {
     nt_explanation_render_json(&out, &explanation, ROWS, "");
     fuzz_require_json(nt_buf_span(&out));
     nt_explanation_deinit(&explanation);
-    nt_analysis_deinit(&analysis);
     nt_explain_free(explain);
     nt_reader_free(reader);
+}
+
+/* Whatever a trace holds, its digest must be one that can be read. */
+static void digest_trace(const nt_paths *paths) {
+    NT_CLEANUP(nt_buf_deinit) nt_buf digest = {0};
+    nt_explain *explain = nt_explain_new((nt_interval){INT64_MIN, INT64_MAX}, false);
+
+    REQUIRE(explain && nt_explain_digest_trace(paths->items[0], NT_TIME_MAX, &digest) >= 0);
+    REQUIRE(nt_explain_add_digest(explain, nt_buf_span(&digest), &(nt_selection){0}, NULL) == 0);
+    nt_explain_free(explain);
 }
 
 static int spool(void *context, void **state NT_UNUSED, const nt_record *record, nt_error *error) {
@@ -230,6 +235,8 @@ FUZZ(events) {
         merge_and_summarize(&paths, variant % 2);
     else if (strcmp(consumer, "diff") == 0)
         compare(&paths, variant % 2);
+    else if (strcmp(consumer, "explain") == 0 && variant % 4 == 2)
+        digest_trace(&paths);
     else if (strcmp(consumer, "explain") == 0)
         explain_trace(&paths, variant % 2);
     else if (is_watch)

@@ -43,18 +43,21 @@ static void remove_folder(void) {
     for (const char *const *name = folder.names; *name; name++)
         unlinkat(folder.fd, without_slash(*name), 0);
     rmdir(nt_buf_text(&folder.path));
+    close(folder.fd);
+    nt_buf_deinit(&folder.path);
 }
 
 int fuzz_folder(const char *const *names) {
-    if (folder.names) {
-        REQUIRE(names == folder.names);
+    if (folder.names == names)
         return folder.fd;
-    }
+    if (folder.names)
+        remove_folder();
+    else
+        atexit(remove_folder);
     nt_buf_printf(&folder.path, "%s/nettraced-fuzz-XXXXXX", getenv("TMPDIR") ?: "/tmp");
     REQUIRE(*nt_buf_text(&folder.path) && mkdtemp((char *)folder.path.data));
     folder.fd = open(nt_buf_text(&folder.path), O_DIRECTORY | O_CLOEXEC);
     folder.names = names;
-    atexit(remove_folder);
     for (; *names; names++)
         REQUIRE(symlinkat(strchr(*names, '/') ? "." : file_path, folder.fd,
                           without_slash(*names)) == 0);

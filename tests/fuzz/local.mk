@@ -6,6 +6,7 @@ FUZZ_FILES = \
 	tests/fuzz/fuzz-container.c \
 	tests/fuzz/fuzz-control.c \
 	tests/fuzz/fuzz-crash.c \
+	tests/fuzz/fuzz-digest.c \
 	tests/fuzz/fuzz-events.c \
 	tests/fuzz/fuzz-export.c \
 	tests/fuzz/fuzz-heap.c \

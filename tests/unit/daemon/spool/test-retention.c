@@ -5,6 +5,8 @@
 
 #include "daemon/spool/folder.h"
 #include "daemon/spool/round.h"
+#include "lib/compose/composer.h"
+#include "lib/store/digest-file.h"
 #include "tests/unit/lib/store/scratch.h"
 #include "tests/unit/test.h"
 
@@ -96,12 +98,27 @@ static nt_stem stem_of(const char *host, int64_t n) {
     return nt_stem_make(host, START + n * NT_HOUR, (uint64_t)n);
 }
 
-static void add_file(const scratch *folder, nt_stem stem, nt_spool_kind kind) {
+static void add_file_of(const scratch *folder, nt_stem stem, nt_spool_kind kind, nt_span contents) {
     struct timespec finished = {.tv_sec = (stem.opened + NT_HOUR / 2) / NT_SECOND};
     char name[NT_SPOOL_NAME_SIZE];
 
-    scratch_write(folder, nt_spool_name(&stem, kind, name), BYTES("0123456789"));
+    scratch_write(folder, nt_spool_name(&stem, kind, name), contents);
     CHECK_INT(utimensat(folder->fd, name, (struct timespec[]){finished, finished}, 0), 0);
+}
+
+static void add_file(const scratch *folder, nt_stem stem, nt_spool_kind kind) {
+    add_file_of(folder, stem, kind, BYTES("0123456789"));
+}
+
+/* It has no events. Traces that began at different `ticks` differ in nothing else. */
+static void add_trace(const scratch *folder, nt_stem stem, int64_t ticks) {
+    const nt_header header = {.pointer_size = sizeof(uint64_t), .clock = {ticks, stem.opened}};
+    nt_composer *composer = nt_composer_new();
+
+    CHECK_INT(nt_composer_begin(composer, &header), 0);
+    CHECK_INT(nt_composer_end(composer), 0);
+    add_file_of(folder, stem, NT_SPOOL_TRACE, nt_buf_span(nt_composer_flush(composer)));
+    nt_composer_free(composer);
 }
 
 static int files_of(const scratch *folder, nt_stem stem) {
@@ -158,6 +175,65 @@ TEST(round, deletes_only_finished_traces_that_a_daemon_wrote_here) {
     CHECK_INT(files_of(&folder, stem_of("foreign", 2)), 1);
     CHECK_INT(files_of(&folder, stem_of("web", 3)), 0);
     CHECK_INT(files_of(&folder, stem_of("web", 4)), 1);
+}
+
+static int load_digest(const scratch *folder, nt_stem stem, nt_spool_kind form) {
+    NT_CLEANUP(nt_buf_deinit) nt_buf path = {0};
+    NT_CLEANUP(nt_buf_deinit) nt_buf digest = {0};
+    char name[NT_SPOOL_NAME_SIZE];
+
+    nt_buf_printf(&path, "%s/%s", folder->path, nt_spool_name(&stem, form, name));
+    return nt_digest_file_load(nt_buf_text(&path), &digest);
+}
+
+static void digest_once(const scratch *folder, bool compress) {
+    NT_CLEANUP(round_deinit) struct round round = make_round(folder, "web", 5);
+
+    round.digest = true;
+    round.compress = compress;
+    round_run(&round);
+    CHECK_INT(round.status, 0);
+}
+
+TEST(round, digests_finished_traces_and_deletes_a_digest_with_its_trace) {
+    NT_CLEANUP(scratch_remove) scratch folder = scratch_make();
+
+    add_trace(&folder, stem_of("web", 1), 1);
+    digest_once(&folder, false);
+    add_trace(&folder, stem_of("web", 2), 1);
+    add_file(&folder, stem_of("web", 3), NT_SPOOL_DIGEST);
+    digest_once(&folder, false);
+    CHECK_INT(load_digest(&folder, stem_of("web", 1), NT_SPOOL_TRACE), 0);
+    CHECK_INT(load_digest(&folder, stem_of("web", 2), NT_SPOOL_TRACE), 0);
+    CHECK_INT(files_of(&folder, stem_of("web", 3)), 0);
+    CHECK_INT(deleted_at(&folder, "web", 26), 1);
+    CHECK_INT(files_of(&folder, stem_of("web", 1)), 0);
+    digest_once(&folder, true);
+    CHECK_INT(load_digest(&folder, stem_of("web", 2), NT_SPOOL_COMPRESSED), 0);
+    add_file(&folder, stem_of("web", 4), NT_SPOOL_TRACE);
+    digest_once(&folder, false);
+    CHECK_INT(files_of(&folder, stem_of("web", 4)), 1);
+}
+
+TEST(round, writes_a_digest_that_shows_when_it_is_stale_or_damaged) {
+    NT_CLEANUP(scratch_remove) scratch folder = scratch_make();
+    NT_CLEANUP(nt_buf_deinit) nt_buf digest = {0};
+    const nt_stem stem = stem_of("web", 1);
+    char name[NT_SPOOL_NAME_SIZE];
+
+    add_trace(&folder, stem, 1);
+    digest_once(&folder, false);
+    scratch_read(&folder, nt_spool_name(&stem, NT_SPOOL_DIGEST, name), &digest);
+    for (size_t i = 0; i < digest.size; i++) {
+        digest.data[i] ^= 1;
+        scratch_write(&folder, name, nt_buf_span(&digest));
+        CHECK(load_digest(&folder, stem, NT_SPOOL_TRACE) < 0);
+        digest.data[i] ^= 1;
+    }
+    scratch_write(&folder, name, nt_buf_span(&digest));
+    CHECK_INT(load_digest(&folder, stem, NT_SPOOL_TRACE), 0);
+    add_trace(&folder, stem, 2);
+    CHECK_INT(load_digest(&folder, stem, NT_SPOOL_TRACE), -ESTALE);
 }
 
 TEST(round, pins_a_window_before_it_deletes_and_counts_what_was_not_shipped) {

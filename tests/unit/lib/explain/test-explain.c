@@ -1,4 +1,6 @@
 /* Made-up services, whose derived events go straight to `explain`, a second at a time. */
+#include <xxhash.h>
+
 #include "lib/analysis/topics.h"
 #include "lib/explain/explain.h"
 #include "lib/explain/timeline.h"
@@ -43,7 +45,7 @@ static int drop(void *context NT_UNUSED, const nt_record *record NT_UNUSED,
 
 static void tell(struct service *service, int64_t second, int64_t from_ms, int64_t ms,
                  nt_derived derived) {
-    const nt_subscriber *subscriber = nt_explain_subscriber(explain);
+    const nt_subscriber *subscriber = nt_explain_subscriber(explain, (nt_clock){0});
 
     derived.thread = service->thread;
     derived.began = derived.start = START + second * NT_SECOND + from_ms * MS;
@@ -64,8 +66,7 @@ static void begin_with(int64_t range_from, bool filtered) {
     scene_method(&s, SERVE, "Shop.Orders", "Serve");
     scene_method(&s, RANK, "Shop.Search", "Rank");
     scene_method(&s, DISPATCH, "System.Threading.ThreadPoolWorkQueue", "Dispatch");
-    explain = nt_explain_new((nt_clock){0},
-                             (nt_interval){START + range_from * NT_SECOND, INT64_MAX}, filtered);
+    explain = nt_explain_new((nt_interval){START + range_from * NT_SECOND, INT64_MAX}, filtered);
     CHECK(explain);
     service_count = 0;
 }
@@ -653,4 +654,216 @@ TEST(explain, keeps_a_timeline_bounded_and_its_sums_whole) {
     }
     CHECK_INT(nt_timeline_sum(&timeline, (nt_interval){0, NT_HOUR}, false, 0, &sum), 0);
     CHECK_INT(sum.figures[NT_THROWN], 3600);
+}
+
+/* A story is a recording of two services in many traces. Times are in seconds. */
+#define STORY_TRACES 10
+#define STORY_TRACE_LENGTH 120
+#define STORY_LENGTH (STORY_TRACES * STORY_TRACE_LENGTH)
+#define STORIES 24
+
+struct story {
+    uint64_t seed;
+    struct second fault; /* The first service does this from `from` to `until`. */
+    int64_t from, until;
+    uint64_t leak; /* The second one keeps so many bytes in each second. */
+};
+
+/* The same seed and the same question always give the same number below `limit`. */
+static int draw(uint64_t seed, int64_t question, int limit) {
+    return (int)(XXH3_64bits_withSeed(&question, sizeof(question), seed) % (uint64_t)limit);
+}
+
+/* Faults range from too slight to plain, and a third of them begin near the edge of a trace. */
+static struct story make_up_story(uint64_t seed) {
+    struct story story = {.seed = seed, .fault = calm};
+    int strength = 5 + draw(seed, -1, 95);
+    int trace = 1 + draw(seed, -2, STORY_TRACES - 3);
+
+    story.from = trace * STORY_TRACE_LENGTH +
+                 (draw(seed, -3, 3) ? draw(seed, -4, STORY_TRACE_LENGTH) : draw(seed, -4, 9) - 4);
+    story.until = story.from + 2 + draw(seed, -5, draw(seed, -6, 4) ? 20 : 800);
+    story.leak = draw(seed, -7, 4) ? 0 : NT_MIB / 2;
+    story.fault.ms += draw(seed, -8, 2) * 3 * strength;
+    switch (seed % 8) {
+    case 0:
+        story.fault.burn = 50 * (strength / 5);
+        break;
+    case 1:
+        story.fault.throttled = 4 * strength;
+        break;
+    case 2:
+        story.fault.pause = 2 * strength;
+        break;
+    case 3:
+        story.fault.call_ms += strength;
+        story.fault.ms += strength;
+        break;
+    case 4:
+        story.fault.locked = 500 * (strength / 20);
+        break;
+    case 5:
+        story.fault.thrown = strength;
+        break;
+    case 6:
+        story.fault.calls = strength / 3;
+        break;
+    default:
+        story.fault.calls_fail = true;
+    }
+    return story;
+}
+
+static void play_trace(const struct story *story, int64_t trace, bool attaches) {
+    int64_t from = trace * STORY_TRACE_LENGTH;
+
+    for (size_t i = 0; i < service_count; i++) {
+        if (attaches) {
+            services[i].state = NULL;
+            tell_recorder(
+                &services[i], from,
+                (nt_recorder_event){NT_RECORDER_ATTACH, .started = START, .since = START});
+        }
+        for (int64_t second = from; second < from + STORY_TRACE_LENGTH; second++) {
+            bool is_faulty = i == 0 && second >= story->from && second < story->until;
+            struct second does = is_faulty ? story->fault : calm;
+            uint64_t live = 100 * NT_MIB + i * story->leak * (uint64_t)second;
+
+            does.requests += draw(story->seed + i, 2 * second, 11) - 5;
+            does.ms += draw(story->seed + i, 2 * second + 1, 4);
+            run(&services[i], second, second + 1, does);
+            if (second % 5 == 0)
+                tell(&services[i], second, 0, 0,
+                     (nt_derived){NT_HEAP, .heap = {live, .objects = live, .survived = live}});
+        }
+    }
+}
+
+static void begin_story(void) {
+    begin(0);
+    start("Shop", 0);
+    start("Stock", 0);
+    nt_explain_free(explain);
+    for (size_t i = 0; i < service_count; i++)
+        strcpy(services[i].thread->process->identity.boot_id, "boot");
+}
+
+static void end_story(void) {
+    for (size_t i = 0; i < service_count; i++)
+        nt_thread_unref(services[i].thread);
+    scene_deinit(&s);
+}
+
+/* Appends who had which incident and when, by service, and then the notes. Frees `explain`. */
+static void describe_incidents(nt_buf *out) {
+    CHECK_INT(nt_explain_finish(explain, false, &found), 0);
+    for (size_t i = 0; i < service_count * found.incidents.count; i++) {
+        const nt_incident *incident = &found.incidents.items[i % found.incidents.count];
+
+        if (incident->process->identity.pid !=
+            services[i / found.incidents.count].thread->process->identity.pid)
+            continue;
+        nt_buf_printf(out, "%s %s %s, %zu frames", nt_process_name(incident->process),
+                      incident->kind, incident->culprit ?: "-",
+                      incident->stack ? (size_t)incident->stack->count : 0);
+
+        /* A digest drops the readings of memory that differ little, so a growth's ends may move. */
+        if (!incident->is_growth)
+            nt_buf_printf(out, ", %d-%d", (int)((incident->span.from - START) / NT_SECOND),
+                          (int)((incident->span.until - START) / NT_SECOND));
+        nt_buf_put_u8(out, '\n');
+    }
+    for (size_t i = 0; i < found.notes.count; i++)
+        nt_buf_printf(out, "%s\n", found.notes.items[i]);
+    nt_explanation_deinit(&found);
+    nt_explain_free(explain);
+}
+
+static void digest_trace(const struct story *story, int64_t trace, nt_buf *digest) {
+    CHECK((explain = nt_explain_new_digest(false)));
+    play_trace(story, trace, true);
+    CHECK_INT(nt_explain_finish_digest(explain, false, digest), 0);
+    nt_explain_free(explain);
+}
+
+/* Returns how many traces had to be read. */
+static size_t explain_by_digests(const struct story *story, const nt_selection *selection,
+                                 nt_buf *out) {
+    nt_explain *joined = nt_explain_new((nt_interval){START, INT64_MAX}, false);
+    const bool *chosen;
+    size_t read = 0;
+
+    for (int64_t trace = 0; trace < STORY_TRACES; trace++) {
+        NT_CLEANUP(nt_buf_deinit) nt_buf digest = {0};
+
+        digest_trace(story, trace, &digest);
+        CHECK_INT(nt_explain_add_digest(joined, nt_buf_span(&digest), selection, NULL), 0);
+    }
+    explain = joined;
+    CHECK_INT(nt_explain_choose(explain, &chosen), 0);
+    for (int64_t trace = 0; trace < STORY_TRACES; trace++) {
+        if (chosen[trace])
+            play_trace(story, trace, trace == 0 || !chosen[trace - 1]);
+        read += chosen[trace];
+    }
+    describe_incidents(out);
+    return read;
+}
+
+TEST(explain, finds_by_digests_what_it_finds_by_reading_everything) {
+    size_t with_incidents = 0;
+    size_t read = 0;
+
+    for (uint64_t seed = 0; seed < STORIES; seed++) {
+        NT_CLEANUP(nt_buf_deinit) nt_buf whole = {0};
+        NT_CLEANUP(nt_buf_deinit) nt_buf digested = {0};
+        const struct story story = make_up_story(seed);
+
+        nt_buf_printf(&whole, "Story %d:\n", (int)seed);
+        nt_buf_put_text(&digested, nt_buf_text(&whole));
+        begin_story();
+        explain = nt_explain_new((nt_interval){START, INT64_MAX}, false);
+        for (int64_t trace = 0; trace < STORY_TRACES; trace++)
+            play_trace(&story, trace, trace == 0);
+        describe_incidents(&whole);
+        read += explain_by_digests(&story, &(nt_selection){0}, &digested);
+        end_story();
+        CHECK_TEXT(nt_buf_text(&digested), nt_buf_text(&whole));
+        with_incidents += strstr(nt_buf_text(&whole), "Shop ") != NULL;
+    }
+    CHECK(with_incidents >= STORIES / 2);
+    CHECK(read <= STORIES * STORY_TRACES / 2);
+}
+
+TEST(explain, reads_no_trace_for_a_service_without_incidents) {
+    struct story story = {.fault = calm, .from = 500, .until = 520};
+    const nt_selection stock = {.services = {.items = (char *[]){(char[]){"st*"}}, .count = 1}};
+    NT_CLEANUP(nt_buf_deinit) nt_buf text = {0};
+
+    story.fault.burn = 900;
+    begin_story();
+    CHECK_INT(explain_by_digests(&story, &stock, &text), 0);
+    CHECK(nt_span_starts_with(nt_buf_span(&text), "Looked at: "));
+    CHECK_INT(explain_by_digests(&story, &(nt_selection){0}, &text), 2);
+    CHECK_CONTAINS(nt_buf_text(&text), "Shop cpu_burn Shop.Search.Rank, 2 frames, 500-520");
+    end_story();
+}
+
+TEST(explain, refuses_a_digest_that_is_cut_short_or_of_another_version) {
+    NT_CLEANUP(nt_buf_deinit) nt_buf digest = {0};
+    const nt_selection all = {0};
+
+    begin_story();
+    digest_trace(&(struct story){0}, 0, &digest);
+    explain = nt_explain_new((nt_interval){START, INT64_MAX}, false);
+    for (size_t size = 0; size < digest.size; size++)
+        CHECK_INT(nt_explain_add_digest(explain, (nt_span){digest.data, size}, &all, NULL),
+                  -EBADMSG);
+    digest.data[0]++;
+    CHECK_INT(nt_explain_add_digest(explain, nt_buf_span(&digest), &all, NULL), -ESTALE);
+    CHECK_INT(nt_explain_finish(explain, false, &found), 0);
+    CHECK_INT(found.processes, 0);
+    nt_explanation_deinit(&found);
+    nt_explain_free(explain);
+    end_story();
 }
