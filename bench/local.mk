@@ -18,6 +18,7 @@ EXTRA_DIST += \
 	bench/suite/__main__.py \
 	bench/suite/application.py \
 	bench/suite/commands.py \
+	bench/suite/explaining.py \
 	bench/suite/growth.py \
 	bench/suite/harm.py \
 	bench/suite/heap.py \

@@ -13,7 +13,18 @@ from typing import Callable, Iterator
 import pytest
 from support import dotnet
 
-from . import application, commands, growth, harm, heap, reading, recording, sampling, storing
+from . import (
+    application,
+    commands,
+    explaining,
+    growth,
+    harm,
+    heap,
+    reading,
+    recording,
+    sampling,
+    storing,
+)
 from .table import HEADING, Row, Settings
 
 GROUPS: dict[str, Callable[[Settings], Iterator[Row]]] = {
@@ -22,6 +33,9 @@ GROUPS: dict[str, Callable[[Settings], Iterator[Row]]] = {
     "analyse": reading.analyse,
     "range": reading.time_range,
     "ten-seconds": reading.ten_seconds,
+    "explain": explaining.one_file,
+    "two-cores": explaining.two_cores,
+    "week": explaining.week,
     "heap": heap.report,
     "flood": recording.flood,
     "one": recording.one_process,

@@ -6,7 +6,7 @@ from typing import Iterator, Sequence
 
 from support.sandbox import Sandbox
 
-from . import inputs, reading, recording
+from . import explaining, inputs, reading, recording
 from .meter import Cost, interleave, memory_of, nettrace_cost, seconds_of, size_of
 from .table import Row, Sample, Settings
 
@@ -55,6 +55,16 @@ def of_files(settings: Settings) -> Iterator[Row]:
         yield _command_row(runs, "`convert --format speedscope`", speedscope, *traces)
         files = [[inputs.full_file(settings.size(reading.FILE_MB * n))] for n in FACTORS]
         yield _command_row(runs, "`merge`, 10 s", ["merge", *reading.TEN_SECONDS, *output], *files)
+    pieces, count = settings.size(explaining.FILE_PIECES), settings.size(explaining.MANY_FILES)
+    one = [explaining.busy_files(1, pieces * n) for n in FACTORS]
+    many = [explaining.busy_files(count * n, explaining.MANY_FILES_PIECES) for n in FACTORS]
+    for command in explaining.COMMANDS:
+        yield _command_row(runs, f"`{' '.join(command)}`, one file", command, *one)
+        yield _command_row(runs, f"`{' '.join(command)}`, many files", command, *many)
+
+    # Ten weeks of digests would take the daemon too long to make, so one is the larger size.
+    weeks = [explaining.week_files(settings.size(explaining.WEEK_FILES * n / 10)) for n in FACTORS]
+    yield _command_row(runs, "`explain`, a week", ["explain"], *weeks)
 
 
 def of_daemon(settings: Settings) -> Iterator[Row]:

@@ -46,10 +46,10 @@ MINUTE = timedelta(minutes=1)
 MERGED_GROWTH = 1.35  # Interleaved events repeat their threads and labels.
 
 # Where a file's header has its date, and its ticks a second.
-V5_DATE, V5_FREQUENCY, V6_DATE = 53, 77, 24
+V5_DATE, V5_FREQUENCY, V6_DATE, V6_DATE_END = 53, 77, 24, 40
 
 
-def _cached(name: str, make: Callable[[Sandbox, Path], None]) -> list[Path]:
+def cached(name: str, make: Callable[[Sandbox, Path], None]) -> list[Path]:
     folder = CACHE / "bench" / name
     if not folder.exists():
         print(f"making {folder}", file=sys.stderr)
@@ -74,7 +74,7 @@ def flood(events: int) -> Path:
         app.finish()
         copy.wait()
 
-    return _cached(f"flood-{events}", make)[0]
+    return cached(f"flood-{events}", make)[0]
 
 
 def service(megabytes: int) -> Path:
@@ -89,7 +89,7 @@ def service(megabytes: int) -> Path:
         collector.signal(signal.SIGINT)
         assert collector.wait() == 0, collector.log
 
-    return _cached(f"service-{megabytes}", make)[0]
+    return cached(f"service-{megabytes}", make)[0]
 
 
 def recording(seconds: int) -> bytes:
@@ -134,7 +134,7 @@ def heap_snapshots(objects: int) -> list[Path]:
             shutil.move(path, folder / f"{name}.nettrace")
             app.run("graph", count=objects // 200, only="leak")
 
-    return _cached(f"heap-{objects}", make)
+    return cached(f"heap-{objects}", make)
 
 
 def streams(count: int, events: int) -> list[Path]:
@@ -153,7 +153,7 @@ def streams(count: int, events: int) -> list[Path]:
         for copy in copies:
             copy.wait()
 
-    return _cached(f"streams-{count}-{events}", make)
+    return cached(f"streams-{count}-{events}", make)
 
 
 def _patch(path: Path, offset: int, data: bytes) -> None:
@@ -165,6 +165,11 @@ def _patch(path: Path, offset: int, data: bytes) -> None:
 def _date(time: datetime) -> bytes:
     weekday = time.isoweekday() % 7
     return struct.pack("<8H", time.year, time.month, weekday, time.day, *time.timetuple()[3:6], 0)
+
+
+def dated(trace: bytes, opened: datetime) -> bytes:
+    """A v6 file, as if it had been opened at that time."""
+    return trace[:V6_DATE] + _date(opened) + trace[V6_DATE_END:]
 
 
 def _slowed_down(sandbox: Sandbox, trace: Path) -> Path:
@@ -192,7 +197,7 @@ def spool(megabytes: int, trace: Path) -> list[Path]:
             shutil.copy(file, path)
             _patch(path, V6_DATE, _date(opened))
 
-    return _cached(f"spool-{megabytes}", make)
+    return cached(f"spool-{megabytes}", make)
 
 
 def full_file(megabytes: int) -> Path:
@@ -216,4 +221,4 @@ def full_file(megabytes: int) -> Path:
             (services / f"{number}.nettrace").write_bytes(copy_of(trace, number))
         nettrace("merge", services, "-o", folder / "full.nettrace")
 
-    return _cached(f"full-{megabytes}", make)[0]
+    return cached(f"full-{megabytes}", make)[0]
