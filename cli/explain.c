@@ -14,7 +14,7 @@ struct request {
     nt_buf paths; /* These are the PATH arguments, for the commands that show more. */
     const char *html;
     bool json;
-    size_t limit; /* zero if not given */
+    size_t limit; /* It is zero if it was not given. */
     nt_look look;
 };
 

@@ -1,4 +1,6 @@
-/* The page of `report` and `explain`. Each function explains its failure and gives an exit status.
+/*
+ * The HTML page of `report` and `explain`. Each function explains its failure and gives an exit
+ * status.
  */
 #pragma once
 

@@ -17,7 +17,7 @@ struct request {
     const char *html;
     bool json;
     bool plumbing;
-    size_t limit; /* zero if not given */
+    size_t limit; /* It is zero if it was not given. */
     nt_look look;
 };
 

@@ -14,10 +14,10 @@
 #include "daemon/base/worker.h"
 #include "daemon/spool/folder.h"
 
-/* Blocks for a file. A job that is `last` and has none only retries what failures left undone. */
+/* A job has blocks for a file. One that is `last` and has none only retries what has failed. */
 struct write_job {
     nt_stem stem;
-    bool first, last; /* of its file */
+    bool first, last; /* It is that job of its file. */
     bool summarized;  /* The file is to have a summary. */
     bool ended;       /* The blocks include the end marker. */
     nt_buf blocks;    /* The disk frees these two. */
@@ -25,9 +25,9 @@ struct write_job {
     void (*done)(struct write_job *job); /* It may free the job. */
 
     /* These are the results. */
-    size_t size;  /* of the blocks */
+    size_t size;  /* This is the size of the blocks. */
     bool written; /* The blocks are in the file, even if finishing that failed. */
-    int status;   /* -ECANCELED if it was refused because of an earlier job */
+    int status;   /* It is -ECANCELED if an earlier job has failed. */
     nt_error error;
 
     /* These are the disk's own. */
@@ -38,7 +38,7 @@ struct write_job {
 
 struct disk {
     struct worker worker;
-    size_t unanswered; /* jobs with blocks whose `done` has not been called */
+    size_t unanswered; /* So many jobs with blocks still await their `done`. */
 
     /* The thread counts these bytes off as it writes, since one turn of the loop can be long. */
     atomic_size_t queued;

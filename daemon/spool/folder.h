@@ -16,15 +16,15 @@ struct folder {
     char *path;
     char *full_path; /* It is only for clients: we may have no right to pass its parents. */
     int fd;
-    uint64_t last_sequence;                 /* of the files that were there at the start */
-    int64_t last_written;                   /* UTC, of their last event; zero if there were none */
+    uint64_t last_sequence;                 /* The files at the start went up to this. */
+    int64_t last_written;                   /* This is their last event's UTC, or zero. */
     bool was_left_open;                     /* One of them was never finished. */
-    NT_ARRAY(struct unfinished) unfinished; /* .part files that the disk would not let us finish */
-    NT_ARRAY(nt_stem) unsummarized;         /* finished traces that may still lack their summary */
+    NT_ARRAY(struct unfinished) unfinished; /* The disk would not let us finish these. */
+    NT_ARRAY(nt_stem) unsummarized;         /* These traces may still lack their summary. */
 
-    int file_fd; /* -1 if no file is open */
+    int file_fd; /* It is -1 if no file is open. */
     nt_stem stem;
-    uint64_t size;    /* always at the end of a block */
+    uint64_t size;    /* This is always at the end of a block. */
     bool summary_due; /* The file is to have a summary, and has none yet. */
 };
 

@@ -60,8 +60,7 @@ void heap_sink_write(struct heap_sink *sink, nt_buf *blocks);
 /* Drops what is queued and what follows. `message` becomes the error unless there is one. */
 void heap_sink_fail(struct heap_sink *sink, int status, const char *message);
 
-/* Follows every begin. Once the sink is idle, the file is finished or gone, and the socket closed.
- */
+/* Call it after every begin. Once idle, the sink has finished or removed its file. */
 void heap_sink_end(struct heap_sink *sink);
 
 static inline bool heap_sink_idle(const struct heap_sink *sink) {

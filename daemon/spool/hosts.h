@@ -9,8 +9,8 @@
 #include "lib/store/listing.h"
 
 struct hosts {
-    const char *current; /* borrowed */
-    nt_dict recorded;    /* the lines of the file, the latest name last */
+    const char *current; /* It is borrowed. */
+    nt_dict recorded;    /* These are the lines of the file, the latest name last. */
     bool loaded;
 };
 

@@ -27,8 +27,9 @@ static int take(void *context, const nt_record *record, nt_error *error) {
 static void release(struct recorder *recorder, int64_t until) {
     nt_error error;
 
-    for (bool told = false; nt_merger_release(&recorder->merger, until, &error) < 0; told = true)
-        if (!told)
+    for (bool logged = false; nt_merger_release(&recorder->merger, until, &error) < 0;
+         logged = true)
+        if (!logged)
             log_error("%s", error.message);
 }
 

@@ -14,7 +14,7 @@ struct recorder {
     const conf *config;
     nt_merger merger;
     int64_t watermark;
-    int64_t last_recorded; /* UTC, by an earlier daemon in this folder; zero if there was none */
+    int64_t last_recorded; /* An earlier daemon recorded until this UTC, or it is zero. */
     bool follows_crash;    /* That daemon did not finish its last file. */
 
     /* It sees every record, even those that are discarded. Its subscribers may queue nothing. */
@@ -23,8 +23,8 @@ struct recorder {
 
     /* The rest is private. */
     struct spool spool;
-    nt_list cuts;   /* by time */
-    nt_clock clock; /* the latest pair, which the spool gets at the next cut */
+    nt_list cuts;   /* They are in the order of their times. */
+    nt_clock clock; /* This is the latest pair, which the spool gets at the next cut. */
     int64_t ticked;
 };
 

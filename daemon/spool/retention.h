@@ -19,8 +19,8 @@ struct retention_rules {
 struct retention_file {
     nt_spool_entry *entry;
     uint64_t bytes;
-    int64_t finished;  /* UTC */
-    int64_t pinned_at; /* UTC; zero if it is not pinned */
+    int64_t finished;  /* This is UTC. */
+    int64_t pinned_at; /* This is UTC, or zero if it is not pinned. */
     bool heap;         /* It is a heap snapshot. */
     bool unshipped;    /* Some destination still lacks it. */
 

@@ -16,36 +16,36 @@
 struct destination {
     char name[ROUND_NAME_SIZE];
     unsigned takes;
-    nt_ship_status status; /* a result, whose `updated` is zero if the shipper has never run */
+    nt_ship_status status; /* This is a result. `updated` is zero if no shipper has run. */
 };
 
 /* A stretch of time whose files are to be pinned. */
 struct pin_window {
     nt_interval utc;
     char reason[ROUND_REASON_SIZE];
-    conf_list files; /* a result: the paths of those that are pinned */
-    size_t dropped;  /* a result: how many did not fit the budget */
+    conf_list files; /* The round puts the paths of the pinned ones here. */
+    size_t dropped;  /* The round counts here those that did not fit the budget. */
 };
 
 /* What the spool holds after the round. */
 struct inventory {
     bool taken; /* Otherwise the round has failed or is still to come, and the rest is zero. */
-    uint64_t files, bytes; /* of traces, the open one included, with the files beside them */
+    uint64_t files, bytes; /* These include the open trace. The bytes include side files. */
     uint64_t pinned_files, pinned_bytes;
-    uint64_t foreign_files; /* traces of other hosts, which count for nothing else */
+    uint64_t foreign_files; /* These traces of other hosts count for nothing else. */
     uint64_t free_bytes;
-    int64_t oldest; /* UTC, at which the oldest trace was opened; zero if there is none */
+    int64_t oldest; /* The oldest trace was opened at this UTC, or it is zero. */
     NT_ARRAY(struct destination) destinations;
 };
 
 struct round {
     char *directory;
-    char *full_path; /* the same folder, as clients are told of it */
+    char *full_path; /* This is the same folder, as clients are told of it. */
     char *receipts;
     nt_stem host; /* Only its host counts. */
     struct retention_rules rules;
     bool compress, digest;
-    int64_t utc; /* the present, against which the traces' ages are measured */
+    int64_t utc; /* This is the present, which the traces' ages count to. */
     NT_ARRAY(struct pin_window) windows;
 
     /* These are the results. */
@@ -53,7 +53,7 @@ struct round {
     uint64_t deleted, deleted_unshipped, unpinned;
     bool more; /* Compressing is left for another round, so that deleting never waits long. */
     int status;
-    nt_error error; /* the last failure */
+    nt_error error; /* This is the last failure. */
 
     /* It holds these only while it runs. */
     int fd;

@@ -22,20 +22,20 @@
 typedef void spool_finished_fn(void *context);
 
 struct spool_counts {
-    uint64_t events;    /* taken into a file */
-    uint64_t lost;      /* before they reached us */
-    uint64_t discarded; /* by us */
+    uint64_t events;    /* These were taken into a file. */
+    uint64_t lost;      /* These were lost before they reached us. */
+    uint64_t discarded; /* These were discarded by us. */
     uint64_t bytes;
     uint64_t files;
 };
 
 struct spool_status {
     struct spool_counts counts;
-    uint64_t late;                      /* events that came after newer ones had been written */
-    uint64_t sequence;                  /* of the open file, or the last */
-    const char *directory;              /* as an absolute path */
-    char open_file[NT_SPOOL_NAME_SIZE]; /* empty if there is none */
-    const char *error;                  /* NULL unless writing fails */
+    uint64_t late;                      /* These came after newer events had been written. */
+    uint64_t sequence;                  /* This is that of the open file, or of the last. */
+    const char *directory;              /* This is an absolute path. */
+    char open_file[NT_SPOOL_NAME_SIZE]; /* It is empty if there is none. */
+    const char *error;                  /* It is NULL unless writing fails. */
 };
 
 struct spool {
@@ -48,25 +48,25 @@ struct spool {
     struct spool_counts counts;
     spool_finished_fn *on_file; /* It is called after each file that is finished, or has failed. */
     void *file_context;
-    int64_t now; /* as of the last tick */
+    int64_t now; /* This is the time of the last tick. */
 
     bool open;
-    nt_stem stem; /* of the open file, or the last */
+    nt_stem stem; /* This is that of the open file, or of the last. */
     bool created; /* The disk has been told of the open file. */
     int64_t opened;
     int64_t flushed;
-    int64_t reached; /* the newest time in any file */
+    int64_t reached; /* This is the newest time in any file. */
 
     uint64_t still_open_limit; /* No StillOpen event is written once the file is this large. */
 
-    struct unwritten unflushed;  /* what the composer holds */
-    struct unwritten unreported; /* what was discarded, and no file says so yet */
-    nt_map backlog;              /* bytes that wait for the disk, by the serial of their process */
+    struct unwritten unflushed;  /* The composer holds these records. */
+    struct unwritten unreported; /* These were discarded, and no file says so yet. */
+    nt_map backlog;              /* This has the bytes that wait, by their process's serial. */
     uint64_t backlog_bytes;
-    uint64_t exited; /* the serial of the last process that exited */
+    uint64_t exited; /* This is the serial of the last process that exited. */
     int64_t complain_at;
     nt_error discard_reason;
-    int64_t retry_at; /* when to try another file after a failure */
+    int64_t retry_at; /* After a failure, another file is tried at this time. */
     bool failing;
 
     struct {
@@ -83,8 +83,7 @@ int spool_open(struct spool *spool, const conf *config, nt_error *error);
 int spool_start(struct spool *spool, uv_loop_t *loop, nt_merger *merger, nt_analysis *analysis,
                 nt_error *error);
 
-/* Call it once spool_idle(), and after releasing the analysis stage. The loop must run afterwards.
- */
+/* Call it when idle, and after releasing the analysis stage. The loop must run afterwards. */
 void spool_deinit(struct spool *spool);
 
 /* Also gives the record to the analysis stage, even if it is discarded, and returns its result. */

@@ -17,18 +17,18 @@
 #define UNWRITTEN_EVENT_OVERHEAD 8
 
 struct unwritten_count {
-    nt_process *process; /* a reference */
+    nt_process *process; /* It holds a reference. */
     uint64_t events;
-    uint64_t lost;  /* before they reached us */
-    uint64_t bytes; /* roughly */
+    uint64_t lost;  /* These were lost before they reached us. */
+    uint64_t bytes; /* This is an estimate. */
 };
 
 struct unwritten {
     NT_ARRAY(struct unwritten_count) counts;
     struct unwritten_count others; /* It has no process. */
     NT_ARRAY(nt_record *) recorder_events;
-    int64_t since;   /* the time of the earliest record */
-    uint64_t events; /* those that were added, rather than moved here */
+    int64_t since;   /* This is the time of the earliest record. */
+    uint64_t events; /* This counts those that were added, and not those moved here. */
 
     nt_side_table positions; /* Each process has its position in `counts`. */
     size_t recorder_bytes;

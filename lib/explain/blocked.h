@@ -1,4 +1,4 @@
-/* What the causes share that are about threads blocked in anything but a lock. */
+/* This is shared by the causes that are about threads blocked in anything but a lock. */
 #pragma once
 
 #include "lib/explain/cause.h"

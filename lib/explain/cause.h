@@ -70,10 +70,9 @@ typedef struct nt_scene {
     nt_sum during;
     nt_sum normal;  /* It is empty if there is none. */
     bool inherited; /* The normal is that of the process which this one replaced. */
-    bool absolute;
-    nt_sum
-        earlier; /* An absolute scene has no normal, but may have this, which was much the same. */
-    bool overtaken; /* See nt_stretch. */
+    bool absolute;  /* See nt_sign_episode, as for `overtaken`. */
+    nt_sum earlier; /* An absolute scene has no normal, and has the time before it here. */
+    bool overtaken;
 
     /* These say what its users felt, in seconds of extra waiting for each second. */
     double slowness;     /* This is on routes that have a normal. */
@@ -177,4 +176,4 @@ const nt_tally *nt_scene_slowest(const nt_scene *scene, nt_subject subject, bool
 void nt_scene_put_latency(nt_buf *out, const nt_scene *scene, const nt_tally *tally);
 
 /* Says what the users felt, and sets the harm. */
-void nt_case_tell_felt(nt_case *found, const nt_scene *scene);
+void nt_case_describe_felt(nt_case *found, const nt_scene *scene);

@@ -79,7 +79,7 @@ static bool explains_across(const nt_case *cause, const nt_case *effect) {
     if (is_of(cause, KINDS_OF_CALLERS) && is_of(effect, KINDS_OF_SYMPTOMS))
         return nt_observed_answers(effect->observed, cause->call);
 
-    /* A callee that has none of the delay to show is not what made its caller wait. */
+    /* A callee is to blame for its caller's wait only if it was itself seen to be held up. */
     return is_of(effect, KINDS_OF_CALLERS) && !is_of(cause, KINDS_OF_SYMPTOMS) &&
            (cause->harm > 0 ||
             is_of(cause, NT_KIND(throttling) | NT_KIND(cpu_burn) | NT_KIND(frozen) |
@@ -104,8 +104,8 @@ static bool explains(const nt_case *cause, const nt_case *effect) {
 }
 
 /*
- * Several signs show one thing, and it may come back after up to `gap`. The best-told case speaks
- * for all. What lies outside `range` stays apart.
+ * Joins the cases that are one thing, as when several signs show it, or it comes back after up to
+ * `gap`. The first in order stands for them all. What lies outside `range` stays apart.
  */
 static void join(struct link *links, size_t count, int64_t gap, nt_interval range) {
     for (struct link *link = links; link < links + count; link++) {
@@ -141,7 +141,7 @@ static void hang_effects(struct link *links, size_t count) {
 }
 
 /* Some effects say nothing new, or would blame the wrong thing if they stood alone. */
-static bool is_worth_telling(const nt_case *root, const nt_case *effect) {
+static bool is_worth_listing(const nt_case *root, const nt_case *effect) {
     const nt_incident *incident = &root->incident;
 
     for (size_t i = 0; i < incident->effects.count; i++)
@@ -163,7 +163,7 @@ static bool is_worth_telling(const nt_case *root, const nt_case *effect) {
 static int add_effect(nt_case *root, nt_case *effect) {
     nt_incident *incident = &root->incident;
 
-    /* Where the cause was out of its own users' sight, those of another service say what it did. */
+    /* If an effect in the same process did more harm, it says better what the users felt. */
     if (effect->harm > root->harm && effect->observed == root->observed &&
         !is_of(root, KINDS_OF_ENDS)) {
         const nt_buf felt = incident->felt;
@@ -183,7 +183,7 @@ static int add_effect(nt_case *root, nt_case *effect) {
             incident->stack && incident->stack->count ? incident->stack : effect->incident.stack;
         return 0;
     }
-    if (!is_worth_telling(root, effect))
+    if (!is_worth_listing(root, effect))
         return 0;
     if (effect->observed != root->observed && effect->harm > 0)
         nt_case_say(effect, " %s", nt_buf_text(&effect->incident.felt));
@@ -191,15 +191,15 @@ static int add_effect(nt_case *root, nt_case *effect) {
         nt_case_note(root, "That this service answers %s is inferred from the host or the path.",
                      effect->call);
 
-    const nt_effect told = {effect->incident.process, effect->incident.kind,
-                            nt_buf_steal_text(&effect->incident.summary)};
-    if (told.summary && NT_ARRAY_PUSH(&incident->effects, told))
+    const nt_effect listed = {effect->incident.process, effect->incident.kind,
+                              nt_buf_steal_text(&effect->incident.summary)};
+    if (listed.summary && NT_ARRAY_PUSH(&incident->effects, listed))
         return 0;
-    free(told.summary);
+    free(listed.summary);
     return -ENOMEM;
 }
 
-/* Returns a negative number for what is not to be told. */
+/* Returns a negative number for a case that is not to be reported. */
 static double seriousness_of(const struct link *link, nt_interval range) {
     const nt_case *found = link->found;
     const nt_cause *cause = nt_cause_of(found->kind);

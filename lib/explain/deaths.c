@@ -58,7 +58,7 @@ bool nt_deaths_find(const nt_observed *observed, size_t index, nt_interval *span
 }
 
 /* A crash that left no stack has only its signal, and what ran before it. */
-static void tell_clues(const nt_scene *scene, nt_case *found) {
+static void note_clues(const nt_scene *scene, nt_case *found) {
     const nt_tally *method = nt_scene_riser(scene, NT_BY_METHOD, NT_ON_SAMPLES, NULL);
 
     if (scene->observed->end.signal)
@@ -102,7 +102,7 @@ void nt_deaths_describe(const nt_scene *scene, nt_case *found) {
                       "The kernel killed a process for lack of memory around then. Only its log "
                       "says whether it was this one, and the recording lacks that: see 'dmesg'.");
     if (observed->end.how == NT_END_CRASHED && !(fact->stack && fact->stack->count))
-        tell_clues(scene, found);
+        note_clues(scene, found);
     if (lacked_memory && objects && !found->incident.culprit && objects->amount >= SAMPLED_MIN) {
         nt_case_blame(found, objects);
         nt_case_say(found, " It had been allocating above all %s.", objects->name);

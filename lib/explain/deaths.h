@@ -1,4 +1,4 @@
-/* What the causes share that are about the death of a process. */
+/* This is shared by the causes that are about the death of a process. */
 #pragma once
 
 #include "lib/explain/cause.h"

@@ -7,7 +7,7 @@
 
 /* Each of these appends a sentence if it has something to say, and returns the harm. */
 
-static double tell_failed(nt_buf *out, const nt_scene *scene) {
+static double describe_failed(nt_buf *out, const nt_scene *scene) {
     const nt_sum *during = &scene->during;
     double failed = during->figures[NT_FAILED];
     double share = nt_ratio(failed, NT_MAX(during->figures[NT_REQUESTED], failed));
@@ -29,7 +29,7 @@ static double tell_failed(nt_buf *out, const nt_scene *scene) {
     return NT_MIN(0.4 + 2 * share, 1);
 }
 
-static double tell_hung(nt_buf *out, const nt_scene *scene) {
+static double describe_hung(nt_buf *out, const nt_scene *scene) {
     const nt_tally *worst = NULL;
 
     for (const nt_tally *hung = NULL; (hung = nt_sum_next(&scene->during, NT_BY_HUNG, hung));)
@@ -44,7 +44,7 @@ static double tell_hung(nt_buf *out, const nt_scene *scene) {
     return NT_MIN(0.5 + worst->flagged / 20, 1);
 }
 
-static double tell_slow(nt_buf *out, const nt_scene *scene, const nt_tally *slowest) {
+static double describe_slow(nt_buf *out, const nt_scene *scene, const nt_tally *slowest) {
     size_t others = 0;
 
     if (!slowest)
@@ -60,9 +60,8 @@ static double tell_slow(nt_buf *out, const nt_scene *scene, const nt_tally *slow
     return 0.2 + 0.6 * scene->new_slowness / (scene->new_slowness + 1);
 }
 
-/* A request that waits to be taken up has no event yet, so a stall may show only in their number.
- */
-static double tell_fallen(nt_buf *out, const nt_scene *scene) {
+/* A request that is still queued has no event, so a stall may show only as fewer requests. */
+static double describe_fallen(nt_buf *out, const nt_scene *scene) {
     double usual = nt_sum_rate(&scene->normal, NT_REQUESTED);
     double rate = nt_scene_rate(scene, NT_REQUESTED);
 
@@ -81,7 +80,7 @@ static bool serves_nothing(const nt_scene *scene) {
            observed->reported->coverage.stated && !observed->host->shared.filtered;
 }
 
-void nt_case_tell_felt(nt_case *found, const nt_scene *scene) {
+void nt_case_describe_felt(nt_case *found, const nt_scene *scene) {
     const nt_tally *slowest = nt_scene_slowest(scene, NT_BY_ROUTE, true);
     const nt_tally all = nt_sum_total(&scene->during, NT_BY_ROUTE);
     const nt_tally earlier = nt_sum_total(&scene->earlier, NT_BY_ROUTE);
@@ -90,10 +89,10 @@ void nt_case_tell_felt(nt_case *found, const nt_scene *scene) {
 
     if (out->size)
         return;
-    harms[0] = tell_failed(out, scene);
-    harms[1] = tell_hung(out, scene);
-    harms[2] = tell_slow(out, scene, slowest);
-    harms[3] = tell_fallen(out, scene);
+    harms[0] = describe_failed(out, scene);
+    harms[1] = describe_hung(out, scene);
+    harms[2] = describe_slow(out, scene, slowest);
+    harms[3] = describe_fallen(out, scene);
     for (size_t i = 0; i < NT_COUNT(harms); i++)
         found->harm = NT_MAX(found->harm, harms[i]);
     if (out->size)

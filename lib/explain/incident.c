@@ -175,7 +175,7 @@ static void put_json_list(nt_json *json, const char *key, const nt_strings *list
     nt_json_close(json, ']');
 }
 
-static void put_json_subject(nt_json *json, const nt_process *process, const char *kind) {
+static void put_json_process(nt_json *json, const nt_process *process, const char *kind) {
     nt_json_text(json, "service", nt_process_name(process));
     nt_json_number(json, "pid", process->identity.pid);
     nt_process_labels_put_json(json, &process->labels);
@@ -191,7 +191,7 @@ static void put_json_incident(nt_json *json, const nt_incident *incident, const 
     nt_json_time(json, "since", incident->span.from);
     nt_json_time(json, "until", incident->span.until);
     nt_json_bool(json, "ongoing", incident->ongoing);
-    put_json_subject(json, incident->process, incident->kind);
+    put_json_process(json, incident->process, incident->kind);
     nt_json_text(json, "variant", incident->variant);
     put_json_sentences(json, "summary", &incident->summary);
     put_json_sentences(json, "felt", &incident->felt);
@@ -204,7 +204,7 @@ static void put_json_incident(nt_json *json, const nt_incident *incident, const 
         const nt_effect *effect = &incident->effects.items[i];
 
         nt_json_open(json, NULL, '{');
-        put_json_subject(json, effect->process, effect->kind);
+        put_json_process(json, effect->process, effect->kind);
         nt_json_text(json, "summary", effect->summary);
         nt_json_close(json, '}');
     }

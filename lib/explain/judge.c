@@ -17,7 +17,7 @@
 /* An incident says so if its normal is shorter than this. */
 #define NORMAL_SURE 5.0
 
-/* What is not seen for this long is over. */
+/* A slow route or call that is not seen for this long is over. */
 #define BREAK (5 * NT_SECOND)
 
 static void scene_deinit(nt_scene *scene) {
@@ -26,7 +26,7 @@ static void scene_deinit(nt_scene *scene) {
     nt_sum_deinit(&scene->earlier);
 }
 
-/* Gives a sum that lacks them the looks of a slightly different time. */
+/* Adds what looks at the threads found. They are rare, so `span` is wider than that of the sum. */
 static int add_looks(const nt_timeline *timeline, nt_interval span, bool usual_only, nt_sum *sum) {
     NT_CLEANUP(nt_sum_deinit) nt_sum looks = {0};
     int r = nt_timeline_sum(timeline, span, usual_only, NT_LOOK_SUBJECTS, &looks);
@@ -64,7 +64,7 @@ static int set_scene(nt_scene *scene) {
     return 0;
 }
 
-static void tell_origin(nt_case *found, const nt_scene *scene) {
+static void note_origin(nt_case *found, const nt_scene *scene) {
     const nt_observed *origin = found->origin ?: scene->observed;
     const char *version = nt_observed_version(origin);
     const char *before = nt_signs_deployed_over(origin);
@@ -152,8 +152,8 @@ static int ask(nt_kind kind, const nt_scene *scene, nt_cases *cases) {
 
     bool stands = cause->judge(scene, &found);
     if (stands) {
-        nt_case_tell_felt(&found, scene);
-        tell_origin(&found, scene);
+        nt_case_describe_felt(&found, scene);
+        note_origin(&found, scene);
         found.lasted_until = scene->overtaken ? follow_slowest(scene) : 0;
         found.is_asked_about = is_asked_about(scene->observed);
         incident->may_lie_elsewhere |= found.call != NULL;
@@ -181,12 +181,12 @@ static int judge_scene(nt_scene model, nt_kind only, nt_cases *cases) {
 }
 
 static int judge_process(nt_observed *observed, nt_cases *cases) {
-    nt_stretches episodes = {0};
+    nt_sign_episodes episodes = {0};
     nt_interval span;
     int r = nt_signs_find(observed, &episodes);
 
     for (size_t i = 0; r >= 0 && i < episodes.count; i++) {
-        const nt_stretch *episode = &episodes.items[i];
+        const nt_sign_episode *episode = &episodes.items[i];
 
         r = judge_scene((nt_scene){observed, episode->span, episode->sign,
                                    .absolute = episode->absolute, .overtaken = episode->overtaken},

@@ -1,4 +1,5 @@
-/* From what was observed to the explanation: finds episodes, asks the causes, and chains them. */
+/* Turns what was observed into the explanation: finds episodes, asks the causes, and chains them.
+ */
 #pragma once
 
 #include "lib/explain/incident.h"

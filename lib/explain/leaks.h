@@ -1,4 +1,4 @@
-/* What the causes share that are about memory that grew and stayed. */
+/* This is shared by the causes that are about memory that grew and stayed. */
 #pragma once
 
 #include "lib/explain/cause.h"

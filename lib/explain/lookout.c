@@ -4,7 +4,7 @@
 #include "lib/explain/judge.h"
 #include "lib/report/history.h"
 
-/* Samples and the stacks of threads say why, but never when. */
+/* No sign looks at samples or at the stacks of threads, which only causes need. */
 #define WANTED                                                                                     \
     (NT_OBSERVED_WANTED & ~(NT_WANT(NT_SAMPLE) | NT_WANT(NT_CPU_SAMPLE) | NT_WANT(NT_THREAD_STACK)))
 
@@ -21,8 +21,9 @@
 struct watched {
     nt_host host;
     int64_t checked;
-    int64_t grown_until;        /* No growth went further when they were last judged. */
-    nt_interval told[NT_KINDS]; /* This is the latest growth of each kind that has been told. */
+    int64_t grown_until; /* No growth went further when they were last judged. */
+    nt_interval
+        reported[NT_KINDS]; /* This is the latest growth of each kind that has been reported. */
 };
 
 static nt_observed *observed_of(const struct watched *watched) {
@@ -62,7 +63,7 @@ static int renew_timeline(struct watched *watched, const nt_derived *derived) {
 }
 
 static int check_signs(nt_lookout *lookout, nt_observed *observed, int64_t time) {
-    nt_stretches episodes = {0};
+    nt_sign_episodes episodes = {0};
     int r =
         nt_timeline_shrink(&observed->timeline, NT_SLOTS_MIN) ?: nt_signs_find(observed, &episodes);
 
@@ -72,19 +73,19 @@ static int check_signs(nt_lookout *lookout, nt_observed *observed, int64_t time)
     return r;
 }
 
-static int tell_growth(nt_lookout *lookout, struct watched *watched, const nt_incident *incident,
-                       int64_t time) {
+static int report_growth(nt_lookout *lookout, struct watched *watched, const nt_incident *incident,
+                         int64_t time) {
     nt_interval span = incident->span;
     nt_kind kind = 0;
 
     while (strcmp(nt_kind_name(kind), incident->kind) != 0)
         kind++;
 
-    nt_interval *told = &watched->told[kind];
-    if (span.until <= told->until ||
-        (span.from <= told->until && nt_length(span) < 2 * nt_length(*told)))
+    nt_interval *reported = &watched->reported[kind];
+    if (span.until <= reported->until ||
+        (span.from <= reported->until && nt_length(span) < 2 * nt_length(*reported)))
         return 0;
-    *told = span;
+    *reported = span;
     if (time - span.from > NT_EXPLAIN_LOOKBACK)
         return lookout->leak(lookout->context, incident, &watched->host.shared.stacks);
     lookout->alarm = true;
@@ -110,7 +111,7 @@ static int check_growth(nt_lookout *lookout, struct watched *watched, int64_t ti
     *log = unfinished;
     for (size_t i = 0; r >= 0 && i < explanation.incidents.count; i++)
         if (explanation.incidents.items[i].is_growth)
-            r = tell_growth(lookout, watched, &explanation.incidents.items[i], time);
+            r = report_growth(lookout, watched, &explanation.incidents.items[i], time);
     return r;
 }
 

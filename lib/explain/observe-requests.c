@@ -6,7 +6,7 @@
 #include "lib/report/callees.h"
 #include "lib/report/routes.h"
 
-/* Past this many routes, a new one goes by its first segment, since its path must hold a name. */
+/* Past this many routes, paths must hold names or ids, so a new one goes by its first segment. */
 #define ROUTES_MAX 200
 #define NAMES_MAX 4000
 
@@ -80,7 +80,7 @@ static bool is_continued(const nt_observed *observed, const nt_derived *derived)
     return observed->host->by_digests && derived->began < derived->start;
 }
 
-/* One that hangs counts where it began, so that the sums show how they piled up. */
+/* A request that hangs counts where it began, so that the sums show how such requests piled up. */
 static int note_hung(nt_observed *observed, const nt_derived *derived, nt_interval span,
                      const char *route) {
     nt_tally tally = timed(route, NT_BY_HUNG, derived);
@@ -125,7 +125,7 @@ int nt_observe_call(nt_observed *observed, const nt_derived *derived, nt_interva
     nt_timeline *timeline = &observed->timeline;
     bool is_part = call->callee.kind > NT_CALL_DATABASE;
 
-    /* The age of an open one is a lower bound, which is worth having only once it is large. */
+    /* The age of an open call is a lower bound, which is worth having only once it is large. */
     if (call->callee.kind == NT_CALL_CONNECTION_WAIT || derived->ending == NT_END_LOST ||
         (derived->ending != NT_ENDED && nt_derived_age(derived) < OPEN_CALL_MIN))
         return 0;

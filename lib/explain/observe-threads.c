@@ -9,8 +9,7 @@
 /* A holder that may have let go since counts for this much. */
 #define DOUBTFUL_HOLDER 0.25F
 
-/* These are the beginnings of the framework's methods that say what a thread is in the middle of.
- */
+/* A method of the framework whose name begins like this says what its thread is waiting for. */
 static const struct {
     const char *beginning;
     nt_subject subject;
@@ -196,14 +195,14 @@ int nt_observe_deadlocks(nt_observed *observed) {
     nt_open_waits *waits = &observed->open_waits;
     nt_buf *text = &observed->host->shared.scratch;
     int r = nt_open_waits_find_cycles(waits, observed->reported);
-    size_t told = 0;
+    size_t cycle = 0;
 
     for (size_t i = 0; r >= 0 && i < waits->list.count; i++) {
-        if (waits->list.items[i].cycle != told + 1)
+        if (waits->list.items[i].cycle != cycle + 1)
             continue;
         nt_buf_clear(text);
-        nt_buf_put_text(text, waits->cycles.items[told].text);
-        r = add_deadlock(observed, waits->cycles.items[told++].span, waits->list.items[i].stack);
+        nt_buf_put_text(text, waits->cycles.items[cycle].text);
+        r = add_deadlock(observed, waits->cycles.items[cycle++].span, waits->list.items[i].stack);
     }
     return r;
 }

@@ -251,7 +251,7 @@ static int keep_message(nt_observed *observed, const nt_tally *thrown, nt_span m
     return entry->pointer ? 0 : -ENOMEM;
 }
 
-/* An exception is thrown again at each await that it passes, but only its first stack tells. */
+/* An exception is thrown again at each await that it passes, but only its first stack counts. */
 static int note_exception(nt_observed *observed, const nt_derived *derived, nt_interval span) {
     const nt_process *process = nt_derived_process(derived);
     nt_host *host = observed->host;

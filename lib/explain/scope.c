@@ -11,7 +11,7 @@
 /* A quarter of a minute is enough to learn what is normal, and less than this is not. */
 #define NORMAL_ENOUGH (10 * NT_SECOND)
 
-/* A subject counts as recorded throughout if no more than this is missing. */
+/* A topic counts as recorded throughout if no more than this is missing. */
 #define SLACK (2 * NT_SECOND)
 
 static const struct {
@@ -19,7 +19,7 @@ static const struct {
     const char *things;
     const char *cure;     /* This is for the daemon's files. */
     const char *provider; /* This is for dotnet-trace's. */
-} subjects[] = {
+} topics[] = {
     {NT_TOPIC_REQUESTS, "requests", "the profile 'requests'", "Microsoft.AspNetCore.Hosting"},
     {NT_TOPIC_CALLS, "calls", "the profile 'requests'", "System.Net.Http or Npgsql.Sql"},
     {NT_TOPIC_CPU, "CPU samples", "the profile 'cpu'; see 'nettrace doctor'", NULL},
@@ -39,7 +39,7 @@ struct group {
 };
 
 struct scope {
-    struct group missing[NT_COUNT(subjects)], partial[NT_COUNT(subjects)];
+    struct group missing[NT_COUNT(topics)], partial[NT_COUNT(topics)];
     struct group young, lossy, broken;
     uint64_t lost;
     unsigned seen, seen_elsewhere; /* The second has the topics of other tools' traces. */
@@ -55,7 +55,7 @@ static void add_to(struct group *group, const nt_observed *observed) {
     nt_incident_put_process(&group->names, process);
 }
 
-static int survey(struct scope *scope, const nt_observed *observed, nt_interval span) {
+static int add_process(struct scope *scope, const nt_observed *observed, nt_interval span) {
     NT_CLEANUP(nt_sum_deinit) nt_sum sum = {0};
     const nt_reported *reported = observed->reported;
     const nt_coverage_log *coverage = &reported->coverage;
@@ -77,21 +77,22 @@ static int survey(struct scope *scope, const nt_observed *observed, nt_interval 
     int64_t recorded = (int64_t)NT_MIN(sum.figures[NT_ON_ANY] * NT_SECOND, (double)nt_length(span));
     if (recorded < nt_length(span) - 2 * SLACK)
         add_to(&scope->broken, observed);
-    for (size_t i = 0; i < NT_COUNT(subjects); i++) {
-        int64_t time = nt_coverage_time(coverage, subjects[i].topic, span);
-        unsigned topic = NT_TOPIC(subjects[i].topic);
+    for (size_t i = 0; i < NT_COUNT(topics); i++) {
+        int64_t time = nt_coverage_time(coverage, topics[i].topic, span);
+        unsigned topic = NT_TOPIC(topics[i].topic);
 
         /* What was recorded may have been cut out since. */
         if (time && (!observed->host->shared.filtered || (coverage->seen & topic)))
             scope->seen |= topic;
-        if (subjects[i].cure && time < recorded - SLACK)
+        if (topics[i].cure && time < recorded - SLACK)
             add_to(time ? &scope->partial[i] : &scope->missing[i], observed);
     }
     return 0;
 }
 
 /* Adds a note about a group, which begins with `text`, if it has any process. Releases both. */
-static int tell(nt_explanation *explanation, struct group *group, nt_buf *text, const char *end) {
+static int note_group(nt_explanation *explanation, struct group *group, nt_buf *text,
+                      const char *end) {
     int r = 0;
 
     if (group->count) {
@@ -108,14 +109,14 @@ static int tell(nt_explanation *explanation, struct group *group, nt_buf *text, 
     return r;
 }
 
-static int tell_subjects(nt_explanation *explanation, const struct scope *scope) {
+static int note_topics(nt_explanation *explanation, const struct scope *scope) {
     NT_CLEANUP(nt_buf_deinit) nt_buf text = {0};
     const char *comma = scope->has_own ? ", " : "";
 
     nt_buf_printf(&text, "Looked at: %s", scope->has_own ? "exits, CPU time, memory" : "");
-    for (size_t i = 0; i < NT_COUNT(subjects); i++) {
-        if ((scope->seen | scope->seen_elsewhere) & NT_TOPIC(subjects[i].topic)) {
-            nt_buf_printf(&text, "%s%s", comma, subjects[i].things);
+    for (size_t i = 0; i < NT_COUNT(topics); i++) {
+        if ((scope->seen | scope->seen_elsewhere) & NT_TOPIC(topics[i].topic)) {
+            nt_buf_printf(&text, "%s%s", comma, topics[i].things);
             comma = ", ";
         }
     }
@@ -131,9 +132,9 @@ static int tell_subjects(nt_explanation *explanation, const struct scope *scope)
     nt_buf_put_text(&text, "A trace of another tool shows no exit, throttling, wait for a CPU or "
                            "native memory, and does not say what was on.");
     comma = " It has no event of ";
-    for (size_t i = 0; i < NT_COUNT(subjects); i++) {
-        if (subjects[i].provider && !(scope->seen_elsewhere & NT_TOPIC(subjects[i].topic))) {
-            nt_buf_printf(&text, "%s%s (%s)", comma, subjects[i].things, subjects[i].provider);
+    for (size_t i = 0; i < NT_COUNT(topics); i++) {
+        if (topics[i].provider && !(scope->seen_elsewhere & NT_TOPIC(topics[i].topic))) {
+            nt_buf_printf(&text, "%s%s (%s)", comma, topics[i].things, topics[i].provider);
             comma = ", ";
         }
     }
@@ -141,29 +142,29 @@ static int tell_subjects(nt_explanation *explanation, const struct scope *scope)
     return nt_strings_take(&explanation->notes, &text);
 }
 
-/* It goes on after a failure, since telling a group releases it. */
-static int tell_groups(nt_explanation *explanation, struct scope *scope) {
+/* It goes on after a failure, since noting a group also releases it. */
+static int note_groups(nt_explanation *explanation, struct scope *scope) {
     NT_CLEANUP(nt_buf_deinit) nt_buf text = {0};
     char end[128];
     int r = 0;
 
-    for (size_t i = 0; i < NT_COUNT(subjects); i++) {
-        snprintf(end, sizeof(end), "To record all, use %s.", subjects[i].cure ?: "");
-        nt_buf_printf(&text, "Not recorded: %s of ", subjects[i].things);
-        r |= tell(explanation, &scope->missing[i], &text, end);
-        nt_buf_printf(&text, "Recorded only in part, as in bursts: %s of ", subjects[i].things);
-        r |= tell(explanation, &scope->partial[i], &text, end);
+    for (size_t i = 0; i < NT_COUNT(topics); i++) {
+        snprintf(end, sizeof(end), "To record all, use %s.", topics[i].cure ?: "");
+        nt_buf_printf(&text, "Not recorded: %s of ", topics[i].things);
+        r |= note_group(explanation, &scope->missing[i], &text, end);
+        nt_buf_printf(&text, "Recorded only in part, as in bursts: %s of ", topics[i].things);
+        r |= note_group(explanation, &scope->partial[i], &text, end);
     }
     nt_buf_put_text(&text, "There are gaps in the recording of ");
-    r |= tell(explanation, &scope->broken, &text, "'nettrace report processes' says when.");
+    r |= note_group(explanation, &scope->broken, &text, "'nettrace report processes' says when.");
     if (scope->lost)
         nt_buf_printf(&text, "%" PRIu64 " or more events were lost, of ", scope->lost);
     else
         nt_buf_put_text(&text, "Events or samples may have been lost, of ");
-    r |= tell(explanation, &scope->lossy, &text, "Figures may be too low.");
+    r |= note_group(explanation, &scope->lossy, &text, "Figures may be too low.");
     nt_buf_put_text(&text, "Too little was recorded to be sure of what is normal for ");
-    r |= tell(explanation, &scope->young, &text,
-              "A fault may be missed there, or be taken in part for normal.");
+    r |= note_group(explanation, &scope->young, &text,
+                    "A fault may be missed there, or be taken in part for normal.");
     return r ? -ENOMEM : 0;
 }
 
@@ -190,15 +191,15 @@ int nt_judge_scope(const nt_host *host, nt_explanation *explanation) {
         *all = explanation->processes++
                    ? (nt_interval){NT_MIN(all->from, span.from), NT_MAX(all->until, span.until)}
                    : span;
-        r = survey(&scope, observed, span);
+        r = add_process(&scope, observed, span);
     }
     if (r >= 0 && explanation->processes)
-        r = tell_subjects(explanation, &scope);
+        r = note_topics(explanation, &scope);
     else if (r >= 0)
         r = nt_strings_add(
             &explanation->notes,
             nt_span_of("Nothing was recorded: there is no process in these traces or times."));
-    r = tell_groups(explanation, &scope) ?: r;
+    r = note_groups(explanation, &scope) ?: r;
     for (size_t i = 0; r >= 0 && i < NT_COUNT(caveats); i++) {
         explanation->incomplete |= caveats[i].applies;
         if (caveats[i].applies)

@@ -47,6 +47,9 @@
 /* A rate must also rise above all but a fifth of this many normal slots. */
 #define RECENT 60
 
+/* The process that another one replaced is looked for among this many before it. */
+#define REPLICAS_MAX 60
+
 struct sign {
     nt_figure figure; /* For a test by name, it only says when that was recorded. */
     double lasts;     /* An episode shows it for this many seconds. */
@@ -65,7 +68,7 @@ struct sign {
 
 struct finder {
     const nt_observed *observed;
-    nt_stretch episode; /* Its span is empty unless one is under way. */
+    nt_sign_episode episode; /* Its span is empty unless one is under way. */
     nt_sum normal;
     nt_sum so_far; /* This has the slots in which the episode showed a slow route or call. */
     double recent[RECENT];
@@ -209,7 +212,7 @@ const nt_observed *nt_signs_replaced(const nt_observed *observed) {
     int64_t started = observed->reported->started;
 
     /* Replicas that started together replace one of those before them all. */
-    for (size_t i = 0; earlier && i < RECENT; i++, earlier = earlier->earlier)
+    for (size_t i = 0; earlier && i < REPLICAS_MAX; i++, earlier = earlier->earlier)
         if (earlier->reported->span.from < started - NT_START_UP)
             return earlier->reported->span.until > started - NT_NORMAL_MAX ? earlier : NULL;
     return NULL;
@@ -223,7 +226,7 @@ const char *nt_signs_deployed_over(const nt_observed *observed) {
     return *version && *before && strcmp(version, before) != 0 ? before : NULL;
 }
 
-/* Episodes are left out. If next to nothing would be left, only the last one's onset is. */
+/* Leaves out episodes, unless too little would remain. Then it leaves out only the last seconds. */
 static int sum_before(const nt_observed *observed, int64_t time, unsigned subjects, nt_sum *sum) {
     nt_interval span = {NT_MAX(time - NT_NORMAL_MAX, settled_at(observed)), time};
 
@@ -314,8 +317,8 @@ static bool is_warm_up(const nt_observed *observed, nt_interval span) {
     return nt_length(span) < WARM_UP_MIN && observed->end.how <= NT_END_CLEAN;
 }
 
-/* A fixed level adds nothing where most of its time is known as a change. */
-static bool is_known(const nt_stretches *episodes, const nt_stretch *episode) {
+/* Returns whether most of an episode by the fixed level has already been found as a change. */
+static bool is_known(const nt_sign_episodes *episodes, const nt_sign_episode *episode) {
     int64_t known = 0;
 
     for (size_t i = episodes->count; i-- && episodes->items[i].sign == episode->sign;)
@@ -325,10 +328,11 @@ static bool is_known(const nt_stretches *episodes, const nt_stretch *episode) {
 }
 
 /* What was too short to be an episode is part of what is normal, from the slot `first` on. */
-static int end_episode(struct finder *finder, size_t first, size_t end, nt_stretches *episodes) {
+static int end_episode(struct finder *finder, size_t first, size_t end,
+                       nt_sign_episodes *episodes) {
     const struct sign *sign = &signs[finder->episode.sign];
     nt_slot *slots = finder->observed->timeline.slots.items;
-    const nt_stretch episode = finder->episode;
+    const nt_sign_episode episode = finder->episode;
     bool stands = finder->shown >= sign->lasts - 0.25 &&
                   (sign->lasts <= 1 || finder->shown >= DENSITY_MIN * finder->recorded) &&
                   !is_warm_up(finder->observed, episode.span);
@@ -348,7 +352,10 @@ static int end_episode(struct finder *finder, size_t first, size_t end, nt_stret
     return NT_ARRAY_PUSH(episodes, episode) ? 0 : -ENOMEM;
 }
 
-/* What has long been slow is no effect of whatever now makes something else far slower. */
+/*
+ * Returns whether another route or call has become far slower than those of a long episode. That
+ * begins a new episode, since it cannot be the cause of what was slow before.
+ */
 static bool is_overtaken(const struct finder *finder, const nt_sum *sum) {
     const struct sign *sign = &signs[finder->episode.sign];
     double fresh = 0;
@@ -368,7 +375,7 @@ static bool is_overtaken(const struct finder *finder, const nt_sum *sum) {
     return usual > 0 && fresh >= OVERTAKEN_FACTOR * NT_MAX(known, usual);
 }
 
-static int find(const nt_observed *observed, nt_stretch model, nt_stretches *episodes) {
+static int find(const nt_observed *observed, nt_sign_episode model, nt_sign_episodes *episodes) {
     const struct sign *sign = &signs[model.sign];
     const nt_slot *slots = observed->timeline.slots.items;
     struct finder finder = {observed, .episode = model};
@@ -415,11 +422,14 @@ static int find(const nt_observed *observed, nt_stretch model, nt_stretches *epi
     return r;
 }
 
-/* A bad time at the start must not hide a lesser one that follows a recovery. */
+/*
+ * Keeps a long time above the fixed level out of the normal, if it ended. Otherwise a fault at the
+ * start of the recording would hide a lesser one later.
+ */
 static int mark_excesses(nt_observed *observed, nt_sign sign) {
-    nt_stretches found = {0};
+    nt_sign_episodes found = {0};
     int r = signs[sign].level > 0
-                ? find(observed, (nt_stretch){.sign = sign, .absolute = true}, &found)
+                ? find(observed, (nt_sign_episode){.sign = sign, .absolute = true}, &found)
                 : 0;
 
     for (size_t i = 0; i < found.count; i++) {
@@ -441,11 +451,11 @@ static int mark_excesses(nt_observed *observed, nt_sign sign) {
     return r;
 }
 
-int nt_signs_find(nt_observed *observed, nt_stretches *episodes) {
+int nt_signs_find(nt_observed *observed, nt_sign_episodes *episodes) {
     for (nt_sign sign = 0; sign < NT_SIGNS; sign++)
         if (mark_excesses(observed, sign) < 0 ||
-            find(observed, (nt_stretch){.sign = sign}, episodes) < 0 ||
-            find(observed, (nt_stretch){.sign = sign, .absolute = true}, episodes) < 0)
+            find(observed, (nt_sign_episode){.sign = sign}, episodes) < 0 ||
+            find(observed, (nt_sign_episode){.sign = sign, .absolute = true}, episodes) < 0)
             return -ENOMEM;
     return 0;
 }

@@ -33,24 +33,24 @@ typedef enum nt_sign {
 
 #define NT_SIGN(sign) (1U << (sign))
 
-/* What a process does in this first part of its life says nothing. */
+/* This first part of a process's life shows no sign, and is no part of its normal. */
 #define NT_START_UP (3 * NT_SECOND)
 
 /* A normal needs this many seconds, and is made of at most about the last NT_NORMAL_MAX. */
 #define NT_NORMAL_MIN 3.0
 #define NT_NORMAL_MAX (10 * NT_MINUTE)
 
-typedef struct nt_stretch {
+typedef struct nt_sign_episode {
     nt_interval span;
     nt_sign sign;
     bool absolute;  /* It passed the fixed level, and was no change from anything before it. */
     bool overtaken; /* It ends where something else became far slower, and may have gone on. */
-} nt_stretch;
+} nt_sign_episode;
 
-typedef NT_ARRAY(nt_stretch) nt_stretches;
+typedef NT_ARRAY(nt_sign_episode) nt_sign_episodes;
 
 /* Appends the process's episodes, and marks the slots of those that are changes as unusual. */
-int nt_signs_find(nt_observed *observed, nt_stretches *episodes);
+int nt_signs_find(nt_observed *observed, nt_sign_episodes *episodes);
 
 /*
  * Fills an empty sum with what was normal before `time`. Where the process had only just begun, its

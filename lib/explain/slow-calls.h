@@ -1,4 +1,4 @@
-/* What the causes share that are about calls that took longer than they used to. */
+/* This is shared by the causes that are about calls that took longer than they used to. */
 #pragma once
 
 #include "lib/explain/cause.h"

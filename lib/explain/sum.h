@@ -40,7 +40,7 @@ typedef enum nt_figure {
     NT_CALLED,
     NT_CALLS_FAILED,
     NT_CALLING,
-    NT_LOOKS, /* A stack snapshot counts one, and so does a second of the runtime's samples. */
+    NT_LOOKS, /* A look at all threads is a stack snapshot, or a second of the runtime's samples. */
     NT_FIGURES,
 } nt_figure;
 
@@ -63,8 +63,7 @@ typedef enum nt_subject {
     NT_BY_WAITER,    /* method: the time that it waited for locks */
     NT_BY_HOLDER,    /* method that a lock's holder was in: how often it surely was. `most` is its
                         waiters. */
-    NT_BY_TASK_WAIT, /* method: the pool's threads that it had waiting for a task, in all NT_LOOKS
-                      */
+    NT_BY_TASK_WAIT, /* method: its pool threads that waited for a task, in all NT_LOOKS */
     NT_BY_FILE_WAIT, /* the same for file I/O */
     NT_BY_OTHER_WAIT, /* the same for anything else but a lock */
     NT_SUBJECTS,

@@ -14,9 +14,8 @@
 typedef struct nt_slot {
     nt_interval span;
     nt_sum sum;
-    bool unusual; /* It is part of an episode, and so of nobody's normal. */
-    unsigned
-        excesses; /* For these signs it is in a long time above the fixed level, which ended. */
+    bool unusual;      /* It is part of an episode, and so of nobody's normal. */
+    unsigned excesses; /* These signs keep it out of their normal. See mark_excesses(). */
 } nt_slot;
 
 /* Zeroed, it is ready. Its slots are in order, with no time between them. */

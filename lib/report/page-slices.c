@@ -31,7 +31,7 @@ static const nt_frame other_stacks = {
     .name = NT_FRAME_OTHER, .readable = NT_FRAME_OTHER, .module = "", .build_id = ""};
 
 /* Rows that look the same on the page become one. */
-struct looks {
+struct appearance {
     uint32_t name, stack, caller;
 };
 
@@ -75,22 +75,23 @@ static uint32_t label_of(nt_page_writer *writer, const nt_slice_row *row) {
 }
 
 /* A light stack keeps only the application's method, so that the tables by method stay whole. */
-static struct looks looks_of(const struct work *work, const nt_slice_row *row, bool light) {
+static struct appearance appearance_of(const struct work *work, const nt_slice_row *row,
+                                       bool light) {
     const nt_stacks *stacks = &work->reported->shared->stacks;
     const nt_profile_entry *entry = row->entry;
     nt_page_writer *writer = work->writer;
 
     if (!entry)
-        return (struct looks){
+        return (struct appearance){
             .name = nt_page_text(writer, nt_span_of(light ? NT_SLICES_OTHERS : row->name))};
     if (light && work->stacks < STACKS_FEW)
-        return (struct looks){.stack = nt_page_node(writer, 0, &other_stacks),
-                              .caller = nt_page_frame(writer, &other_stacks)};
+        return (struct appearance){.stack = nt_page_node(writer, 0, &other_stacks),
+                                   .caller = nt_page_frame(writer, &other_stacks)};
 
     /* The runtime's functions have no names, so a label tells the GC's from the others. */
     nt_cpu_part part = row->kind == NT_FLAME_CPU ? (nt_cpu_part)entry->owner : NT_CPU_UNKNOWN;
     const nt_frame *caller = nt_cpu_caller(stacks, entry->stack, part);
-    return (struct looks){
+    return (struct appearance){
         .name =
             part == NT_CPU_GC ? nt_page_text(writer, nt_span_of("[GC]")) : label_of(writer, row),
         .stack = light ? nt_page_node(writer, nt_page_node(writer, 0, &other_stacks), caller)
@@ -116,9 +117,9 @@ static uint32_t step_at(const struct work *work, int64_t utc) {
 static bool add_to_group(const struct work *work, nt_dict *groups, const nt_slice_row *row,
                          bool light) {
     const nt_slice *all = work->reported->shared->slices.all.items;
-    struct looks looks = looks_of(work, row, light);
-    struct group *group =
-        nt_dict_insert(groups, (nt_span){(const uint8_t *)&looks, sizeof(looks)}, sizeof(*group));
+    struct appearance appearance = appearance_of(work, row, light);
+    struct group *group = nt_dict_insert(
+        groups, (nt_span){(const uint8_t *)&appearance, sizeof(appearance)}, sizeof(*group));
 
     if (!group || !NT_ARRAY_RESERVE(&group->slices, group->slices.count + row->count + 1))
         return false;
@@ -133,14 +134,14 @@ static void put_group(nt_page_writer *writer, struct group *group, unsigned figu
     nt_json *json = &writer->json;
     nt_slice *slices = group->slices.items;
     uint32_t before = 0;
-    struct looks looks;
+    struct appearance appearance;
 
-    memcpy(&looks, nt_dict_key(group).data, sizeof(looks));
+    memcpy(&appearance, nt_dict_key(group).data, sizeof(appearance));
     qsort(slices, group->slices.count, sizeof(*slices), by_step);
     nt_json_open(json, NULL, '[');
-    nt_json_number(json, NULL, looks.name);
-    nt_json_number(json, NULL, looks.stack);
-    nt_json_number(json, NULL, looks.caller);
+    nt_json_number(json, NULL, appearance.name);
+    nt_json_number(json, NULL, appearance.stack);
+    nt_json_number(json, NULL, appearance.caller);
     nt_json_number(json, NULL, group->sum);
     for (size_t i = 0; i < group->slices.count;) {
         nt_slice slice = slices[i];

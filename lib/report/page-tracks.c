@@ -12,7 +12,7 @@ enum {
 static const struct track {
     const char *name;
     nt_track track;
-    nt_topic topic; /* NT_TOPICS if it has none */
+    nt_topic topic; /* It is NT_TOPICS if there is none. */
     unsigned parts;
 } tracks[] = {
     {"requests", NT_TRACK_REQUESTS, NT_TOPIC_REQUESTS, COUNTS | STEPPED | TIMED},
@@ -62,7 +62,7 @@ static nt_interval step_of(const nt_point *point, int64_t width) {
     return (nt_interval){from, from + width};
 }
 
-/* Like numbers stand together, where they compress best. */
+/* Numbers of one kind are written together, because they compress best that way. */
 static void put_column(nt_page_writer *writer, const char *key, const nt_reported *reported,
                        const struct track *track, const nt_series *series, unsigned part) {
     if (!(track->parts & part))

@@ -8,12 +8,12 @@
 #include "lib/report/render.h"
 #include "lib/report/report.h"
 
-/* This is how much a page keeps of one process. */
+/* This is how much a page keeps of one process. Each member is the most of something. */
 typedef struct nt_page_detail {
-    size_t points; /* on a row of the timeline; also its findings, and rows in a table over time */
-    size_t steps;  /* in which flame graphs and tables follow the zoom */
-    size_t stacks; /* in a flame graph; also its routes, dependencies and statements */
-    size_t rows;   /* in a ranked table */
+    size_t points; /* These are on a row of the timeline. It also limits findings. */
+    size_t steps;  /* Flame graphs and tables follow the zoom in these. */
+    size_t stacks; /* These are in a flame graph. It also limits routes and calls. */
+    size_t rows;   /* These are in a ranked table. */
 } nt_page_detail;
 
 /* Set the first two members, and zero the rest. */

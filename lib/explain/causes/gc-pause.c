@@ -48,7 +48,7 @@ static bool judge(const nt_scene *scene, nt_case *found) {
         nt_case_note(found, "The last full collection kept %s, and pauses grow with that.",
                      nt_say_size((double)scene->observed->growth.heap.survived).text);
 
-    /* A collector that has its CPU is slow by itself. */
+    /* If the collector got the CPU time that it needed, no other cause made it slow. */
     if (nt_scene_rise(scene, NT_USED) >= nt_scene_rise(scene, NT_PAUSED) / 2)
         found->resists |= NT_KIND(cpu_wait);
     else

@@ -4,8 +4,7 @@
 /* A holder burns one core at most, and its waiters spin a little. */
 #define HOLDER_CORES 1.5
 
-/* An event names only the last holder known, so one sight of it in unrelated code proves nothing.
- */
+/* An event names only the last known holder, so one sight of it in unrelated code is no proof. */
 #define SIGHTINGS_MIN 0.4
 
 static bool judge(const nt_scene *scene, nt_case *found) {
