@@ -1,6 +1,7 @@
 #include "lib/explain/explain.h"
 
 #include "lib/explain/join.h"
+#include "lib/explain/observe.h"
 
 #define PROCESSES_PER_SWEEP 16
 
@@ -67,7 +68,7 @@ static int notice(void *context, void **state, const nt_derived *derived) {
         return r;
     if (observed->joined)
         r = nt_join_catch_up(observed, nt_reported_span(observed->reported, derived).until);
-    return r < 0 ? r : nt_observed_notice(observed, derived);
+    return r < 0 ? r : nt_observe_any(observed, derived);
 }
 
 nt_explain *nt_explain_new(nt_interval range, bool filtered) {
@@ -76,7 +77,7 @@ nt_explain *nt_explain_new(nt_interval range, bool filtered) {
     if (!explain)
         return NULL;
     explain->subscriber = (nt_subscriber){
-        .wanted = NT_OBSERVED_WANTED, .context = explain, .take = take, .notice = notice};
+        .wanted = NT_OBSERVE_WANTED, .context = explain, .take = take, .notice = notice};
     explain->host.range = (nt_interval){nt_time_clamp(range.from), nt_time_clamp(range.until)};
     explain->host.shared =
         (nt_report_shared){.filtered = filtered, .stacks = {.fold = true, .locate = true}};
@@ -120,7 +121,7 @@ int nt_explain_finish(nt_explain *explain, bool damaged, nt_explanation *explana
         if (host->processes.items[i]->joined &&
             nt_join_catch_up(host->processes.items[i], NT_TIME_MAX) < 0)
             return -ENOMEM;
-    return nt_host_finish(host) ?: nt_judge_host(host, explanation);
+    return nt_observe_finish(host) ?: nt_judge_host(host, explanation);
 }
 
 nt_explain *nt_explain_new_digest(bool filtered) {
@@ -137,7 +138,7 @@ int nt_explain_finish_digest(nt_explain *explain, bool damaged, nt_buf *digest) 
     NT_CLEANUP(nt_digest_deinit) nt_digest made = {0};
 
     explain->host.shared.damaged = damaged;
-    return nt_host_finish(&explain->host)
+    return nt_observe_finish(&explain->host)
                ?: nt_digest_make(&made, &explain->host) ?: nt_digest_write(&made, digest);
 }
 

@@ -1,5 +1,7 @@
 #include "lib/explain/join.h"
 
+#include "lib/explain/observe.h"
+
 /* All outlines together have about this many slots. */
 #define SLOTS_IN_ALL 16000
 
@@ -106,10 +108,10 @@ static int play(void *context, const nt_derived *derived) {
         joined->is_continued = derived->recorder->since == joined->attached &&
                                derived->start - nt_derived_end(&joined->coverage) < SILENCE_MAX;
         joined->attached = derived->recorder->since;
-        return joined->is_continued ? 0 : nt_observed_follow(observed, derived);
+        return joined->is_continued ? 0 : nt_observe_reading(observed, derived);
     }
     if (derived->kind != NT_COVERAGE)
-        return nt_observed_follow(observed, derived);
+        return nt_observe_reading(observed, derived);
 
     nt_derived gap = joined->coverage;
     bool has_gap = joined->is_continued && derived->start > nt_derived_end(&gap);
@@ -118,11 +120,11 @@ static int play(void *context, const nt_derived *derived) {
     if (has_gap) {
         gap.start = nt_derived_end(&gap);
         gap.duration = derived->start - gap.start;
-        nt_observed_cover(observed, &gap, (nt_interval){gap.start, derived->start});
-        if (nt_observed_follow(observed, &gap) < 0)
+        nt_observe_coverage(observed, &gap, (nt_interval){gap.start, derived->start});
+        if (nt_observe_reading(observed, &gap) < 0)
             return -ENOMEM;
     }
-    return nt_observed_follow(observed, derived);
+    return nt_observe_reading(observed, derived);
 }
 
 static int add_part(struct nt_joined *joined, nt_digest_process *digested, size_t trace) {
@@ -249,7 +251,7 @@ static int set_outline_aside(const nt_join *join, struct nt_joined *joined) {
 
 int nt_join_choose(nt_join *join) {
     struct nt_joined *joined = NULL;
-    int r = nt_host_finish(join->host);
+    int r = nt_observe_finish(join->host);
 
     for (size_t i = 0; r >= 0 && i < join->host->processes.count; i++)
         r = choose_for(join, join->host->processes.items[i]->joined);

@@ -50,7 +50,10 @@ libnettrace_a_SOURCES += \
 	lib/explain/lookout.c \
 	lib/explain/lookout.h \
 	lib/explain/observe-requests.c \
+	lib/explain/observe-requests.h \
 	lib/explain/observe-threads.c \
+	lib/explain/observe-threads.h \
+	lib/explain/observe.c \
 	lib/explain/observe.h \
 	lib/explain/observed.c \
 	lib/explain/observed.h \

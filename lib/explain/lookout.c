@@ -2,11 +2,12 @@
 
 #include "lib/explain/cause.h"
 #include "lib/explain/judge.h"
+#include "lib/explain/observe.h"
 #include "lib/report/history.h"
 
 /* No sign looks at samples or at the stacks of threads, which only causes need. */
 #define WANTED                                                                                     \
-    (NT_OBSERVED_WANTED & ~(NT_WANT(NT_SAMPLE) | NT_WANT(NT_CPU_SAMPLE) | NT_WANT(NT_THREAD_STACK)))
+    (NT_OBSERVE_WANTED & ~(NT_WANT(NT_SAMPLE) | NT_WANT(NT_CPU_SAMPLE) | NT_WANT(NT_THREAD_STACK)))
 
 /* Past this, what a process has piled up is let go, and its timeline with it. */
 #define MEMORY_MAX (512 * NT_KIB)
@@ -142,7 +143,7 @@ static int notice(void *context, void **state, const nt_derived *derived) {
     if (plain.kind != NT_ALLOCATION)
         plain.stack = NULL;
     if (r >= 0)
-        r = nt_observed_notice(observed_of(watched), &plain);
+        r = nt_observe_any(observed_of(watched), &plain);
     if (r < 0 || derived->kind != NT_RECORDER)
         return r;
     lookout->alarm |= is_alarming(derived->recorder, time);

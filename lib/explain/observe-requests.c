@@ -1,8 +1,5 @@
-/* Puts requests and calls on a process's timeline. */
-#include <stdio.h>
+#include "lib/explain/observe-requests.h"
 
-#include "lib/base/text.h"
-#include "lib/explain/observe.h"
 #include "lib/report/callees.h"
 #include "lib/report/routes.h"
 
@@ -47,25 +44,7 @@ static const char *name_route(nt_observed *observed, const char *route) {
     const char *end = strchr(root + 1, '/') ?: root;
     nt_buf_printf(&observed->host->shared.scratch, "%.*s/" NT_ROUTE_FOLDED, (int)(end - route),
                   route);
-    return nt_observe_name(observed);
-}
-
-bool nt_observed_answers(const nt_observed *observed, const char *call) {
-    static const char *const methods[] = {"GET", "POST", "PUT", "DELETE", "PATCH"};
-    const nt_span host = {(const uint8_t *)call, strcspn(call, ".:/")};
-    const char *path = strchr(call, '/');
-    char route[NT_ROUTE_SIZE_MAX + 1];
-
-    if (nt_text_is_caseless(host, nt_process_name(nt_observed_process(observed))))
-        return true;
-    for (size_t i = 0; path && i < NT_COUNT(methods); i++) {
-        snprintf(route, sizeof(route), "%s %s", methods[i], path);
-
-        const void *kept = nt_dict_find(&observed->host->names, nt_span_of(route));
-        if (kept && nt_map_find(&observed->first_seen, (uintptr_t)nt_dict_key(kept).data))
-            return true;
-    }
-    return false;
+    return nt_observed_keep_scratch(observed);
 }
 
 static nt_tally timed(const char *name, nt_subject subject, const nt_derived *derived) {
@@ -142,7 +121,7 @@ int nt_observe_call(nt_observed *observed, const nt_derived *derived, nt_interva
     nt_timeline_count(timeline, end, NT_CALLED, 1);
     nt_timeline_count(timeline, end, NT_CALLS_FAILED, tally.flagged);
     nt_callee_put(&observed->host->shared.scratch, &call->callee);
-    tally.name = nt_observe_name(observed);
+    tally.name = nt_observed_keep_scratch(observed);
 
     int cold = tally.name ? is_cold(observed, tally.name, span) : -ENOMEM;
     uint32_t nth = call->nth_of_operation;

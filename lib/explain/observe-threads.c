@@ -1,7 +1,7 @@
-/* Puts on a process's timeline where its threads ran and waited. */
+#include "lib/explain/observe-threads.h"
+
 #include "lib/analysis/cpu.h"
 #include "lib/analysis/waits.h"
-#include "lib/explain/observe.h"
 #include "lib/report/stuck.h"
 
 #define UNKNOWN_CODE "code without a name"
@@ -143,11 +143,11 @@ int nt_observe_lock_wait(nt_observed *observed, const nt_derived *derived, nt_in
 
 static int add_deadlock(nt_observed *observed, nt_interval span, const nt_named_stack *stack) {
     const nt_frame *site = site_of(observed, stack);
-    const nt_fact fact = {span, nt_observe_name(observed),
+    const nt_fact fact = {span, nt_observed_keep_scratch(observed),
                           nt_host_keep(observed->host, site ? site->readable : UNKNOWN_CODE),
                           stack};
 
-    return fact.text && fact.culprit ? nt_observe_fact(&observed->deadlocks, fact) : -ENOMEM;
+    return fact.text && fact.culprit ? nt_facts_add(&observed->deadlocks, fact) : -ENOMEM;
 }
 
 static int note_seen(nt_observed *observed, const nt_seen_thread *thread, nt_interval when) {

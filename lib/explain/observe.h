@@ -1,21 +1,22 @@
-/* The parts of observed.c that have files of their own. Each returns 0 or -ENOMEM. */
+/* Fills in what is observed of a process from its derived events. The only error is -ENOMEM. */
 #pragma once
 
 #include "lib/explain/observed.h"
 
-/* `span` is the derived event's, in UTC. The host's scratch buffer is empty. */
-typedef int nt_observe_fn(nt_observed *observed, const nt_derived *derived, nt_interval span);
+#define NT_OBSERVE_WANTED                                                                          \
+    (NT_GROWTH_WANTED | NT_WANT_REQUESTS | NT_WANT(NT_GC_PAUSE) | NT_WANT(NT_EXCEPTION) |          \
+     NT_WANT(NT_LOCK_WAIT) | NT_WANT(NT_STARVATION) | NT_WANT(NT_SAMPLE) |                         \
+     NT_WANT(NT_CPU_SAMPLE) | NT_WANT(NT_CPU_LOSS) | NT_WANT(NT_USAGE) |                           \
+     NT_WANT(NT_THREAD_STACK) | NT_WANT(NT_CRASH))
 
-/* observe-requests.c */
-nt_observe_fn nt_observe_request, nt_observe_call;
+/* Takes any of NT_OBSERVE_WANTED. */
+int nt_observe_any(nt_observed *observed, const nt_derived *derived);
 
-/* observe-threads.c */
-nt_observe_fn nt_observe_lock_wait, nt_observe_thread, nt_observe_thread_sample,
-    nt_observe_cpu_sample;
-int nt_observe_deadlocks(nt_observed *observed);
+/* Does the part of that which follows its memory, its coverage and its losses. See readings.h. */
+int nt_observe_reading(nt_observed *observed, const nt_derived *derived);
 
-/* Keeps what the host's scratch buffer holds, and clears that. Returns NULL when out of memory. */
-const char *nt_observe_name(nt_observed *observed);
+/* Puts on its timeline what an NT_COVERAGE says was recorded. */
+void nt_observe_coverage(nt_observed *observed, const nt_derived *derived, nt_interval span);
 
-/* A fact that overlaps the last one and has its culprit only makes that longer. */
-int nt_observe_fact(nt_facts *facts, nt_fact fact);
+/* Call this before judging. It sorts the processes by their start, and links each service's. */
+int nt_observe_finish(nt_host *host);

@@ -1,6 +1,6 @@
 /*
- * One process as `explain` sees it: its timeline, and the facts that are no rates. It takes derived
- * events and judges nothing. Times are UTC. The only error is -ENOMEM.
+ * One process as `explain` sees it: its timeline, and the facts that are no rates. observe.h fills
+ * it in, and judge.h judges it. Times are UTC. The only error is -ENOMEM.
  */
 #pragma once
 
@@ -11,11 +11,8 @@
 #include "lib/explain/timeline.h"
 #include "lib/report/open-waits.h"
 
-#define NT_OBSERVED_WANTED                                                                         \
-    (NT_GROWTH_WANTED | NT_WANT_REQUESTS | NT_WANT(NT_GC_PAUSE) | NT_WANT(NT_EXCEPTION) |          \
-     NT_WANT(NT_LOCK_WAIT) | NT_WANT(NT_STARVATION) | NT_WANT(NT_SAMPLE) |                         \
-     NT_WANT(NT_CPU_SAMPLE) | NT_WANT(NT_CPU_LOSS) | NT_WANT(NT_USAGE) |                           \
-     NT_WANT(NT_THREAD_STACK) | NT_WANT(NT_CRASH))
+/* A process keeps this many freezes, and as many deadlocks: the first ones, and the last. */
+#define NT_FACTS_MAX 256
 
 /* A request that makes one call this often is tallied under NT_BY_REPEAT. */
 #define NT_REPEATS_MIN 10
@@ -106,9 +103,6 @@ void nt_host_deinit(nt_host *host);
 /* Adds a process, which it then owns. Returns NULL when out of memory. */
 nt_observed *nt_host_add(nt_host *host, nt_process *process, int64_t utc);
 
-/* Call this before judging. It sorts the processes by their start, and links each service's. */
-int nt_host_finish(nt_host *host);
-
 /* Returns how many slots each timeline may have now. */
 size_t nt_host_slots(const nt_host *host);
 
@@ -118,14 +112,14 @@ size_t nt_host_slots(const nt_host *host);
  */
 const char *nt_host_keep(nt_host *host, const char *text);
 
-/* Takes any of NT_OBSERVED_WANTED. */
-int nt_observed_notice(nt_observed *observed, const nt_derived *derived);
+/* Keeps what the host's scratch buffer holds, and clears that. Returns NULL when out of memory. */
+const char *nt_observed_keep_scratch(nt_observed *observed);
 
-/* Does the part of that which follows its memory, its coverage and its losses. See readings.h. */
-int nt_observed_follow(nt_observed *observed, const nt_derived *derived);
+/* Keeps the message of a tally of NT_BY_EXCEPTION, if it is the first for that type and stack. */
+int nt_observed_keep_message(nt_observed *observed, const nt_tally *thrown, nt_span message);
 
-/* Puts on its timeline what an NT_COVERAGE says was recorded. */
-void nt_observed_cover(nt_observed *observed, const nt_derived *derived, nt_interval span);
+/* A fact that overlaps the last one and has its culprit only makes that longer. */
+int nt_facts_add(nt_facts *facts, nt_fact fact);
 
 /* Returns a blank and a sentence if its peak of memory is above its limit, or else "". */
 const char *nt_observed_excess(const nt_observed *observed);
