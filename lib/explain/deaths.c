@@ -52,6 +52,11 @@ bool nt_deaths_ends_loop(const nt_observed *observed, struct nt_crash_loop *loop
     return !like_death(observed, true) && find_loop(observed, SIZE_MAX, loop);
 }
 
+bool nt_deaths_may_be_in_loop(const nt_observed *observed) {
+    return observed->end.how > NT_END_CLEAN &&
+           (like_death(observed, false) || like_death(observed, true));
+}
+
 bool nt_deaths_find(const nt_observed *observed, size_t index, nt_interval *span) {
     *span = observed->end.fact.span;
     return index == 0 && observed->end.how > NT_END_CLEAN;

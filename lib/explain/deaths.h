@@ -14,6 +14,9 @@ struct nt_crash_loop {
 /* Whether this is the last death of a loop, which it then describes. */
 bool nt_deaths_ends_loop(const nt_observed *observed, struct nt_crash_loop *loop);
 
+/* Returns whether another process of the service died in the same way soon before or after it. */
+bool nt_deaths_may_be_in_loop(const nt_observed *observed);
+
 /* This is a cause's `find`, for an end that was not clean. */
 bool nt_deaths_find(const nt_observed *observed, size_t index, nt_interval *span);
 

@@ -16,6 +16,13 @@
 
 _Static_assert(NT_FIGURES == 32 && NT_SUBJECTS == 19, "raise NT_DIGEST_VERSION, then mend this");
 
+/* One byte says how a process ended. */
+enum {
+    STILL_RUNNING,
+    EXITED,
+    EXITED_WITH_ERROR,
+};
+
 struct writer {
     nt_buf body, texts;
     nt_map places; /* This has the place of each text, by its address. */
@@ -197,7 +204,9 @@ static void put_process(struct writer *writer, const nt_digest_process *process)
         put_text(writer, process->labels[label]);
     put_span(out, process->span, 0);
     nt_buf_put_varuint(out, process->seen);
-    nt_buf_put_u8(out, process->exited);
+    nt_buf_put_u8(out, process->exited_with_error ? EXITED_WITH_ERROR
+                       : process->exited          ? EXITED
+                                                  : STILL_RUNNING);
     nt_buf_put_u8(out, process->has_served);
     nt_buf_put_varuint(out, process->peak_memory);
     nt_buf_put_varuint(out, process->memory_limit);
@@ -231,7 +240,10 @@ static void get_process(struct reader *reader, nt_digest_process *process) {
         process->labels[label] = get_text(reader);
     process->span = get_span(cursor, 0);
     process->seen = nt_cursor_varuint32(cursor);
-    process->exited = nt_cursor_u8(cursor);
+
+    uint8_t end = nt_cursor_u8(cursor);
+    process->exited = end != STILL_RUNNING;
+    process->exited_with_error = end == EXITED_WITH_ERROR;
     process->has_served = nt_cursor_u8(cursor);
     process->peak_memory = nt_cursor_varuint(cursor);
     process->memory_limit = nt_cursor_varuint(cursor);

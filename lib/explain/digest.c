@@ -55,6 +55,7 @@ static int take_process(nt_digest_process *process, nt_observed *observed) {
     process->span = reported->span;
     process->seen = reported->coverage.seen;
     process->exited = reported->exited;
+    process->exited_with_error = observed->end.how == NT_END_FAILED;
     process->has_served = observed->has_served;
     process->peak_memory = observed->memory.peak;
     process->memory_limit = observed->memory.limit;

@@ -18,6 +18,7 @@ typedef struct nt_digest_process {
     nt_interval span;
     unsigned seen; /* Events have proved that these topics were on. */
     bool exited, has_served;
+    bool exited_with_error; /* That may be an incident only together with other traces. */
     uint64_t peak_memory, memory_limit;
     nt_suspects suspects;
     nt_readings readings;

@@ -1,5 +1,6 @@
 #include "lib/explain/join.h"
 
+#include "lib/explain/deaths.h"
 #include "lib/explain/observe.h"
 
 /* All outlines together have about this many slots. */
@@ -147,6 +148,10 @@ static int add_part(struct nt_joined *joined, nt_digest_process *digested, size_
     observed->memory.peak = NT_MAX(observed->memory.peak, digested->peak_memory);
     if (digested->peak_memory)
         observed->memory.limit = digested->memory_limit;
+    if (digested->exited_with_error) {
+        observed->end.how = NT_END_FAILED;
+        observed->end.fact = (nt_fact){{digested->span.until, digested->span.until}, .text = ""};
+    }
 
     if (!NT_ARRAY_PUSH(&joined->parts, (struct part){trace, digested->span}) ||
         nt_timeline_shrink_if_over(&observed->timeline, nt_host_slots(observed->host)) < 0)
@@ -204,6 +209,7 @@ static bool is_within_any(nt_interval span, const nt_suspects *others) {
 }
 
 static int choose_for(nt_join *join, const struct nt_joined *joined) {
+    const nt_interval end = joined->observed->end.fact.span;
     nt_suspects outlined = {0};
     int r = nt_judge_alone(joined->observed, &outlined);
 
@@ -213,6 +219,8 @@ static int choose_for(nt_join *join, const struct nt_joined *joined) {
         choose_around(join, joined, span.from - LEAD, NT_MIN(span.from + LEAD, span.until));
         choose_around(join, joined, NT_MAX(span.until - LEAD, span.from), span.until + TAIL);
     }
+    if (nt_deaths_may_be_in_loop(joined->observed))
+        choose_around(join, joined, end.from - LEAD, end.until + TAIL);
     for (size_t i = 0; i < joined->suspects.count; i++) {
         const nt_suspect *suspect = &joined->suspects.items[i];
 
@@ -255,8 +263,11 @@ int nt_join_choose(nt_join *join) {
 
     for (size_t i = 0; r >= 0 && i < join->host->processes.count; i++)
         r = choose_for(join, join->host->processes.items[i]->joined);
-    while (r >= 0 && (joined = nt_dict_next(&join->by_identity, joined)))
+    while (r >= 0 && (joined = nt_dict_next(&join->by_identity, joined))) {
+        /* Wherever an exit matters, its trace has been chosen, and will say more about it. */
+        memset(&joined->observed->end, 0, sizeof(joined->observed->end));
         r = set_outline_aside(join, joined);
+    }
     join->host->slots_in_all = 0;
     return r;
 }

@@ -2,9 +2,10 @@
  * Puts the digests of many traces together in one host, and chooses the traces that must be read.
  *
  * The joined digests give each process a coarse timeline, its outline. A trace is chosen if it
- * shows an incident by itself, or holds the beginning or the end of one that the outline shows.
- * The chosen traces are then read as usual, and the outline fills in the time between them. So the
- * causes judge an incident by its own seconds and stacks, and still see all of the range.
+ * shows an incident by itself, holds the beginning or the end of one that the outline shows, or has
+ * an exit that may be part of a crash loop. The chosen traces are then read as usual, and the
+ * outline fills in the time between them. So the causes judge an incident by its own seconds and
+ * stacks, and still see all of the range.
  *
  * The only error is -ENOMEM.
  */

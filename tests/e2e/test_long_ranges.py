@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 
 import pytest
 from support.cli import nettrace
@@ -19,23 +20,28 @@ SERVICES = {100: "Orders", 200: "Stock", 300: "Mail"}
 STORM = range(5 * LENGTH + 150, 5 * LENGTH + 160)
 
 
-def write_file(folder, index):
+def own_event(script, second, pid, name, **fields):
+    number = {"Attach": 1, "SessionOn": 3, "Exit": 6, "Usage": 11, "Relabel": 15}[name]
+    script.event(START + second * SECOND, pid, name, fields, provider="Nettraced", event_id=number)
+
+
+def attach(script, second, pid, service, since=0):
+    script.process(pid, service)
+    own_event(script, second, pid, "Attach", Service=service, SinceUnixNs=START + since * SECOND)
+    own_event(script, second, pid, "SessionOn", Session="all", Providers=f"{RUNTIME}:0x8001:4")
+
+
+def write_file(folder, index, names=SERVICES, also=lambda script, second: None):
     """Stock leaks half a megabyte in every ten seconds, which no single file shows."""
     first = index * LENGTH
     script = Script(START + first * SECOND, index + 1)
-
-    def own_event(second, pid, number, name, **fields):
-        time = START + second * SECOND
-        script.event(time, pid, name, fields, provider="Nettraced", event_id=number)
-
-    for pid, service in SERVICES.items():
-        script.process(pid, service)
-        own_event(first, pid, 1, "Attach", Service=service, SinceUnixNs=START)
-        own_event(first, pid, 3, "SessionOn", Session="all", Providers=f"{RUNTIME}:0x8001:4")
+    for pid, service in names.items():
+        attach(script, first, pid, service)
     for second in range(first, first + LENGTH + 1):
-        for pid in SERVICES if second % 10 == 0 else ():
+        for pid in names if second % 10 == 0 else ():
             rss = (100 << 20) + (pid == 200) * second * (50 << 10)
-            own_event(second, pid, 11, "Usage", CpuNs=second * SECOND // 100, RssBytes=rss)
+            own_event(script, second, pid, "Usage", CpuNs=second * SECOND // 100, RssBytes=rss)
+        also(script, second)
         for each in range(50 if second in STORM else 0):
             time = START + second * SECOND + each * SECOND // 50
             payload = utf16("Shop.Error") + utf16("No stock") + bytes(16)
@@ -44,6 +50,18 @@ def write_file(folder, index):
     path.write_bytes(script.finished)
     os.utime(path, (START // SECOND + first + LENGTH,) * 2)
     return path
+
+
+def incidents_in(sandbox, traces, *selection):
+    """Traces that are not named like a spool's are read whole, and must give the same incidents."""
+    copies = [shutil.copy(trace, sandbox / f"{n}.nettrace") for n, trace in enumerate(traces)]
+    results = [nettrace("explain", "--json", *selection, *files) for files in (traces, copies)]
+    by_digests, whole = (json.loads(result.stdout)["incidents"] for result in results)
+    assert results[0].stderr == results[1].stderr
+    assert [(i["kind"], i["summary"]) for i in by_digests] == [
+        (i["kind"], i["summary"]) for i in whole
+    ]
+    return [(i["service"], i["kind"]) for i in by_digests]
 
 
 @pytest.fixture
@@ -88,6 +106,19 @@ def test_digests_change_no_answer_and_bad_ones_are_noticed(traces, daemon):
 
     traces[8].write_bytes(traces[8].read_bytes()[:-100])
     assert str(traces[8]) in nettrace("explain", "--pid", 300, *traces, status=1).stderr
+
+
+def test_a_crash_loop_is_found_although_no_trace_has_two_of_its_exits(sandbox):
+    def run_and_fail(script, second):
+        index, age = divmod(second - 100, LENGTH)
+        if index in range(2, 7) and age == 0:
+            attach(script, second, 400 + 2 * index, "Worker", since=second)
+        if index in range(2, 7) and age == 5:
+            own_event(script, second, 400 + 2 * index, "Exit", Reason="exited", Code=1)
+
+    folder = sandbox.folder("out")
+    traces = [write_file(folder, index, {100: "Orders"}, run_and_fail) for index in range(FILES)]
+    assert incidents_in(sandbox, traces, "--service", "Worker") == [("Worker", "crash_loop")]
 
 
 def test_the_overview_is_the_same_on_one_core(traces):
