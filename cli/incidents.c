@@ -77,6 +77,15 @@ static int choose(cli_incidents *incidents, cli_digests *digests) {
     return 0;
 }
 
+/* A process may have been selected for a name or a label that it had only in an unread trace. */
+static int is_selected(void *context, const nt_process *process) {
+    const cli_incidents *incidents = context;
+
+    return nt_explain_has_joined(incidents->explain, process) ||
+           nt_selection_takes_process(&incidents->selection, process->identity.pid,
+                                      (const char *const *)process->labels.values);
+}
+
 static int read_by_digests(cli_incidents *incidents, cli_digests *digests, nt_interval range) {
     const nt_paths *chosen = &incidents->chosen;
     nt_error error;
@@ -88,9 +97,17 @@ static int read_by_digests(cli_incidents *incidents, cli_digests *digests, nt_in
         return CLI_DONE;
 
     /* A trace takes the place of its digest from its very start. */
-    incidents->selection.has_since = false;
+    incidents->in_chosen = (nt_selection){
+        .has_until = incidents->selection.has_until,
+        .until = incidents->selection.until,
+        .with_context = incidents->selection.with_context,
+        .with_margins = incidents->selection.with_margins,
+        .owns = nt_selection_limits_processes(&incidents->selection) ? is_selected : NULL,
+        .owner = incidents,
+    };
 
     nt_reader_options options = options_of(incidents, chosen);
+    options.selection = &incidents->in_chosen;
     options.unmatched = NULL;
 
     int r = nt_reader_open(&incidents->reader, chosen, &options, &error);

@@ -15,6 +15,7 @@ typedef struct cli_incidents {
     nt_explain *explain; /* It stays NULL if a quiet search finds no trace to read. */
     nt_reader *reader;
     nt_selection selection; /* Its lists are borrowed. */
+    nt_selection in_chosen; /* This is the one by which the chosen traces are read. */
     cli_digests digests;
     nt_paths chosen;
 } cli_incidents;

@@ -77,15 +77,33 @@ static bool can_be_joined(const nt_observed *observed) {
     return *nt_observed_process(observed)->identity.boot_id && observed->reported->coverage.stated;
 }
 
+/* Adds an entry, otherwise empty, for each set of labels that a process has given up. */
+static int add_former_labels(nt_digest *digest, const nt_observed *observed) {
+    int64_t start = observed->reported->span.from;
+
+    for (size_t i = 0; i < observed->former_labels.count; i++) {
+        nt_digest_process former = {.identity = nt_observed_process(observed)->identity,
+                                    .span = {start, start}};
+
+        memcpy(former.labels, observed->former_labels.items[i].values, sizeof(former.labels));
+        if (!NT_ARRAY_PUSH(&digest->processes, former))
+            return -ENOMEM;
+    }
+    return 0;
+}
+
 int nt_digest_make(nt_digest *digest, nt_host *host) {
     nt_observed **all = host->processes.items;
-    size_t taken = 0;
 
     digest->is_partial = host->shared.damaged;
     digest->filtered = host->shared.filtered;
 
-    /* Judging one process looks at the timelines of others, so that is done for all of them first.
-     */
+    for (size_t i = 0; i < host->processes.count; i++)
+        if (can_be_joined(all[i]) && add_former_labels(digest, all[i]) < 0)
+            return -ENOMEM;
+
+    /* Judging one process looks at the timelines of others, so none is taken away before that. */
+    size_t taken = digest->processes.count;
     for (size_t i = 0; i < host->processes.count; i++) {
         if (!can_be_joined(all[i]))
             digest->is_partial = true;

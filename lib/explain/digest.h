@@ -12,6 +12,7 @@
 
 #define NT_DIGEST_VERSION 1
 
+/* A process whose labels have changed has an earlier entry, otherwise empty, for each old set. */
 typedef struct nt_digest_process {
     nt_identity identity;
     const char *labels[NT_PROCESS_LABELS]; /* Each is NULL if it is unknown. */

@@ -178,6 +178,10 @@ int nt_explain_add_digest(nt_explain *explain, nt_span digest, const nt_selectio
     return r < 0 ? r : nt_join_add(&explain->join, &parsed, selection);
 }
 
+bool nt_explain_has_joined(const nt_explain *explain, const nt_process *process) {
+    return nt_join_find(&explain->join, process);
+}
+
 int nt_explain_choose(nt_explain *explain, const bool **chosen) {
     *chosen = explain->join.chosen.items;
     return nt_join_choose(&explain->join);

@@ -65,5 +65,8 @@ int nt_explain_digest_trace(const char *path, int64_t until, nt_buf *digest);
 int nt_explain_add_digest(nt_explain *explain, nt_span digest, const nt_selection *selection,
                           nt_unmatched *unmatched);
 
+/* Returns whether a digest has given this process, so that its records are needed. */
+bool nt_explain_has_joined(const nt_explain *explain, const nt_process *process);
+
 /* After the last digest, this gives a flag for each, which says whether its trace is to be read. */
 int nt_explain_choose(nt_explain *explain, const bool **chosen);

@@ -226,9 +226,28 @@ static int note_throttler(nt_observed *observed, const nt_recorder_event *event,
     return next.cgroup && NT_ARRAY_PUSH(list, next) ? 0 : -ENOMEM;
 }
 
+/*
+ * A selection takes a process for any labels that it has had, so a digest keeps the old ones. The
+ * process still has them while its Relabel is handed out.
+ */
+static int keep_former_labels(nt_observed *observed) {
+    const nt_process_labels *labels = &nt_observed_process(observed)->labels;
+    typeof(observed->former_labels) *sets = &observed->former_labels;
+    nt_label_set set = {0};
+
+    for (nt_process_label label = 0; label < NT_PROCESS_LABELS; label++)
+        if (labels->values[label] &&
+            !(set.values[label] = nt_host_keep(observed->host, labels->values[label])))
+            return -ENOMEM;
+    sets->count -= sets->count == NT_FACTS_MAX;
+    return NT_ARRAY_PUSH(sets, set) ? 0 : -ENOMEM;
+}
+
 static int note_recorder_event(nt_observed *observed, const nt_derived *derived, nt_interval span) {
     const nt_recorder_event *event = derived->recorder;
 
+    if (event->kind == NT_RECORDER_RELABEL)
+        return observed->host->keeps_readings ? keep_former_labels(observed) : 0;
     if (event->kind == NT_RECORDER_STACK_SNAPSHOT) {
         nt_stack_snapshot_deinit(&observed->snapshot);
         return nt_stack_snapshot_init(&observed->snapshot, derived);

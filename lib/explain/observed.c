@@ -18,6 +18,7 @@ static void observed_free(nt_observed *observed) {
     nt_timeline_deinit(&observed->timeline);
     nt_growth_log_deinit(&observed->growth);
     free(observed->readings.list.items);
+    free(observed->former_labels.items);
     free(observed->freezes.items);
     free(observed->throttlers.items);
     free(observed->deadlocks.items);

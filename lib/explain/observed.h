@@ -48,6 +48,11 @@ typedef struct nt_throttler {
     int64_t millicores;
 } nt_throttler;
 
+/* A process had these labels at one time. Each belongs to the host, or is NULL if it is unknown. */
+typedef struct nt_label_set {
+    const char *values[NT_PROCESS_LABELS];
+} nt_label_set;
+
 typedef enum nt_end {
     NT_END_NONE, /* It is still running, or nobody knows how it ended. */
     NT_END_CLEAN,
@@ -65,6 +70,7 @@ struct nt_observed {
     nt_growth_log growth; /* Its times are UTC too. */
     bool growth_is_finished;
     nt_readings readings;
+    NT_ARRAY(nt_label_set) former_labels; /* Only a digest needs these. */
     struct nt_joined *joined; /* It is NULL unless digests have given the process. See join.h. */
     nt_facts freezes;         /* The culprit is an NT_FROZEN_BY_ word. */
     nt_facts deadlocks;       /* The text says who waits for whom. */

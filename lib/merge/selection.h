@@ -39,7 +39,7 @@ typedef struct nt_selection {
     bool with_margins;
 
     /*
-     * This is for threads that share the processes out among themselves, and may be NULL. It is
+     * This narrows the processes further, as for threads that share them out. It may be NULL. It is
      * asked once about each process, and returns 1 to take it, 0 to leave it, or -ENOMEM.
      */
     int (*owns)(void *owner, const struct nt_process *process);

@@ -121,6 +121,21 @@ def test_a_crash_loop_is_found_although_no_trace_has_two_of_its_exits(sandbox):
     assert incidents_in(sandbox, traces, "--service", "Worker") == [("Worker", "crash_loop")]
 
 
+@pytest.mark.parametrize("renamed_at", [100, LENGTH + 100])
+def test_a_renamed_service_is_found_by_either_name(sandbox, renamed_at):
+    def rename(script, second):
+        if second == renamed_at:
+            own_event(script, second, 100, "Relabel", Service="Orders")
+
+    folder = sandbox.folder("out")
+    traces = [
+        write_file(folder, index, {100: "Api" if index * LENGTH < renamed_at else "Orders"}, rename)
+        for index in range(FILES)
+    ]
+    for name in ("Api", "Orders"):
+        assert incidents_in(sandbox, traces, "--service", name) == [("Orders", "exception_storm")]
+
+
 def test_the_overview_is_the_same_on_one_core(traces):
     command = ["report", "overview", "--json", *traces]
     alone = run("taskset", "-c", min(os.sched_getaffinity(0)), built("nettrace"), *command).stdout
