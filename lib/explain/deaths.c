@@ -1,8 +1,7 @@
 #include "lib/explain/deaths.h"
 
-/* A loop has this many like deaths, each this soon after the one before. */
+/* A loop has at least this many like deaths. */
 #define LOOP_MIN 3
-#define LOOP_GAP (10 * NT_MINUTE)
 
 /* A service may have this many other processes between two deaths of a loop. */
 #define BETWEEN_MAX 8
@@ -21,7 +20,7 @@ static const nt_observed *like_death(const nt_observed *observed, bool later) {
     for (size_t i = 0; i < BETWEEN_MAX && (other = later ? other->later : other->earlier); i++)
         if (other->end.how == observed->end.how && other->end.crash == observed->end.crash &&
             other->end.fact.culprit == observed->end.fact.culprit)
-            return llabs(death_of(other) - death_of(observed)) <= LOOP_GAP ? other : NULL;
+            return llabs(death_of(other) - death_of(observed)) <= NT_LOOP_GAP ? other : NULL;
     return NULL;
 }
 

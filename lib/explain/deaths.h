@@ -6,6 +6,9 @@
 #define NT_KINDS_BEFORE_DEATH                                                                      \
     (NT_KINDS_OF_DELAY | NT_KINDS_OF_GROWTH | NT_KINDS_OF_GARBAGE | NT_KINDS_OF_CPU)
 
+/* Each death of a loop comes at most this long after the one before. */
+#define NT_LOOP_GAP (10 * NT_MINUTE)
+
 struct nt_crash_loop {
     const nt_observed *first;
     size_t deaths, in_range, restarts;

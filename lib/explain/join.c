@@ -99,8 +99,7 @@ static struct nt_joined *add_process(nt_join *join, const nt_digest_process *dig
     return joined;
 }
 
-/* Plays a reading back, and undoes what the end of one trace and the start of the next have added.
- */
+/* Plays a reading back, without what the end of one trace and the start of the next added. */
 static int play(void *context, const nt_derived *derived) {
     struct nt_joined *joined = context;
     nt_observed *observed = joined->observed;
@@ -211,6 +210,9 @@ static bool is_within_any(nt_interval span, const nt_suspects *others) {
 static int choose_for(nt_join *join, const struct nt_joined *joined) {
     const nt_interval end = joined->observed->end.fact.span;
     nt_suspects outlined = {0};
+
+    /* What ended before the range can be the cause of something in it, or part of a crash loop. */
+    int64_t reach = joined->observed->reported->exited ? NT_LOOP_GAP : LEAD;
     int r = nt_judge_alone(joined->observed, &outlined);
 
     for (size_t i = 0; i < outlined.count; i++) {
@@ -224,8 +226,7 @@ static int choose_for(nt_join *join, const struct nt_joined *joined) {
     for (size_t i = 0; i < joined->suspects.count; i++) {
         const nt_suspect *suspect = &joined->suspects.items[i];
 
-        /* What ended just before the range can be the cause of something in it. */
-        if (nt_overlap(suspect->span, join->host->range) >= -LEAD &&
+        if (nt_overlap(suspect->span, join->host->range) >= -reach &&
             !(suspect->is_steady && is_within_any(suspect->span, &outlined)))
             choose_around(join, joined, suspect->span.from - LEAD, suspect->span.until + TAIL);
     }

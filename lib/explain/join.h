@@ -17,8 +17,7 @@
 /* Zero it, and set `host`. It must not move, and must outlive the host's processes. */
 typedef struct nt_join {
     nt_host *host;
-    NT_ARRAY(bool)
-    chosen; /* For each digest that was added, this says whether to read its trace. */
+    NT_ARRAY(bool) chosen; /* For each digest, this says whether to read its trace. */
 
     nt_dict by_identity; /* Its values are of struct nt_joined. */
     nt_dict registry;    /* This and `pool` are for the processes, which belong to no merger. */
@@ -36,6 +35,5 @@ int nt_join_choose(nt_join *join);
 /* Returns what the digests have given for a process in a trace, or NULL. */
 nt_observed *nt_join_find(const nt_join *join, const nt_process *process);
 
-/* Fills in the time of the unread traces that end by `time`. Call it ahead of each derived event.
- */
+/* Fills in the time of the unread traces that end by `time`. Call it before each derived event. */
 int nt_join_catch_up(nt_observed *observed, int64_t time);
