@@ -12,9 +12,6 @@
 
 #define LONG_PAUSE (30 * NT_MILLISECOND)
 
-/* After this long without a reading, nobody knows when a limit was changed. */
-#define UNREAD_MAX NT_MINUTE
-
 static const struct {
     nt_topic topic;
     nt_figure figure;
@@ -48,6 +45,17 @@ static int note_coverage(nt_observed *observed, const nt_derived *derived, nt_in
     return 0;
 }
 
+/* Keeps each change of the limit. A negative one was not read. */
+static int note_cpu_limit(nt_observed *observed, nt_cpu_limit next) {
+    typeof(observed->cpu_limits) *list = &observed->cpu_limits;
+
+    if (next.millicores < 0 ||
+        (list->count && list->items[list->count - 1].millicores == next.millicores))
+        return 0;
+    list->count -= list->count == NT_FACTS_MAX;
+    return NT_ARRAY_PUSH(list, next) ? 0 : -ENOMEM;
+}
+
 static int note_usage(nt_observed *observed, const nt_derived *derived, nt_interval span) {
     const nt_resources *resources = &derived->usage.resources;
     const struct {
@@ -58,23 +66,12 @@ static int note_usage(nt_observed *observed, const nt_derived *derived, nt_inter
         {NT_USED, derived->usage.cpu},      {NT_THROTTLED, derived->usage.throttled},
         {NT_RUNNABLE, resources->cpu_wait}, {NT_IN_IO, resources->io_wait},
     };
-    typeof(observed->cpu_limit) *limit = &observed->cpu_limit;
-    double cores = (double)resources->cpu_limit / 1000;
 
     for (size_t i = 0; i < NT_COUNT(times); i++)
         if (times[i].time > 0)
             nt_timeline_count(&observed->timeline, span, times[i].figure,
                               nt_seconds(times[i].time));
-    if (cores >= 0 && (!limit->known || cores != limit->cores)) {
-        bool was_seen = limit->known && span.from - limit->read < UNREAD_MAX;
-
-        limit->before = limit->cores;
-        limit->cores = cores;
-        limit->changed = was_seen ? span.until : 0;
-        limit->known = true;
-    }
-    limit->read = span.until;
-    return 0;
+    return note_cpu_limit(observed, (nt_cpu_limit){span.until, resources->cpu_limit});
 }
 
 static int note_memory(nt_observed *observed, const nt_derived *derived,

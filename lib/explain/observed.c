@@ -20,6 +20,7 @@ static void observed_free(nt_observed *observed) {
     free(observed->readings.list.items);
     free(observed->former_labels.items);
     free(observed->freezes.items);
+    free(observed->cpu_limits.items);
     free(observed->throttlers.items);
     free(observed->deadlocks.items);
     nt_map_deinit(&observed->first_seen);

@@ -41,6 +41,12 @@ typedef struct nt_fact {
 
 typedef NT_ARRAY(nt_fact) nt_facts;
 
+/* From `since` on, a process's own cgroup had this limit. Zero stands for none. */
+typedef struct nt_cpu_limit {
+    int64_t since;
+    int64_t millicores;
+} nt_cpu_limit;
+
 /* From `since` on, this cgroup above its own throttled a process. An empty name is its own. */
 typedef struct nt_throttler {
     int64_t since;
@@ -86,12 +92,7 @@ struct nt_observed {
     struct {
         uint64_t peak, limit;
     } memory;
-    struct {
-        double cores, before; /* Each is zero if there is no limit. */
-        int64_t changed;      /* It is zero if that was not seen. */
-        int64_t read;         /* This is the time of the last reading. */
-        bool known;
-    } cpu_limit;
+    NT_ARRAY(nt_cpu_limit) cpu_limits;
     uint64_t lost; /* This counts only the events of the range. */
     bool may_have_lost;
 

@@ -19,12 +19,20 @@ static const nt_throttler *find_throttler(const nt_scene *scene) {
     return NULL;
 }
 
+/* Returns the cores that its own cgroup had by the scene's end, or else when it was first read. */
+static double find_limit(const nt_scene *scene) {
+    const typeof(scene->observed->cpu_limits) *limits = &scene->observed->cpu_limits;
+
+    for (size_t i = limits->count; i--;)
+        if (i == 0 || limits->items[i].since <= scene->span.until)
+            return (double)limits->items[i].millicores / 1000;
+    return 0;
+}
+
 static bool judge(const nt_scene *scene, nt_case *found) {
-    const typeof(scene->observed->cpu_limit) *limit = &scene->observed->cpu_limit;
     double throttled = nt_scene_rate(scene, NT_THROTTLED);
     double used = nt_scene_rate(scene, NT_USED);
-    bool is_later = limit->changed > scene->span.until;
-    double cores = is_later ? limit->before : limit->cores;
+    double cores = find_limit(scene);
     double rise;
     const nt_tally *method = nt_scene_riser(scene, NT_BY_METHOD, NT_ON_SAMPLES, &rise);
 
