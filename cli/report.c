@@ -78,7 +78,7 @@ static int read_paths(struct reading *reading, const struct request *request, co
     report->shared.stacks.locate = true;
     if (cli_shares_read(&reading->shares, paths, report, reading->reader, &error) < 0)
         return cli_fail("%s", error.message);
-    if (nt_report_finish(report, nt_reader_damaged(reading->reader)) < 0)
+    if (nt_report_finish(report, cli_shares_damaged(&reading->shares, reading->reader)) < 0)
         return cli_fail("out of memory");
     return CLI_DONE;
 }
@@ -105,7 +105,7 @@ static int report_on(const cli_globals *globals, const struct request *request, 
         status = cli_page_write(&page, &reading.report, &output);
     if (status == CLI_DONE && (!request->html || request->json))
         status = print_result(request, &reading.report, reading.missed_service);
-    if (status == CLI_DONE && nt_reader_damaged(reading.reader))
+    if (status == CLI_DONE && cli_shares_damaged(&reading.shares, reading.reader))
         return cli_fail("the report covers only what could be read");
     return status;
 }

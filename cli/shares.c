@@ -74,7 +74,15 @@ const nt_selection *cli_shares_plan(cli_shares *shares, const nt_paths *paths,
     return &items[0].selection;
 }
 
-/* Only the caller's reader warns, since the others see the same files. */
+/* A file may be deleted after one reader has opened it, and before another does. */
+bool cli_shares_damaged(const cli_shares *shares, const nt_reader *reader) {
+    for (size_t i = 1; i < shares->count; i++)
+        if (nt_reader_damaged(shares->items[i].reader))
+            return true;
+    return nt_reader_damaged(reader);
+}
+
+/* Only the caller's reader warns, or each warning would come once for every thread. */
 static void read_share(void *context, size_t index) {
     const struct reading *reading = context;
     cli_share *share = &reading->shares->items[index];

@@ -31,6 +31,9 @@ void cli_shares_deinit(cli_shares *shares);
 const nt_selection *cli_shares_plan(cli_shares *shares, const nt_paths *paths,
                                     const nt_selection *selection);
 
+/* Returns whether the caller's reader or that of another share has met damage. */
+bool cli_shares_damaged(const cli_shares *shares, const nt_reader *reader);
+
 /* Works like nt_analysis_read() for a new report, and then adds the other shares' processes. */
 int cli_shares_read(cli_shares *shares, const nt_paths *paths, nt_report *report, nt_reader *reader,
                     nt_error *error);
