@@ -63,7 +63,7 @@ int cli_digests_list(cli_digests *digests, const nt_paths *paths, const nt_selec
 
 static void make(cli_digest *digest, int64_t until) {
     nt_buf_deinit(&digest->bytes);
-    digest->lacks_memory = nt_explain_digest_trace(digest->path, until, &digest->bytes) < 0;
+    digest->lacks_memory = nt_explain_digest_trace(digest->path, until, NULL, &digest->bytes) < 0;
     digest->is_made = true;
 }
 

@@ -20,7 +20,7 @@ static nt_reader_options options_of(cli_incidents *incidents, const nt_paths *pa
 static int read_traces(cli_incidents *incidents) {
     nt_error error;
 
-    if (nt_explain_read(incidents->explain, incidents->reader, &error) < 0)
+    if (nt_explain_read(incidents->explain, incidents->reader, NULL, &error) < 0)
         return cli_fail("%s", error.message);
     incidents->damaged = nt_reader_damaged(incidents->reader);
     return CLI_DONE;

@@ -73,16 +73,9 @@ static int explain(struct look *look, const char *spool, nt_interval range, nt_e
         r = nt_reader_open(&look->reader, &look->paths, &options, error);
     if (r < 0)
         return r;
-
-    nt_clock clock = nt_reader_header(look->reader)->clock;
     if (!(look->explain = nt_explain_new(range, false)))
         return -ENOMEM;
-
-    NT_CLEANUP(nt_analysis_deinit) nt_analysis analysis;
-    nt_analysis_init(&analysis, clock);
-    nt_analysis_subscribe(&analysis, nt_explain_subscriber(look->explain, clock));
-    nt_analysis_subscribe(&analysis, &stopper);
-    r = nt_analysis_read(&analysis, look->reader, error);
+    r = nt_explain_read(look->explain, look->reader, &stopper, error);
     return r < 0 ? r
                  : nt_explain_finish(look->explain, nt_reader_damaged(look->reader),
                                      &look->explanation);

@@ -22,6 +22,9 @@
 /* With more than this waiting to be sorted, what is free now is about to be used again. */
 #define QUIET_MEMORY_MAX (16 * NT_MIB)
 
+/* A digest costs a reading of its trace, so one that could not be saved is not made again soon. */
+#define DIGEST_RETRY (10 * NT_MINUTE)
+
 #define SNAPSHOTS_MAX 64
 
 struct snapshot {
@@ -33,6 +36,11 @@ struct snapshot {
     maintenance_snapshot_fn *done;
     void *context;
 };
+
+/* Neither a stop nor a snapshot waits for a digest. */
+static bool is_awaited(const struct maintenance *maintenance) {
+    return maintenance->on_idle || !nt_list_empty(&maintenance->snapshots);
+}
 
 /* Gives the round copies of all that it needs. */
 static int prepare(struct maintenance *maintenance) {
@@ -47,11 +55,11 @@ static int prepare(struct maintenance *maintenance) {
         .host = host_stem(config, 0, 0),
         .rules = {output->keep_size, output->keep_time, output->min_free, output->snapshot_size},
         .compress = output->compress == CONF_COMPRESS_ZSTD,
+        .digest = now() >= maintenance->digest_after,
+        .check_digests = !maintenance->checked_digests,
+        .is_awaited = is_awaited(maintenance),
         .utc = now_utc(),
     };
-
-    /* Neither a stop nor a snapshot waits for a digest. */
-    round->digest = !maintenance->on_idle && nt_list_empty(&maintenance->snapshots);
     NT_LIST_FOR_EACH (struct snapshot, snapshot, &maintenance->snapshots, link) {
         snapshot->closing = snapshot->complete;
         if (!NT_ARRAY_PUSH(&round->windows, snapshot->window))
@@ -123,6 +131,9 @@ static void on_round_done(struct worker_job *job) {
     maintenance->deleted_unshipped += round->deleted_unshipped;
     maintenance->inventory = round->inventory;
     round->inventory = previous;
+    maintenance->checked_digests |= !round->is_awaited;
+    if (round->digest_failed)
+        maintenance->digest_after = now() + DIGEST_RETRY;
 
     /* The round's windows are in the order of the list, unless memory ran out for some. */
     size_t i = 0;
@@ -151,8 +162,11 @@ static void on_round_done(struct worker_job *job) {
 
 void maintenance_run_soon(struct maintenance *maintenance) {
     maintenance->again = maintenance->busy;
-    if (maintenance->busy)
+    if (maintenance->busy) {
+        if (is_awaited(maintenance))
+            maintenance->round.is_awaited = true;
         return;
+    }
     maintenance->busy = true;
     maintenance->trim = nt_merger_memory(&maintenance->recorder->merger) <= QUIET_MEMORY_MAX;
     if (prepare(maintenance) < 0)

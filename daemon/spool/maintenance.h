@@ -23,6 +23,8 @@ struct maintenance {
     bool trim;    /* This round ends by giving free memory back. */
     bool failing; /* These two keep the log from repeating itself. */
     bool logged_foreign;
+    bool checked_digests;
+    int64_t digest_after; /* No digest is made before this time. */
     nt_list snapshots;
     void (*on_idle)(void *context);
     void *idle_context;

@@ -6,6 +6,7 @@
 #include <unistd.h>
 
 #include "daemon/spool/folder.h"
+#include "lib/explain/digest.h"
 #include "lib/explain/explain.h"
 #include "lib/store/compress.h"
 #include "lib/store/digest-file.h"
@@ -154,16 +155,47 @@ static bool lacks_digest(const struct round *round, const struct retention_file 
            !(round->compress && entry->files[NT_SPOOL_TRACE].exists);
 }
 
-static int digest_trace(const struct round *round, const nt_spool_entry *entry) {
-    NT_CLEANUP(nt_buf_deinit) nt_buf path = {0};
-    NT_CLEANUP(nt_buf_deinit) nt_buf digest = {0};
+static int put_path(nt_buf *path, const char *folder, const nt_spool_entry *entry) {
     char name[NT_SPOOL_NAME_SIZE];
 
-    nt_buf_printf(&path, "%s/%s", round->directory,
-                  nt_spool_name(&entry->stem, form_of(entry), name));
+    nt_buf_printf(path, "%s/%s", folder, nt_spool_name(&entry->stem, form_of(entry), name));
+    return nt_buf_status(path);
+}
 
-    int r =
-        nt_buf_status(&path) ?: nt_explain_digest_trace(nt_buf_text(&path), NT_TIME_MAX, &digest);
+/* A digest goes bad when the spool is copied without its times, or when its format changes. */
+static bool has_bad_digest(const struct round *round, const nt_spool_entry *entry) {
+    NT_CLEANUP(nt_buf_deinit) nt_buf path = {0};
+    NT_CLEANUP(nt_buf_deinit) nt_buf digest = {0};
+
+    if (!entry->files[NT_SPOOL_DIGEST].exists || put_path(&path, round->directory, entry) < 0)
+        return false;
+    return nt_digest_file_load(nt_buf_text(&path), &digest) < 0 ||
+           !nt_digest_ends_before(nt_buf_span(&digest), NT_TIME_MAX);
+}
+
+static void check_digests(struct round *round) {
+    for (size_t i = 0; i < round->files.count && !round->is_awaited; i++) {
+        nt_spool_entry *entry = round->files.items[i].entry;
+
+        if (has_bad_digest(round, entry) && remove_file(round, &entry->stem, NT_SPOOL_DIGEST))
+            entry->files[NT_SPOOL_DIGEST] = (nt_spool_file){0};
+    }
+}
+
+static int stop_if_awaited(void *context, void **state NT_UNUSED, const nt_record *record NT_UNUSED,
+                           nt_error *error NT_UNUSED) {
+    const struct round *round = context;
+
+    return round->is_awaited ? -ECANCELED : 0;
+}
+
+static int digest_trace(struct round *round, const nt_spool_entry *entry) {
+    const nt_subscriber stopper = {.context = round, .take = stop_if_awaited};
+    NT_CLEANUP(nt_buf_deinit) nt_buf path = {0};
+    NT_CLEANUP(nt_buf_deinit) nt_buf digest = {0};
+    int r = put_path(&path, round->directory, entry)
+                ?: nt_explain_digest_trace(nt_buf_text(&path), NT_TIME_MAX, &stopper, &digest);
+
     return r == 0 ? nt_digest_file_save(nt_buf_text(&path), nt_buf_span(&digest)) : r;
 }
 
@@ -172,13 +204,16 @@ static void digest_traces(struct round *round) {
     int64_t deadline = now() + DIGEST_TIME_MAX;
     char name[NT_SPOOL_NAME_SIZE];
 
-    for (size_t i = round->files.count; i--;) {
+    for (size_t i = round->files.count; i-- && !round->is_awaited;) {
         nt_spool_entry *entry = round->files.items[i].entry;
 
         if (!lacks_digest(round, &round->files.items[i]) || free_bytes(round) < DIGEST_ROOM)
             continue;
 
         int r = digest_trace(round, entry);
+        if (r == -ECANCELED)
+            return;
+        round->digest_failed = r < 0 && r != -ENOENT;
         note(round, r, "write", nt_spool_name(&entry->stem, NT_SPOOL_DIGEST, name));
         nt_spool_probe(round->fd, entry);
         if (r < 0 || now() > deadline)
@@ -188,7 +223,6 @@ static void digest_traces(struct round *round) {
 
 static int report_window(const struct round *round, struct pin_window *window) {
     NT_CLEANUP(nt_buf_deinit) nt_buf path = {0};
-    char name[NT_SPOOL_NAME_SIZE];
 
     for (size_t i = 0; i < round->files.count; i++) {
         const nt_spool_entry *entry = round->files.items[i].entry;
@@ -201,9 +235,8 @@ static int report_window(const struct round *round, struct pin_window *window) {
             continue;
         }
         nt_buf_clear(&path);
-        nt_buf_printf(&path, "%s/%s", round->full_path,
-                      nt_spool_name(&entry->stem, form_of(entry), name));
-        if (nt_strings_take(&window->files, &path) < 0)
+        if (put_path(&path, round->full_path, entry) < 0 ||
+            nt_strings_take(&window->files, &path) < 0)
             return -ENOMEM;
     }
     return 0;
@@ -268,6 +301,8 @@ static int maintain(struct round *round, nt_receipts *receipts) {
                      free_bytes(round), round->utc);
     for (size_t i = 0; i < round->files.count; i++)
         carry_out(round, &round->files.items[i]);
+    if (round->check_digests)
+        check_digests(round);
     if (round->digest)
         digest_traces(round);
 

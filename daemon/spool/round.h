@@ -1,9 +1,11 @@
 /*
  * One round of maintenance: it pins, compresses, deletes and digests the spool's finished files,
- * and takes an inventory. It blocks, and shares nothing with the loop: it is given copies of all
- * that it needs. Only files that a daemon wrote in this folder are touched: see hosts.h.
+ * and takes an inventory. It blocks, and shares only `is_awaited` with the loop: it is given
+ * copies of all else. Only files that a daemon wrote in this folder are touched: see hosts.h.
  */
 #pragma once
+
+#include <stdatomic.h>
 
 #include "conf/words.h"
 #include "daemon/spool/hosts.h"
@@ -44,14 +46,18 @@ struct round {
     char *receipts;
     nt_stem host; /* Only its host counts. */
     struct retention_rules rules;
-    bool compress, digest;
-    int64_t utc; /* This is the present, which the traces' ages count to. */
+    bool compress;
+    bool digest;            /* It makes the digests that are missing. */
+    bool check_digests;     /* Before that, it deletes those that are stale or damaged. */
+    atomic_bool is_awaited; /* The loop sets this at any time, and it then leaves digests alone. */
+    int64_t utc;            /* This is the present, which the traces' ages count to. */
     NT_ARRAY(struct pin_window) windows;
 
     /* These are the results. */
     struct inventory inventory;
     uint64_t deleted, deleted_unshipped, unpinned;
     bool more; /* Compressing is left for another round, so that deleting never waits long. */
+    bool digest_failed;
     int status;
     nt_error error; /* This is the last failure. */
 

@@ -103,12 +103,15 @@ const nt_subscriber *nt_explain_subscriber(nt_explain *explain, nt_clock clock) 
     return &explain->subscriber;
 }
 
-int nt_explain_read(nt_explain *explain, nt_reader *reader, nt_error *error) {
+int nt_explain_read(nt_explain *explain, nt_reader *reader, const nt_subscriber *stopper,
+                    nt_error *error) {
     NT_CLEANUP(nt_analysis_deinit) nt_analysis analysis;
     nt_clock clock = nt_reader_header(reader)->clock;
 
     nt_analysis_init(&analysis, clock);
     nt_analysis_subscribe(&analysis, nt_explain_subscriber(explain, clock));
+    if (stopper)
+        nt_analysis_subscribe(&analysis, stopper);
     return nt_analysis_read(&analysis, reader, error);
 }
 
@@ -142,7 +145,8 @@ int nt_explain_finish_digest(nt_explain *explain, bool damaged, nt_buf *digest) 
                ?: nt_digest_make(&made, &explain->host) ?: nt_digest_write(&made, digest);
 }
 
-int nt_explain_digest_trace(const char *path, int64_t until, nt_buf *digest) {
+int nt_explain_digest_trace(const char *path, int64_t until, const nt_subscriber *stopper,
+                            nt_buf *digest) {
     const nt_selection selection = {.has_until = until < NT_TIME_MAX,
                                     .until = until,
                                     .with_context = true,
@@ -159,7 +163,7 @@ int nt_explain_digest_trace(const char *path, int64_t until, nt_buf *digest) {
 
     nt_explain *explain =
         nt_explain_new_digest(nt_header_get(nt_reader_header(reader), NT_KEY_SELECTION));
-    r = explain ? nt_explain_read(explain, reader, &error) : -ENOMEM;
+    r = explain ? nt_explain_read(explain, reader, stopper, &error) : -ENOMEM;
     if (r >= 0)
         r = nt_explain_finish_digest(explain, nt_reader_damaged(reader), digest);
     nt_explain_free(explain);

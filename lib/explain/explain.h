@@ -38,8 +38,12 @@ void nt_explain_widen(nt_explain *explain, const nt_explanation *narrow);
 /* Give this to nt_analysis_subscribe(). `clock` leads from that stage's timeline to UTC. */
 const nt_subscriber *nt_explain_subscriber(nt_explain *explain, nt_clock clock);
 
-/* Gives it all of a reader's records, through a stage of its own. */
-int nt_explain_read(nt_explain *explain, nt_reader *reader, nt_error *error);
+/*
+ * Gives it all of a reader's records, through a stage of its own. `stopper` may be NULL. It gets
+ * them too, and can end the reading with an error, which is then returned.
+ */
+int nt_explain_read(nt_explain *explain, nt_reader *reader, const nt_subscriber *stopper,
+                    nt_error *error);
 
 /*
  * Call it once, after the stage has finished. `damaged` says that some input was unreadable. The
@@ -55,8 +59,10 @@ int nt_explain_finish_digest(nt_explain *explain, bool damaged, nt_buf *digest);
  * Reads the trace at `path` up to `until`, or all of it for NT_TIME_MAX, and appends its digest.
  * That of a damaged trace has it chosen, so the later reading says what is wrong. So has that of
  * one that cannot be opened as a trace, for which this returns 1, since it is not worth storing.
+ * `stopper` is that of nt_explain_read().
  */
-int nt_explain_digest_trace(const char *path, int64_t until, nt_buf *digest);
+int nt_explain_digest_trace(const char *path, int64_t until, const nt_subscriber *stopper,
+                            nt_buf *digest);
 
 /*
  * Adds the selected processes of the next digest in time, and shows all of them to `unmatched`,

@@ -14,6 +14,7 @@ from support.wait import wait_for
 
 START = utc("2020-06-01 03:00")
 FILES, LENGTH = 10, 300
+EVENT_IDS = {"Attach": 1, "SessionOn": 3, "Exit": 6, "Usage": 11, "Relabel": 15, "Resources": 16}
 SERVICES = {100: "Orders", 200: "Stock", 300: "Mail"}
 
 # Orders throws in these seconds, which lie in the middle of the sixth file.
@@ -21,8 +22,8 @@ STORM = range(5 * LENGTH + 150, 5 * LENGTH + 160)
 
 
 def own_event(script, second, pid, name, **fields):
-    number = {"Attach": 1, "SessionOn": 3, "Exit": 6, "Usage": 11, "Relabel": 15}[name]
-    script.event(START + second * SECOND, pid, name, fields, provider="Nettraced", event_id=number)
+    time = START + second * SECOND
+    script.event(time, pid, name, fields, provider="Nettraced", event_id=EVENT_IDS[name])
 
 
 def attach(script, second, pid, service, since=0):
@@ -92,7 +93,8 @@ def test_digests_change_no_answer_and_bad_ones_are_noticed(traces, daemon):
     assert "did you mean 'Orders'?" in warnings[3]
 
     (folder / ".hosts").write_text("web\n")
-    recorder = daemon(config="[output]\nkeep_time = 0\nmin_free = 0\ncompress = none\n")
+    config = "[output]\nkeep_time = 0\nmin_free = 0\ncompress = none\n"
+    recorder = daemon(config=config)
     digests = [trace.with_suffix(".digest") for trace in traces]
     wait_for(lambda: all(digest.exists() for digest in digests), "the digests")
     recorder.stop()
@@ -104,21 +106,58 @@ def test_digests_change_no_answer_and_bad_ones_are_noticed(traces, daemon):
     assert spoilt == without
     assert f"{traces[2]} and 1 more: their digests are stale or damaged" in warnings[0]
 
+    recorder = daemon(config=config)
+    wait_for(lambda: not nettrace("explain", *traces).stderr, "the bad digests to be replaced")
+    wait_for(lambda: all(digest.exists() for digest in digests), "the digests")
+    recorder.stop()
+
     traces[8].write_bytes(traces[8].read_bytes()[:-100])
     assert str(traces[8]) in nettrace("explain", "--pid", 300, *traces, status=1).stderr
 
 
-def test_a_crash_loop_is_found_although_no_trace_has_two_of_its_exits(sandbox):
+@pytest.mark.parametrize(
+    "end, since",
+    [
+        ({"Reason": "exited", "Code": 1}, "2020-06-01T03:00:00Z"),
+        ({"Reason": "killed", "Code": 9}, "2020-06-01T03:25:00Z"),
+    ],
+)
+def test_a_crash_loop_is_found_although_no_trace_has_two_of_its_exits(sandbox, end, since):
     def run_and_fail(script, second):
         index, age = divmod(second - 100, LENGTH)
         if index in range(2, 7) and age == 0:
             attach(script, second, 400 + 2 * index, "Worker", since=second)
         if index in range(2, 7) and age == 5:
-            own_event(script, second, 400 + 2 * index, "Exit", Reason="exited", Code=1)
+            own_event(script, second, 400 + 2 * index, "Exit", **end)
 
     folder = sandbox.folder("out")
     traces = [write_file(folder, index, {100: "Orders"}, run_and_fail) for index in range(FILES)]
-    assert incidents_in(sandbox, traces, "--service", "Worker") == [("Worker", "crash_loop")]
+    found = incidents_in(sandbox, traces, "--service", "Worker", "--since", since)
+    assert found == [("Worker", "crash_loop")]
+
+
+def test_throttling_names_the_limit_of_its_time_although_the_change_is_not_read(sandbox):
+    def write(index):
+        script = Script(START + index * LENGTH * SECOND, index + 1)
+        attach(script, index * LENGTH, 100, "Orders")
+        for second in range(index * LENGTH, (index + 1) * LENGTH + 1, 10):
+            early, late = (min(max(second - onset, 0), 50) for onset in (750, 2550))
+            cpu_ms, throttled = 50 * second + 150 * early + 300 * late, early + late
+            usage = {
+                "ThrottledNs": throttled * SECOND * 8 // 10,
+                "ThrottledPeriods": throttled * 10,
+            }
+            limit = 200 if second < 1650 else 350
+            own_event(script, second, 100, "Usage", CpuNs=cpu_ms * SECOND // 1000, **usage)
+            own_event(script, second, 100, "Resources", CpuLimitMillicores=limit)
+        path = sandbox.folder("out") / script.name
+        path.write_bytes(script.finished)
+        return path
+
+    traces = [write(index) for index in range(FILES)]
+    assert incidents_in(sandbox, traces) == [("Orders", "throttling")] * 2
+    text = nettrace("explain", *traces).stdout
+    assert "limit of 0.20 cores" in text and "limit of 0.35 cores" in text
 
 
 @pytest.mark.parametrize("renamed_at", [100, LENGTH + 100])

@@ -133,7 +133,7 @@ static void explain_trace(const nt_paths *paths, bool ranged) {
 
     REQUIRE(explain);
     selection.has_since = false;
-    REQUIRE_OK(nt_explain_read(explain, reader, &error), &error);
+    REQUIRE_OK(nt_explain_read(explain, reader, NULL, &error), &error);
     REQUIRE(nt_explain_finish(explain, false, &explanation) == 0);
     nt_explanation_render_text(&out, &explanation, &look, ROWS, "");
     fuzz_require_printable(nt_buf_span(&out), true);
@@ -150,7 +150,7 @@ static void digest_trace(const nt_paths *paths) {
     NT_CLEANUP(nt_buf_deinit) nt_buf digest = {0};
     nt_explain *explain = nt_explain_new((nt_interval){INT64_MIN, INT64_MAX}, false);
 
-    REQUIRE(explain && nt_explain_digest_trace(paths->items[0], NT_TIME_MAX, &digest) >= 0);
+    REQUIRE(explain && nt_explain_digest_trace(paths->items[0], NT_TIME_MAX, NULL, &digest) >= 0);
     REQUIRE(nt_explain_add_digest(explain, nt_buf_span(&digest), &(nt_selection){0}, NULL) == 0);
     nt_explain_free(explain);
 }

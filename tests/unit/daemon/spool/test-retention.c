@@ -1,5 +1,4 @@
-/* The rules of retention, and rounds of maintenance on a real folder, at times that tests choose.
- */
+/* The rules of retention, and rounds of maintenance on a real folder, at chosen times. */
 #include <fcntl.h>
 #include <sys/stat.h>
 
@@ -234,6 +233,17 @@ TEST(round, writes_a_digest_that_shows_when_it_is_stale_or_damaged) {
     CHECK_INT(load_digest(&folder, stem, NT_SPOOL_TRACE), 0);
     add_trace(&folder, stem, 2);
     CHECK_INT(load_digest(&folder, stem, NT_SPOOL_TRACE), -ESTALE);
+}
+
+TEST(round, makes_no_digest_while_a_stop_or_a_snapshot_waits) {
+    NT_CLEANUP(scratch_remove) scratch folder = scratch_make();
+    NT_CLEANUP(round_deinit) struct round round = make_round(&folder, "web", 5);
+
+    add_trace(&folder, stem_of("web", 1), 1);
+    round.digest = round.is_awaited = true;
+    round_run(&round);
+    CHECK_INT(round.status, 0);
+    CHECK_INT(load_digest(&folder, stem_of("web", 1), NT_SPOOL_TRACE), -ENOENT);
 }
 
 TEST(round, pins_a_window_before_it_deletes_and_counts_what_was_not_shipped) {
