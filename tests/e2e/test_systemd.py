@@ -151,7 +151,7 @@ def test_the_whole_unit_records_another_users_process_behind_a_private_tmp(machi
     systemd = Systemd(machine, built_units(), privileged=True)
     app = machine.workload()
     systemd.control("start", "nettraced")
-    machine.wait_attached(app)
+    systemd.journal.wait_recording(app)
     app.run("wait-enabled")
     app.run("mark", text="from another user")
 

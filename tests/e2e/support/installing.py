@@ -54,10 +54,10 @@ def check_installation(machine: Machine, unit_folder: str, sources: Path) -> Non
     systemd.control("start", "nettraced")
 
     throwing, crashing = machine.workload("Billing"), machine.workload("Orders")
-    machine.wait_attached(throwing)
+    systemd.journal.wait_recording(throwing)
     throwing.run("throw", count=3)
     throwing.finish()
-    machine.wait_attached(crashing)
+    systemd.journal.wait_recording(crashing)
     crashing.run("crash")
     systemd.journal.wait(r"Orders .*: ended")
     systemd.control("stop", "nettraced.socket", "nettraced.service")

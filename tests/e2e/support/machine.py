@@ -14,7 +14,6 @@ from .environment import program
 from .namespaces import after, as_user, container, start_init
 from .process import Process, run
 from .sandbox import Sandbox
-from .wait import wait_for
 from .workload import Workload, start_workload
 
 NAMESPACES = ["--mount", "--pid", "--net", "--ipc", "--uts"]
@@ -70,13 +69,6 @@ class Machine:
         private = ["env", "TMPDIR=/var/tmp", "unshare", "--mount", *hide]
         wrapper = [*self.enter(), *private, *as_user(APP_UID, APP_UID)]
         return start_workload(self.sandbox, name=name, wrapper=wrapper)
-
-    def wait_attached(self, app: Workload) -> None:
-        def attached() -> bool:
-            listed = self.json("nettrace", "ps")["processes"]
-            return any(each["pid"] == app.hello["pid"] and each["attached"] for each in listed)
-
-        wait_for(attached, f"{app.name} to be attached")
 
     def marks(self, **options: Any) -> list[str]:
         """The texts of the `mark` events in the daemon's folder."""

@@ -14,6 +14,7 @@ from .machine import Machine
 from .namespaces import after
 from .process import run
 from .wait import wait_for
+from .workload import Workload
 
 UNITS = ("nettraced.service", "nettraced.socket")
 UNIT_FOLDER = "/run/units"
@@ -98,6 +99,10 @@ class Journal:
             return next(found, None)
 
         return wait_for(find, f"{pattern!r} in the journal")
+
+    def wait_recording(self, app: Workload) -> None:
+        """`ps` calls a process attached before its sessions run, so that is nothing to wait for."""
+        self.wait(rf"recording .* \(pid {app.hello['pid']}\)")
 
 
 class Systemd:
