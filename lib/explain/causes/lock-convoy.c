@@ -22,8 +22,7 @@ static bool judge(const nt_scene *scene, nt_case *found) {
         nt_case_say(found, ", while its holder was %sin %s",
                     holder->flagged >= holder->count ? "probably " : "", holder->name);
         nt_case_note(
-            found,
-            "Stack snapshots that show the holder there: %.0f. Threads waiting for it: up to %.0f.",
+            found, "Stack snapshots that show the holder there: %.0f. Waiters in them: up to %.0f.",
             holder->count, holder->most);
     } else {
         if (holder)

@@ -48,8 +48,8 @@ static const nt_form forms[] = {
 struct episode {
     nt_interval span;
     uint64_t count;
-    uint32_t threads;
-    bool blocking; /* Its threads waited for tasks. */
+    uint32_t threads, most; /* The pool can shrink between two steps. */
+    bool blocking;          /* Its threads waited for tasks. */
     bool routine;
 };
 
@@ -77,6 +77,7 @@ static int note_starvation(nt_reported *reported, struct state *state, const nt_
     episode->span.until = nt_reported_utc(reported, step->start);
     episode->count++;
     episode->threads = step->pool.threads;
+    episode->most = NT_MAX(episode->most, step->pool.threads);
     episode->routine = step->pool.routine;
     episode->blocking |= step->pool.reason == NT_POOL_COOPERATIVE_BLOCKING;
     return nt_reported_plot(reported, NT_TRACK_STARVATION, step, step->pool.threads);
@@ -102,14 +103,15 @@ static void describe(const struct episode *episode, nt_buf *text) {
 
     if (episode->routine) {
         nt_buf_printf(text, "Thread pool grew to %" PRIu32 " threads during start-up, as is usual",
-                      episode->threads);
+                      episode->most);
         return;
     }
-    nt_buf_printf(text, "Thread pool starved, and grew to %" PRIu32 " threads (+%" PRIu64 ")",
-                  episode->threads, episode->count);
+    nt_buf_printf(text, "Thread pool starved %" PRIu64 " %s", episode->count,
+                  nt_plural(episode->count, "time", "times"));
     if (episode->span.until > episode->span.from)
         nt_buf_printf(text, " in %s",
                       nt_format_duration(episode->span.until - episode->span.from, duration));
+    nt_buf_printf(text, ", and grew to %" PRIu32 " threads", episode->most);
     if (episode->blocking)
         nt_buf_put_text(text, "; its threads were blocked on tasks");
 }

@@ -264,6 +264,17 @@ TEST(report, dates_each_growth_of_the_heap_at_its_onset) {
     end();
 }
 
+TEST(report, gives_the_peak_of_a_pool_that_shrinks_while_it_starves) {
+    nt_report_init(&report, &nt_view_overview, (nt_clock){0}, false);
+    scene_init(&s, nt_analysis_consumer(&report.analysis));
+    scene_recorder_event(&s, 1, (nt_recorder_event){.kind = NT_RECORDER_ATTACH, .started = MS});
+    scene_pool(&s, 30 * SECONDS, 4, NT_POOL_STARVATION);
+    scene_pool(&s, 31 * SECONDS, 3, NT_POOL_STARVATION);
+    finish();
+    CHECK_CONTAINS(JSON(overview), "Thread pool starved 2 times in 1 s, and grew to 4 threads");
+    end();
+}
+
 TEST(report, takes_a_short_starvation_for_routine_only_at_start_up) {
     nt_report_init(&report, &nt_view_overview, (nt_clock){0}, false);
     scene_init(&s, nt_analysis_consumer(&report.analysis));
