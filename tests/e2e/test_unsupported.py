@@ -10,8 +10,10 @@ from support.workload import Workload
 SWITCH = "System.Diagnostics.Tracing.EventSource.IsSupported"
 
 
-def start(sandbox, *command, **options):
-    app = sandbox.start_as(Workload, command, **options)
+def start(sandbox, *command, env=None, **options):
+    """A program's own host must be told of a runtime that is not in the usual place."""
+    env = {"DOTNET_ROOT": dotnet.host().parent, **(env or {})}
+    app = sandbox.start_as(Workload, command, env, **options)
     app.wait_ready()
     return app
 
