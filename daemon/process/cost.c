@@ -24,8 +24,7 @@
 #define BUSY_MIN 0.25
 #define SHORT_BURST (5 * NT_SECOND)
 
-/* A starved pool begins no request for this long, or gets two new threads within the second time.
- */
+/* A starved pool begins no request for the first time, or gets two new threads in the second. */
 #define SILENCE_MAX (600 * NT_MILLISECOND)
 #define GROWTH_SPAN (2 * NT_SECOND)
 
@@ -288,6 +287,7 @@ static bool judge_cpu(struct cost *cost, enum cost_source source, struct cost_ve
 
     if (!cost->limits.cpu || *overspent <= savings || cost->recent_cpu[source] < savings / 5)
         return false;
+    cost->was_over_budget = true;
     if (source == COST_REQUESTS)
         cost->requests_halved =
             cost->busy >= BUSY_MIN && cost->time - cost->requests_resumed < SHORT_BURST;

@@ -24,8 +24,7 @@ enum cost_source {
     COST_GC,
     COST_NAMES,    /* It is shown, but never dropped: it grows only with the work of the JIT. */
     COST_UNWANTED, /* What the level of names adds to a stream that they share. */
-    COST_STACK_SNAPSHOTS, /* They are never dropped, but are spaced out: see cost_charge_snapshot().
-                           */
+    COST_STACK_SNAPSHOTS, /* They are only spaced out: see cost_charge_snapshot(). */
     COST_BURSTS,          /* Allocation bursts are cut short and spaced out too. */
     COST_SOURCES,
 };
@@ -52,6 +51,7 @@ struct cost {
     double request_stacks;          /* Nanoseconds of CPU that their stacks have taken in all. */
     int64_t requests_resumed;       /* This is the first request after a pause. */
     bool requests_halved;           /* They get only half of what the budget leaves them. */
+    bool was_over_budget;
     int64_t last_event;
     double unwanted; /* Nanoseconds of CPU that COST_UNWANTED has taken in all. */
     double burst;    /* The same, for the allocation burst that is under way. */
@@ -120,8 +120,7 @@ int64_t cost_charge_snapshot(struct cost *cost, uint64_t samples, uint64_t frame
 /* Whether the allocation burst that is under way has cost all that one may. */
 bool cost_burst_is_spent(const struct cost *cost);
 
-/* Returns how long the next burst has to wait, so that they take a quarter of the budget at most.
- */
+/* Returns how long the next burst must wait, so that they take at most a quarter of the budget. */
 int64_t cost_end_burst(struct cost *cost, int64_t time);
 
 /* Call it after counting events, until it returns false. It may name a source that is off. */
@@ -135,10 +134,11 @@ bool cost_wants_pool_back(struct cost *cost, int64_t time);
 
 /*
  * A stream of their own for names delays the exit by 100 ms, which matters for a short command.
- * Sharing one costs unwanted events. This says whether those have cost half as much by now.
+ * Sharing one costs unwanted events. This says whether those have cost half as much by now, or
+ * anything at all in a process that has had to give up events that are wanted.
  */
 static inline bool cost_wants_names_apart(const struct cost *cost) {
-    return cost->unwanted > 50 * NT_MILLISECOND;
+    return cost->unwanted > (cost->was_over_budget ? 0 : 50 * NT_MILLISECOND);
 }
 
 /* The same holds for requests, whose stacks a stream of their own would do without. */

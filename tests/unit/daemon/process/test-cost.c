@@ -82,6 +82,17 @@ TEST(cost, a_lasting_excess_is_recorded_in_bursts_that_meet_the_budget) {
     CHECK(share > 0.3 && share < 0.37);
 }
 
+TEST(cost, a_process_over_budget_stops_paying_for_unwanted_events_at_once) {
+    NT_CLEANUP(end) struct process it = begin();
+
+    write_event(&it, COST_UNWANTED, 1, NT_MILLISECOND);
+    while (!it.verdict.pause) {
+        CHECK(!cost_wants_names_apart(&it.cost));
+        write_event(&it, COST_EXCEPTIONS, 1, 10 * NT_MICROSECOND);
+    }
+    CHECK(cost_wants_names_apart(&it.cost));
+}
+
 TEST(cost, what_was_spent_without_a_budget_is_not_owed_to_a_new_one) {
     NT_CLEANUP(end) struct process it = begin();
     struct cost_limits limits = it.cost.limits;
