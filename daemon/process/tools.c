@@ -108,10 +108,13 @@ static bool is_of_own_snapshot(const struct scheduler *scheduler, int64_t writte
     return false;
 }
 
-/* A collection that the serving thread triggers is forced by a session that has just started. */
+/*
+ * A collection that the serving thread triggers is forced by a session that has just started. The
+ * stop of a dump can force one too, but by then the reset is already due.
+ */
 static void see_collection(struct tools *tools, struct scheduler *scheduler, uint64_t thread,
                            int64_t written, int64_t time) {
-    if (thread != tools->server_thread || written < tools->last_stop || !tools->reset_at ||
+    if (thread != tools->server_thread || written < tools->last_stop || time >= tools->reset_at ||
         tools->dump_began || is_of_own_snapshot(scheduler, written))
         return;
     tools->dump_began = time;

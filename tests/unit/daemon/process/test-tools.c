@@ -66,6 +66,19 @@ TEST(tools, a_reset_waits_for_a_heap_dump_and_follows_it_at_once) {
     CHECK_TEXT(process_rig_settle(&rig), "start(attach) start(reset) on(attach) stop(reset)");
 }
 
+TEST(tools, the_collection_at_the_stop_of_a_dump_does_not_put_the_reset_off) {
+    SETTLED("");
+
+    hear(&rig, TOOLS_STOP, SERVER_THREAD, rig.time + NT_SECOND);
+    hear(&rig, TOOLS_COLLECTION, SERVER_THREAD, rig.time);
+    process_rig_tick(&rig, NT_SECOND);
+
+    /* A busy daemon reads both of these before its next tick. */
+    hear(&rig, TOOLS_STOP, SERVER_THREAD, rig.time);
+    hear(&rig, TOOLS_COLLECTION, SERVER_THREAD, rig.time);
+    CHECK_TEXT(process_rig_settle(&rig), "start(reset) stop(reset)");
+}
+
 TEST(tools, the_applications_own_collection_is_no_heap_dump) {
     SETTLED("");
 
