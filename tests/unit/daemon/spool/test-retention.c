@@ -240,7 +240,8 @@ TEST(round, makes_no_digest_while_a_stop_or_a_snapshot_waits) {
     NT_CLEANUP(round_deinit) struct round round = make_round(&folder, "web", 5);
 
     add_trace(&folder, stem_of("web", 1), 1);
-    round.digest = round.is_awaited = true;
+    round.digest = true;
+    round.is_awaited = true;
     round_run(&round);
     CHECK_INT(round.status, 0);
     CHECK_INT(load_digest(&folder, stem_of("web", 1), NT_SPOOL_TRACE), -ENOENT);
