@@ -84,8 +84,9 @@ def test_files_are_followed_while_renamed_compressed_and_deleted(spool, follow):
     follower.thaw()
     assert read(follower, 3) == ["b", "c", "d"]
 
-    OpenFile(spool, 4, "f")
+    # The daemon may create a file before it has finished the last, but not before its last event.
     third.write("e")
+    OpenFile(spool, 4, "f")
     third.finish()
     assert read(follower, 2) == ["e", "f"]
     follower.terminate()
