@@ -149,14 +149,14 @@ static int take_option(cli_remote *remote, int option NT_UNUSED) {
 
 /* As in traces, no pattern matches a label that is unknown. */
 static bool is_selected(const nt_selection *selection, const json_t *process) {
+    const char *labels[NT_PROCESS_LABELS];
+
     for (nt_process_label label = 0; label < NT_PROCESS_LABELS; label++) {
-        const nt_patterns *patterns = &selection->labels[label];
         const char *value = cli_remote_text(process, nt_process_label_table[label].key);
 
-        if (patterns->count && (!*value || !nt_patterns_match(patterns, value)))
-            return false;
+        labels[label] = *value ? value : NULL;
     }
-    return true;
+    return nt_selection_takes_process(selection, 0, labels);
 }
 
 static int run(const cli_globals *globals, int argc, char **argv) {
