@@ -45,10 +45,9 @@ int cli_digests_list(cli_digests *digests, const nt_paths *paths, const nt_selec
 
     for (size_t i = 0; applies && i < paths->count; i++) {
         cli_digest digest = {.path = paths->items[i]};
-        const char *slash = strrchr(digest.path, '/');
         nt_spool_kind kind;
 
-        applies = nt_spool_parse(slash ? slash + 1 : digest.path, &digest.stem, &kind) &&
+        applies = nt_spool_parse(basename(digest.path), &digest.stem, &kind) &&
                   kind <= NT_SPOOL_COMPRESSED && !digest.stem.heap;
         if (applies && nt_relevance_of_path(selection, paths, i) != NT_RELEVANCE_NONE &&
             !NT_ARRAY_PUSH(digests, digest))
