@@ -23,7 +23,6 @@ static void load_as_file(nt_span input) {
 }
 
 FUZZ(digest) {
-    NT_CLEANUP(nt_buf_deinit) nt_buf out = {0};
     nt_explain *explain = nt_explain_new((nt_interval){INT64_MIN, INT64_MAX}, false);
     const nt_selection all = {0};
     nt_explanation explanation;
@@ -38,11 +37,7 @@ FUZZ(digest) {
     REQUIRE(nt_explain_choose(explain, &chosen) == 0);
     REQUIRE(nt_explain_finish(explain, false, &explanation) == 0);
     REQUIRE(r == 0 || !explanation.processes);
-    nt_explanation_render_text(&out, &explanation, &(nt_look){.frames = 2}, SIZE_MAX, "");
-    fuzz_require_printable(nt_buf_span(&out), true);
-    nt_buf_clear(&out);
-    nt_explanation_render_json(&out, &explanation, SIZE_MAX, "");
-    fuzz_require_json(nt_buf_span(&out));
+    fuzz_require_explanation(&explanation, SIZE_MAX);
     nt_explanation_deinit(&explanation);
     nt_explain_free(explain);
 }

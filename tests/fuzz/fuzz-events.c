@@ -123,7 +123,6 @@ static void compare(const nt_paths *paths, bool with_start_up) {
 }
 
 static void explain_trace(const nt_paths *paths, bool ranged) {
-    NT_CLEANUP(nt_buf_deinit) nt_buf out = {0};
     nt_selection selection;
     nt_reader *reader = open_reader(paths, ranged, &selection);
     nt_explain *explain =
@@ -135,11 +134,7 @@ static void explain_trace(const nt_paths *paths, bool ranged) {
     selection.has_since = false;
     REQUIRE_OK(nt_explain_read(explain, reader, NULL, &error), &error);
     REQUIRE(nt_explain_finish(explain, false, &explanation) == 0);
-    nt_explanation_render_text(&out, &explanation, &look, ROWS, "");
-    fuzz_require_printable(nt_buf_span(&out), true);
-    nt_buf_clear(&out);
-    nt_explanation_render_json(&out, &explanation, ROWS, "");
-    fuzz_require_json(nt_buf_span(&out));
+    fuzz_require_explanation(&explanation, ROWS);
     nt_explanation_deinit(&explanation);
     nt_explain_free(explain);
     nt_reader_free(reader);

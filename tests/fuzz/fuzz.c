@@ -106,3 +106,13 @@ size_t fuzz_require_json_lines(nt_span text) {
     }
     return count;
 }
+
+void fuzz_require_explanation(const nt_explanation *explanation, size_t limit) {
+    NT_CLEANUP(nt_buf_deinit) nt_buf out = {0};
+
+    nt_explanation_render_text(&out, explanation, &(nt_look){.frames = 2}, limit, "");
+    fuzz_require_printable(nt_buf_span(&out), true);
+    nt_buf_clear(&out);
+    nt_explanation_render_json(&out, explanation, limit, "");
+    fuzz_require_json(nt_buf_span(&out));
+}

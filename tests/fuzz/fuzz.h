@@ -10,6 +10,7 @@
 
 #include "lib/base/buf.h"
 #include "lib/base/error.h"
+#include "lib/explain/incident.h"
 
 typedef struct fuzz_target {
     const char *name;
@@ -54,3 +55,6 @@ void fuzz_require_json(nt_span text);
 
 /* Requires that of each line, and that the last is whole. Returns how many there are. */
 size_t fuzz_require_json_lines(nt_span text);
+
+/* Requires that its first `limit` incidents come out as printable text, and as JSON. */
+void fuzz_require_explanation(const nt_explanation *explanation, size_t limit);
