@@ -19,12 +19,12 @@
 
 /*
  * A process that keeps this much of a core busy, and whose requests spend the budget this quickly,
- * has a good sample in half the time. So its requests get only half, and it pays well under 1%.
+ * has a good sample in half the time. So its requests get only half of the budget.
  */
 #define BUSY_MIN 0.25
 #define SHORT_BURST (5 * NT_SECOND)
 
-/* A starved pool begins no request for the first time, or gets two new threads in the second. */
+/* A starved pool begins no request for SILENCE_MAX, or gets two new threads within GROWTH_SPAN. */
 #define SILENCE_MAX (600 * NT_MILLISECOND)
 #define GROWTH_SPAN (2 * NT_SECOND)
 
