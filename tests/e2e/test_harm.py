@@ -31,6 +31,9 @@ LIMIT = 320 * MIB
 # By default, 20 to 80 MB of garbage pile up before a collection.
 LITTLE_GARBAGE = {"DOTNET_GCgen0size": f"{MIB:x}"}
 
+# Optimizing code in the background takes megabytes at a moment of its own, even untraced.
+STEADY_MEMORY = LITTLE_GARBAGE | {"DOTNET_TieredCompilation": 0}
+
 each_runtime = pytest.mark.parametrize("runtime", runtimes(6, 8, 10))
 
 
@@ -196,7 +199,7 @@ def start_churn_daemon(daemon, budget):
 def test_thread_churn_stays_within_the_memory_budget(workload, daemon, runtime, throwing):
     """The runtime leaks about 600 bytes for each thread that has written an event."""
     budget = sized(4, 16) * MIB
-    app = workload(runtime, env=LITTLE_GARBAGE)
+    app = workload(runtime, env=STEADY_MEMORY)
     recorder = start_churn_daemon(daemon, budget)
     recorder.wait_named(app.pid)
     assert churn(recorder, app, sized(12_000, 160_000), throwing=throwing) <= budget
@@ -213,7 +216,7 @@ def test_thread_churn_stays_within_the_memory_budget(workload, daemon, runtime, 
 @pytest.mark.parametrize("runtime", [each for each in runtimes(10) if each >= 10])
 def test_thread_churn_costs_no_shedding_where_events_can_be_filtered(workload, daemon, runtime):
     budget = sized(4, 16) * MIB
-    app = workload(runtime, env=LITTLE_GARBAGE)
+    app = workload(runtime, env=STEADY_MEMORY)
     recorder = start_churn_daemon(daemon, budget)
     recorder.wait_named(app.pid)
     assert churn(recorder, app, sized(12_000, 160_000), patient=True) <= budget
