@@ -40,6 +40,7 @@
 
 /* An event of a request is written by managed code, which also keeps its activity id. */
 #define REQUEST_EVENT_PRICE 500
+#define REQUEST_STACK_PRICE 4000
 #define FILTERED_CALL_PRICE 12000
 
 /* A snapshot starts and ends a session and two threads. Its samples have the prices of events. */
@@ -53,6 +54,13 @@
 /* After this long without an event, the runtime's code for writing one has left the caches. */
 #define COLD_AFTER (2 * NT_MILLISECOND)
 #define COLD_PRICE 8000
+
+/*
+ * A throw's event runs much more code, so it matters more how much of that has left the caches. In
+ * a service it costs this much times the root of the milliseconds since the last, up to a limit.
+ */
+#define THROW_PRICE 30000
+#define THROW_GAP_MAX (20 * NT_MILLISECOND)
 
 #define LEAK_PER_THREAD 700
 
@@ -91,7 +99,7 @@ bool cost_set_limits(struct cost *cost, struct cost_limits limits) {
     if (memcmp(&limits, &cost->limits, sizeof(limits)) == 0)
         return false;
     cost->limits = limits;
-    cost->overspent = cost->overspent_with_requests = 0;
+    memset(cost->overspent, 0, sizeof(cost->overspent));
     cost->way.until = 0;
     return true;
 }
@@ -133,8 +141,8 @@ static void advance(struct cost *cost, int64_t time) {
     cost->recent_leak *= factor;
 
     double earned = cpu_budget(cost) * (double)(time - cost->time);
-    cost->overspent = NT_MAX(cost->overspent - earned, 0);
-    cost->overspent_with_requests = NT_MAX(cost->overspent_with_requests - earned, 0);
+    for (size_t i = 0; i < COST_NAMES; i++)
+        cost->overspent[i] = NT_MAX(cost->overspent[i] - earned, 0);
     cost->time = time;
 }
 
@@ -200,19 +208,39 @@ static bool count_thread(struct cost *cost, enum cost_source source, uint64_t th
 }
 
 static void charge(struct cost *cost, enum cost_source source, double price) {
-    bool is_owed = is_budgeted(cost, source) || source == COST_BURSTS;
+    bool is_spaced_out = source == COST_STACK_SNAPSHOTS || source == COST_BURSTS;
+    double owed = source == COST_REQUESTS && cost->requests_halved ? 2 * price : price;
 
     cost->recent_cpu[source] += price;
-    if (is_owed)
-        cost->overspent_with_requests +=
-            source == COST_REQUESTS && cost->requests_halved ? 2 * price : price;
-    if (is_owed && source != COST_REQUESTS)
-        cost->overspent += price;
+    if (is_budgeted(cost, source) || is_spaced_out)
+        for (size_t i = 0; i <= source && i < COST_NAMES; i++)
+            cost->overspent[i] += owed;
     if (source == COST_BURSTS)
         cost->burst += price;
     if (source == COST_UNWANTED)
         cost->unwanted += price;
     cost->written |= 1U << source;
+}
+
+static double count_throw(struct cost *cost, int64_t time) {
+    int64_t gap = NT_MIN(NT_MAX(time - cost->last_throw, 0), THROW_GAP_MAX);
+
+    cost->last_throw = NT_MAX(cost->last_throw, time);
+    return THROW_PRICE * sqrt((double)gap / NT_MILLISECOND);
+}
+
+/* Returns the price beyond that of any event, whose stack has cost `stack_price`. */
+static double count_request(struct cost *cost, double stack_price, int64_t time) {
+    double walk_price = stack_price > 0 ? REQUEST_STACK_PRICE : 0;
+
+    cost->request_stacks += stack_price + walk_price;
+    if (time - cost->way.last_request > CPU_PAUSE_MIN / 2)
+        cost->requests_resumed = time;
+    /* The load has fallen, and the whole budget may now be enough for every request. */
+    if (time - cost->requests_resumed >= SHORT_BURST)
+        cost->requests_halved = false;
+    cost->way.last_request = NT_MAX(cost->way.last_request, time);
+    return REQUEST_EVENT_PRICE + walk_price;
 }
 
 void cost_count(struct cost *cost, enum cost_source source, const nt_event *event, int64_t time) {
@@ -222,16 +250,10 @@ void cost_count(struct cost *cost, enum cost_source source, const nt_event *even
 
     if (time - cost->time > WINDOW)
         advance(cost, time);
-    if (source == COST_REQUESTS) {
-        price += REQUEST_EVENT_PRICE;
-        cost->request_stacks += stack_price;
-        if (time - cost->way.last_request > CPU_PAUSE_MIN / 2)
-            cost->requests_resumed = time;
-        /* The load has fallen, and the whole budget may now be enough for every request. */
-        if (time - cost->requests_resumed >= SHORT_BURST)
-            cost->requests_halved = false;
-        cost->way.last_request = NT_MAX(cost->way.last_request, time);
-    }
+    if (source == COST_REQUESTS)
+        price += count_request(cost, stack_price, time);
+    if (source == COST_EXCEPTIONS && event->metadata->event_id == NT_CLR_EXCEPTION_THROWN)
+        price += count_throw(cost, time);
     if (role == NT_ROLE_METHOD_LOAD || role == NT_ROLE_METHOD_UNLOAD)
         price += METHOD_NAME_PRICE;
     if (time - cost->last_event > COLD_AFTER)
@@ -260,9 +282,7 @@ int64_t cost_charge_snapshot(struct cost *cost, uint64_t samples, uint64_t frame
     double price = SNAPSHOT_PRICE + (double)samples * EVENT_PRICE + (double)frames * FRAME_PRICE;
 
     advance(cost, time);
-    cost->recent_cpu[COST_STACK_SNAPSHOTS] += price;
-    cost->overspent += price;
-    cost->overspent_with_requests += price;
+    charge(cost, COST_STACK_SNAPSHOTS, price);
     return cost->limits.cpu ? (int64_t)NT_MIN(price / (cpu_budget(cost) / 2), (double)NT_DAY) : 0;
 }
 
@@ -283,7 +303,7 @@ int64_t cost_end_burst(struct cost *cost, int64_t time) {
 static bool judge_cpu(struct cost *cost, enum cost_source source, struct cost_verdict *verdict) {
     double budget = cpu_budget(cost);
     double savings = budget * MEMORY_SPAN;
-    double *overspent = source == COST_REQUESTS ? &cost->overspent_with_requests : &cost->overspent;
+    double *overspent = &cost->overspent[source];
 
     if (!cost->limits.cpu || *overspent <= savings || cost->recent_cpu[source] < savings / 5)
         return false;
@@ -314,7 +334,7 @@ static bool judge_pool(struct cost *cost, int64_t time, struct cost_verdict *ver
     double savings = cpu_budget(cost) * MEMORY_SPAN;
 
     if (!cost->limits.cpu || !is_budgeted(cost, COST_REQUESTS) || time < cost->way.until ||
-        time < cost->way.not_before || cost->overspent_with_requests <= savings / 2 ||
+        time < cost->way.not_before || cost->overspent[COST_REQUESTS] <= savings / 2 ||
         cost->recent_cpu[COST_THREADS] < savings / 5 ||
         cost->recent_cpu[COST_REQUESTS] < savings / 5 || pool_may_starve(cost, time))
         return false;
@@ -372,12 +392,8 @@ bool cost_judge(struct cost *cost, int64_t time, struct cost_verdict *verdict) {
                 cost->way.until = 0;
             return true;
         }
-        /* A more valuable source gets its verdict only if dropping this one does not help. */
-        if (judge_cpu(cost, source, verdict)) {
-            if (source != COST_REQUESTS)
-                cost->written = 0;
+        if (judge_cpu(cost, source, verdict))
             return true;
-        }
         if (source == COST_THREADS && judge_pool(cost, time, verdict))
             return true;
     }

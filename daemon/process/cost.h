@@ -46,13 +46,19 @@ struct cost {
     double busy;  /* How many cores the process keeps busy. */
     int64_t used; /* Its CPU time at the last reading. */
     int64_t used_at;
-    double overspent; /* Nanoseconds of CPU beyond the budget, which time pays back. */
-    double overspent_with_requests; /* Only requests answer for this, so they push nothing out. */
-    double request_stacks;          /* Nanoseconds of CPU that their stacks have taken in all. */
-    int64_t requests_resumed;       /* This is the first request after a pause. */
-    bool requests_halved;           /* They get only half of what the budget leaves them. */
+
+    /*
+     * Nanoseconds of CPU beyond the budget, which time pays back. A source answers for itself and
+     * the more valuable ones, so it never pushes one of those out.
+     */
+    double overspent[COST_NAMES];
+
+    double request_stacks;    /* Nanoseconds of CPU that their stacks have taken in all. */
+    int64_t requests_resumed; /* This is the first request after a pause. */
+    bool requests_halved;     /* They get only half of what the budget leaves them. */
     bool was_over_budget;
     int64_t last_event;
+    int64_t last_throw;
     double unwanted; /* Nanoseconds of CPU that COST_UNWANTED has taken in all. */
     double burst;    /* The same, for the allocation burst that is under way. */
     double recent_cpu[COST_SOURCES];

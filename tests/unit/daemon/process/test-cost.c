@@ -16,6 +16,7 @@ struct process {
     nt_interval off[COST_SOURCES];
     uint64_t recorded[COST_SOURCES];
     uint64_t last_thread;
+    uint32_t event_id;
     struct cost_verdict verdict; /* The last one. */
 };
 
@@ -37,7 +38,10 @@ static bool is_off(const struct process *it, enum cost_source source) {
 
 static void write_event(struct process *it, enum cost_source source, uint64_t thread,
                         int64_t elapsed) {
-    nt_event event = {.metadata = &(nt_metadata){0}, .capture = &(nt_thread_row){.tid = thread}};
+    nt_event event = {
+        .metadata = &(nt_metadata){.event_id = it->event_id},
+        .capture = &(nt_thread_row){.tid = thread},
+    };
 
     it->time += elapsed;
     if (!is_off(it, source)) {
@@ -124,6 +128,36 @@ TEST(cost, of_two_costly_sources_the_less_valuable_goes_first) {
     for (uint64_t i = 0; !it.verdict.keyword; i++)
         write_event(&it, i % 2 ? COST_GC : COST_CONTENTION, 1, 100 * NT_MICROSECOND);
     CHECK_INT(it.verdict.keyword, NT_KEYWORD_CONTENTION);
+}
+
+TEST(cost, the_debt_of_a_storm_does_not_push_out_a_more_valuable_source) {
+    NT_CLEANUP(end) struct process it = begin();
+
+    /* The exceptions take 2.4 of the 5 ms a second. The storm is heard of late. */
+    for (uint64_t i = 0; i < 30000; i++) {
+        write_event(&it, COST_EXCEPTIONS, 1, 4 * NT_MILLISECOND);
+        for (int storm = 0; i == 15000 && storm < 300000; storm++)
+            write_event(&it, COST_CONTENTION, 1, 0);
+    }
+    CHECK(it.off[COST_CONTENTION].until);
+    CHECK_INT(it.recorded[COST_EXCEPTIONS], 30000);
+}
+
+/* Returns the share of ten minutes' throws that is recorded, if they come so often. */
+static double throws_recorded(int64_t every) {
+    NT_CLEANUP(end) struct process it = begin();
+    const int64_t count = 10 * NT_MINUTE / every;
+
+    it.event_id = NT_CLR_EXCEPTION_THROWN;
+    for (int64_t i = 0; i < count; i++)
+        write_event(&it, COST_EXCEPTIONS, 1, every);
+    return (double)it.recorded[COST_EXCEPTIONS] / (double)count;
+}
+
+TEST(cost, throws_with_other_work_between_them_are_priced_as_in_a_service) {
+    /* There, 400 a second cost about 60 us each, which is five times the budget. */
+    CHECK(fabs(throws_recorded(2500 * NT_MICROSECOND) - 0.2) < 0.05);
+    CHECK(throws_recorded(40 * NT_MILLISECOND) == 1);
 }
 
 TEST(cost, what_was_asked_for_and_names_are_never_dropped) {
