@@ -24,6 +24,7 @@ EXTRA_DIST += \
 	bench/suite/heap.py \
 	bench/suite/inputs.py \
 	bench/suite/meter.py \
+	bench/suite/pacer.py \
 	bench/suite/peers.py \
 	bench/suite/reading.py \
 	bench/suite/recording.py \

@@ -60,20 +60,23 @@ def _latency_rows(work: str, rounds: Sequence[tuple[list[float], list[float]]]) 
 
 
 def _busy(settings: Settings, twins: Twins, work: str) -> Iterator[Row]:
-    ratios, controls, latencies = [], [], []
-    for _ in range(settings.runs(5, 2)):
-        recorded, plain = [], []
-        for twin in range(2):
-            recorded.append(twins.turn(twins.default, twin))
-            plain.append(twins.measure(twin, partial(time.sleep, CONTROL_SECONDS)))
-        ratios.append(ratio_of(*recorded))
-        controls.append(ratio_of(*plain))
-        latencies.append(
-            (
-                [ms for turn in recorded for ms in turn.latencies[0]],
-                [ms for turn in plain for each in turn.latencies for ms in each],
-            )
+    """The control compares the first twin after its recording with the same before. So it also
+    shows a cost that outlasts the detach.
+    """
+    rounds, window = settings.runs(5, 2), partial(time.sleep, CONTROL_SECONDS)
+    before = [twins.measure(0, window) for _ in range(rounds)]
+    first = twins.cycles(0, rounds)
+    after = [twins.measure(0, window) for _ in range(rounds)]
+    recorded, plain = list(zip(first, twins.cycles(1, rounds))), list(zip(before, after))
+    ratios = [ratio_of(*pair) for pair in recorded]
+    controls = [later.ratio / earlier.ratio for earlier, later in plain]
+    latencies = [
+        (
+            [ms for turn in ours for ms in turn.latencies[0]],
+            [ms for turn in theirs for each in turn.latencies for ms in each],
         )
+        for ours, theirs in zip(recorded, plain)
+    ]
     ours, notes = Overhead(ratios), twins.notes()
     others: dict[str, Recorder] = {
         "dotnet-trace": twins.dotnet_trace,
@@ -144,10 +147,7 @@ def _throwing(settings: Settings, path: str, work: str, target: int) -> Row:
     rounds = range(settings.runs(3, 2))
     with Sandbox() as sandbox:
         twins = Twins.minimal(sandbox, path=path)
-        cycles = []
-        for twin, service in enumerate(twins.services):
-            with twins.default(service, "exceptions") as wait:
-                cycles.append([twins.measure(twin, wait) for _ in rounds])
+        cycles = [twins.cycles(twin, len(rounds), "exceptions") for twin in range(2)]
         ours = Overhead([ratio_of(*pair) for pair in zip(*cycles)])
         notes = twins.notes()
         usual, least = (

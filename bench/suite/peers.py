@@ -1,8 +1,7 @@
-"""The other programs in a benchmark: dotnet-trace, TraceEvent, a plain copy, wrk and h2load."""
+"""The other programs in a benchmark: dotnet-trace, TraceEvent, a plain copy and wrk."""
 
 import contextlib
 import json
-import math
 import os
 import re
 import socket
@@ -91,36 +90,6 @@ def starting_on_core(index: int) -> Iterator[None]:
         yield
     finally:
         os.sched_setaffinity(0, cores)
-
-
-class FixedLoad:
-    """h2load, which sends `rate` requests a second until it is stopped, and logs each answer."""
-
-    def __init__(self, sandbox: Sandbox, url: str, rate: int) -> None:
-        # Each connection wakes at most a hundred times a second.
-        connections = min(math.ceil(rate / 100), 16)
-        self._log = sandbox / f"load-{len(sandbox.processes)}.tsv"
-        self._log.touch()
-        options = [f"--clients={connections}", f"--rps={rate / connections}", "--duration=24h"]
-        command = [*on_core(-1), program("h2load"), "--h1", *options, f"--log-file={self._log}"]
-        self._process = sandbox.start(*command, url, stdout=subprocess.DEVNULL)
-
-    def stop(self) -> None:
-        self._process.kill()
-        self._log.unlink()
-
-    def mark(self) -> int:
-        """The place in the log that has been reached."""
-        return self._log.stat().st_size
-
-    def latencies(self, begin: int, end: int) -> list[float]:
-        """Of the requests that were answered between two marks, in milliseconds."""
-        with open(self._log, "rb") as log:
-            log.seek(begin)
-            # A mark can fall inside a line.
-            rows = [line.split() for line in log.read(end - begin).splitlines()[1:-1]]
-        assert rows and all(status == b"200" for _, status, *_ in rows), self._process.log
-        return [int(row[2]) / 1000 for row in rows]
 
 
 def load(sandbox: Sandbox, services: Sequence[Service], path: str, seconds: int) -> list[int]:

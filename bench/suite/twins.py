@@ -1,8 +1,8 @@
 """Two copies of a service under the same fixed load, which take turns at being recorded.
 
 Two runs of a service differ by more than the 1% that is to be shown, and so do two seconds on a
-shared machine. So the twins run at once on one core, which cancels the machine, and take turns,
-which cancels the difference between them. All else runs on the last core.
+shared machine. So the twins share one core and one pacer, which cancels the machine, and take
+turns, which cancels the difference between them. All else runs on the last core.
 """
 
 import contextlib
@@ -12,7 +12,7 @@ import signal
 import time
 from dataclasses import dataclass
 from functools import partial
-from typing import Callable, ContextManager, Iterator, Optional
+from typing import Callable, ContextManager, Iterator, Optional, Sequence
 
 from support import dotnet
 from support.control import Connection
@@ -23,23 +23,27 @@ from support.servers import Postgres
 from support.workload import Service
 
 from . import peers
-from .meter import cpu_seconds
+from .pacer import Pacer
 from .table import Sample
 
-# A recorder may give a function that returns when its turn is over. Otherwise a turn is a second.
-Wait = Callable[[], object]
-Recorder = Callable[[Service], ContextManager[Optional[Wait]]]
+Recorder = Callable[[Service], ContextManager[None]]
 
-# Code is optimised once, at its first call. Otherwise the cost of a request keeps drifting.
-STEADY: dict[str, object] = {"DOTNET_TieredCompilation": 0, "DOTNET_ReadyToRun": 0}
+# Code is optimised once, at its first call, and the pool does not try out numbers of threads.
+# Otherwise the cost of a request keeps drifting, by a tenth from one second to the next.
+STEADY: dict[str, object] = {
+    "DOTNET_TieredCompilation": 0,
+    "DOTNET_ReadyToRun": 0,
+    "DOTNET_HillClimbing_Disable": 1,
+}
 
 # Each twin takes this much of their core, which leaves room for the cost of recording.
 BUSY_SHARE = 0.4
 
 FIRST_RATE = 1000
+WARM_SECONDS = 2
 NAMING_SECONDS = 0.25  # The inspector reads the methods that were compiled before the attach.
 QUIET_SECONDS = 0.25  # The work of attaching has passed by then.
-CYCLE_SECONDS_MAX = 45
+CYCLE_SECONDS_MAX = 60
 
 
 @dataclass(frozen=True)
@@ -47,7 +51,7 @@ class Turn:
     """The first of each pair is that of the twin whose turn it was."""
 
     costs: tuple[float, float]  # CPU seconds for each request
-    latencies: tuple[list[float], list[float]]  # in milliseconds
+    latencies: tuple[Sequence[float], Sequence[float]]  # in milliseconds
 
     @property
     def ratio(self) -> float:
@@ -86,17 +90,12 @@ class Twins:
         self.sandbox, self.path = sandbox, path
         self.services = [_start(sandbox, command, 0) for _ in range(2)]
         self.untraced: list[float] = []
-        self._loads: dict[int, peers.FixedLoad] = {}
         for service in self.services:
             service.get(path)
-
-        # They are recorded, so that the code that writes events is compiled now too.
-        daemon = start_daemon(sandbox)
-        daemon.wait_recording(*self.services)
-        self._set_rate(rate or FIRST_RATE)
-        time.sleep(2)
-        daemon.stop()
-        shutil.rmtree(daemon.output)
+        self.rate = rate or FIRST_RATE
+        self._pacer = Pacer(self.services, path, self.rate)
+        sandbox.defer(lambda: self._pacer.stop())
+        time.sleep(WARM_SECONDS)
 
         # A request gets cheaper as more of them come together, so the rate is found in steps.
         for _ in range(0 if rate else 4):
@@ -125,13 +124,9 @@ class Twins:
         return cls(sandbox, command, "/basket/7", rate)
 
     def _set_rate(self, rate: int) -> None:
-        for load in self._loads.values():
-            load.stop()
+        self._pacer.stop()
         self.rate = rate
-        self._loads = {
-            each.pid: peers.FixedLoad(self.sandbox, each.url + self.path, rate)
-            for each in self.services
-        }
+        self._pacer = Pacer(self.services, self.path, rate)
         time.sleep(QUIET_SECONDS)
 
     @contextlib.contextmanager
@@ -149,14 +144,14 @@ class Twins:
             time.sleep(NAMING_SECONDS + QUIET_SECONDS)
             yield
 
-    @contextlib.contextmanager
-    def default(self, service: Service, session: str = "requests") -> Iterator[Wait]:
-        """The turn is one whole cycle of the budget, from one shedding of `session` to the next.
-        So it begins when the savings that a process starts with are spent.
+    def cycles(self, twin: int, count: int, session: str = "requests") -> list[Turn]:
+        """Turns under the default profile. Each is a whole cycle of the budget, from one shedding
+        of `session` to the next. They begin when the savings that a process starts with are spent.
         """
-        with self.daemon(service) as daemon:
-            _wait_next_shed(daemon, session)
-            yield partial(_wait_next_shed, daemon, session)
+        with self.daemon(self.services[twin]) as daemon:
+            wait = partial(_wait_next_shed, daemon, session)
+            wait()
+            return [self.measure(twin, wait) for _ in range(count)]
 
     @contextlib.contextmanager
     def dotnet_trace(self, service: Service, args: Args = ()) -> Iterator[None]:
@@ -178,24 +173,20 @@ class Twins:
         service.signal(signal.SIGWINCH)
         assert service.read_line() == "off"
 
-    def measure(self, twin: int, wait: Optional[Wait] = None) -> Turn:
-        pids = [self.services[twin].pid, self.services[1 - twin].pid]
-        marks = [(self._loads[pid].mark(), cpu_seconds([pid])) for pid in pids]
-        if wait:
-            wait()
-        else:
-            time.sleep(1)
-        ends = [(self._loads[pid].mark(), cpu_seconds([pid])) for pid in pids]
+    def measure(self, twin: int, wait: Callable[[], object] = lambda: time.sleep(1)) -> Turn:
+        begin = self._pacer.mark()
+        wait()
+        end = self._pacer.mark()
         latencies, costs = [], []
-        for pid, (begin, before), (end, after) in zip(pids, marks, ends):
-            latencies.append(self._loads[pid].latencies(begin, end))
-            costs.append((after - before) / len(latencies[-1]))
+        for each in (twin, 1 - twin):
+            latencies.append(self._pacer.clients[each].latencies[begin.requests : end.requests])
+            costs.append((end.cpu[each] - begin.cpu[each]) / (end.requests - begin.requests))
         self.untraced.append(costs[1] * 1e6)
         return Turn((costs[0], costs[1]), (latencies[0], latencies[1]))
 
     def turn(self, recorder: Recorder, twin: int) -> Turn:
-        with recorder(self.services[twin]) as wait:
-            return self.measure(twin, wait)
+        with recorder(self.services[twin]):
+            return self.measure(twin)
 
     def ratio(self, recorder: Recorder) -> float:
         return ratio_of(self.turn(recorder, 0), self.turn(recorder, 1))
