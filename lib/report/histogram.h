@@ -4,7 +4,7 @@
 #include "lib/base/map.h"
 
 typedef struct nt_histogram {
-    nt_map counts; /* The key is the duration without its low bits. */
+    nt_map runs; /* Each has the counts of neighbouring durations, by the least of those. */
     uint64_t count, sum, min, max;
 } nt_histogram;
 
