@@ -1,8 +1,5 @@
 #include "cli/shares.h"
 
-#include <inttypes.h>
-#include <stdio.h>
-
 #include "cli/inputs.h"
 #include "cli/parallel.h"
 
@@ -31,15 +28,14 @@ static int owns(void *context, const nt_process *process) {
     const cli_share *share = context;
     const nt_identity *identity = &process->identity;
     cli_shares *shares = share->all;
-    char key[NT_BOOT_ID_SIZE + 2 * sizeof("/18446744073709551615")];
+    char key[NT_IDENTITY_KEY_SIZE];
 
     if (identity->pid == 0)
         return share == shares->items;
-    snprintf(key, sizeof(key), "%s/%" PRIu64 "/%" PRIu64, identity->boot_id, identity->pid,
-             identity->start_time);
     pthread_mutex_lock(&shares->lock);
 
-    const cli_share **owner = nt_dict_insert(&shares->owners, nt_span_of(key), sizeof(void *));
+    const cli_share **owner =
+        nt_dict_insert(&shares->owners, nt_identity_key(identity, key), sizeof(void *));
     if (owner && !*owner)
         *owner = &shares->items[shares->owners.count % shares->count];
 

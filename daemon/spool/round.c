@@ -170,7 +170,7 @@ static bool has_bad_digest(const struct round *round, const nt_spool_entry *entr
     if (!entry->files[NT_SPOOL_DIGEST].exists || put_path(&path, round->directory, entry) < 0)
         return false;
     return nt_digest_file_load(nt_buf_text(&path), &digest) < 0 ||
-           !nt_digest_ends_before(nt_buf_span(&digest), NT_TIME_MAX);
+           !nt_digest_is_current(nt_buf_span(&digest));
 }
 
 static void check_digests(struct round *round) {

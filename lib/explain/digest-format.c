@@ -59,7 +59,7 @@ static void put_float(nt_buf *out, double figure, float least) {
     nt_buf_put(out, &bounded, sizeof(bounded));
 }
 
-static float get_float(nt_cursor *cursor, float least) {
+static NT_ALWAYS_INLINE float get_float(nt_cursor *cursor, float least) {
     float figure;
 
     nt_cursor_copy(cursor, &figure, sizeof(figure));
@@ -288,6 +288,12 @@ int nt_digest_write(const nt_digest *digest, nt_buf *out) {
     nt_buf_deinit(&writer.texts);
     nt_map_deinit(&writer.places);
     return nt_buf_status(out);
+}
+
+bool nt_digest_is_current(nt_span bytes) {
+    nt_cursor cursor = nt_cursor_over(bytes.data, bytes.size);
+
+    return nt_cursor_varuint(&cursor) == NT_DIGEST_VERSION;
 }
 
 bool nt_digest_ends_before(nt_span bytes, int64_t time) {

@@ -47,8 +47,6 @@ int nt_digest_write(const nt_digest *digest, nt_buf *out);
  */
 int nt_digest_read(nt_digest *digest, nt_span bytes, nt_host *host);
 
-/*
- * Returns whether the bytes are of this version, and their trace ends before `time`. That does not
- * say that the rest of them is sound.
- */
+/* These two look only at the first bytes. The second is false for another version too. */
+bool nt_digest_is_current(nt_span bytes);
 bool nt_digest_ends_before(nt_span bytes, int64_t time);

@@ -49,25 +49,10 @@ void nt_join_deinit(nt_join *join) {
     *join = (nt_join){0};
 }
 
-/* An identity has padding, so it is not its own key. */
-struct key {
-    uint64_t pid, start_time;
-    char boot_id[NT_BOOT_ID_SIZE];
-};
-
-static nt_span make_key(struct key *key, const nt_identity *identity) {
-    size_t size = strlen(identity->boot_id);
-
-    key->pid = identity->pid;
-    key->start_time = identity->start_time;
-    memcpy(key->boot_id, identity->boot_id, size);
-    return (nt_span){(const uint8_t *)key, offsetof(struct key, boot_id) + size};
-}
-
 static struct nt_joined *find(const nt_join *join, const nt_identity *identity) {
-    struct key key;
+    char key[NT_IDENTITY_KEY_SIZE];
 
-    return nt_dict_find(&join->by_identity, make_key(&key, identity));
+    return nt_dict_find(&join->by_identity, nt_identity_key(identity, key));
 }
 
 nt_observed *nt_join_find(const nt_join *join, const nt_process *process) {
@@ -78,8 +63,8 @@ nt_observed *nt_join_find(const nt_join *join, const nt_process *process) {
 
 /* Returns NULL when out of memory. */
 static struct nt_joined *add_process(nt_join *join, const nt_digest_process *digested) {
-    struct key room;
-    nt_span key = make_key(&room, &digested->identity);
+    char room[NT_IDENTITY_KEY_SIZE];
+    nt_span key = nt_identity_key(&digested->identity, room);
     nt_process *process = nt_process_obtain(&join->registry, key, &join->pool);
 
     if (!process)

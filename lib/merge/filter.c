@@ -42,7 +42,6 @@ static bool takes_pid(const nt_selection *selection, uint64_t pid) {
 /* Returns whether a recorder event gives a selected name, with or without a unit's suffix. */
 static int takes_names(nt_filter *filter, const nt_record *record) {
     const nt_patterns *services = &filter->selection->services;
-    NT_CLEANUP(nt_buf_deinit) nt_buf name = {0};
     nt_recorder_event event;
     int r = nt_recorder_event_read(record->metadata, nt_record_payload(record), &filter->scratch,
                                    &event);
@@ -54,10 +53,7 @@ static int takes_names(nt_filter *filter, const nt_record *record) {
         return 1;
 
     const char *unit = event.labels[NT_PROCESS_UNIT];
-    if (!*unit || nt_patterns_match(services, unit))
-        return *unit != 0;
-    nt_buf_put_span(&name, nt_unit_stem(unit));
-    return name.failed ? -ENOMEM : nt_patterns_match(services, nt_buf_text(&name));
+    return *unit && nt_patterns_take_unit(services, unit);
 }
 
 static int takes_service(nt_filter *filter, const nt_record *record) {

@@ -4,8 +4,6 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#define PROCESS_KEY_SIZE (NT_BOOT_ID_SIZE + 48)
-
 void nt_merger_init(nt_merger *merger, nt_merger_options options) {
     *merger = (nt_merger){.options = options, .recorder = nt_merger_source(merger)};
 }
@@ -22,19 +20,17 @@ void nt_merger_deinit(nt_merger *merger) {
 }
 
 nt_process *nt_merger_process(nt_merger *merger, const nt_identity *identity) {
-    char key[PROCESS_KEY_SIZE];
+    char key[NT_IDENTITY_KEY_SIZE];
+    nt_process *process =
+        nt_process_obtain(&merger->processes, nt_identity_key(identity, key), &merger->names);
 
-    snprintf(key, sizeof(key), "=%s/%" PRIu64 "/%" PRIu64, identity->boot_id, identity->pid,
-             identity->start_time);
-
-    nt_process *process = nt_process_obtain(&merger->processes, nt_span_of(key), &merger->names);
     if (process)
         process->identity = *identity;
     return process;
 }
 
 nt_process *nt_merger_foreign_process(nt_merger *merger, uint64_t origin, uint64_t pid) {
-    char key[PROCESS_KEY_SIZE];
+    char key[NT_IDENTITY_KEY_SIZE];
 
     snprintf(key, sizeof(key), "%" PRIu64 "/%" PRIu64, origin, pid);
 

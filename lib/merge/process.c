@@ -1,5 +1,7 @@
 #include "lib/merge/process.h"
 
+#include <inttypes.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "lib/base/text.h"
@@ -12,6 +14,12 @@
 
 /* Each Resources event replaces the last, as if they were of one session. None has this name. */
 #define RESOURCES_SLOT "\n"
+
+nt_span nt_identity_key(const nt_identity *identity, char room[NT_IDENTITY_KEY_SIZE]) {
+    snprintf(room, NT_IDENTITY_KEY_SIZE, "=%s/%" PRIu64 "/%" PRIu64, identity->boot_id,
+             identity->pid, identity->start_time);
+    return nt_span_of(room);
+}
 
 static void state_deinit(nt_active_state *state) {
     nt_metadata_unref(state->metadata);

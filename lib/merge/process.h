@@ -34,6 +34,11 @@ typedef struct nt_identity {
     uint64_t start_time; /* It is in clock ticks since boot, as /proc/PID/stat has it. */
 } nt_identity;
 
+#define NT_IDENTITY_KEY_SIZE (NT_BOOT_ID_SIZE + 2 * sizeof("/18446744073709551615"))
+
+/* An identity has padding, so it is not its own key. This makes one, which begins with "=". */
+nt_span nt_identity_key(const nt_identity *identity, char room[NT_IDENTITY_KEY_SIZE]);
+
 /*
  * An active state is a recorder event that is still in force, such as an Attach. Each new file
  * repeats it.

@@ -139,7 +139,7 @@ bool nt_selection_takes_type(const nt_selection *selection, const nt_metadata *m
            nt_patterns_take_event(&selection->events, nt_patterns_match, metadata);
 }
 
-static bool takes_unit(const nt_patterns *services, const char *unit) {
+bool nt_patterns_take_unit(const nt_patterns *services, const char *unit) {
     char stem[NT_LIMIT_NAME + 1];
 
     snprintf(stem, sizeof(stem), "%.*s", (int)nt_unit_stem(unit).size, unit);
@@ -160,5 +160,5 @@ bool nt_selection_takes_process(const nt_selection *selection, uint64_t pid,
             return false;
     return has_pid &&
            (!selection->services.count || (name && nt_patterns_match(&selection->services, name)) ||
-            (unit && takes_unit(&selection->services, unit)));
+            (unit && nt_patterns_take_unit(&selection->services, unit)));
 }

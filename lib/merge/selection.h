@@ -55,6 +55,9 @@ bool nt_patterns_match(const nt_patterns *patterns, const char *name);
 /* Returns a unit's name without ".service", which a pattern may leave out as for systemctl. */
 nt_span nt_unit_stem(const char *unit);
 
+/* Returns whether they match a unit's name, or its stem. */
+bool nt_patterns_take_unit(const nt_patterns *services, const char *unit);
+
 /*
  * Returns whether `match` takes any name of this type, or its id is listed. An event goes by its
  * name, with or without the slash or its provider; by the runtime's own name for it; or by the part
