@@ -186,7 +186,8 @@ static bool count_thread(struct cost *cost, enum cost_source source, uint64_t th
 
     if (window > cost->window) {
         cost->crowd = window == cost->window + 1 ? cost->writers : 0;
-        cost->writers = 0;
+        cost->throws.before = window == cost->window + 1 ? cost->throws.now : 0;
+        cost->writers = cost->throws.now = 0;
         cost->window = window;
     }
     if (!entry)
@@ -222,11 +223,16 @@ static void charge(struct cost *cost, enum cost_source source, double price) {
     cost->written |= 1U << source;
 }
 
-static double count_throw(struct cost *cost, int64_t time) {
-    int64_t gap = NT_MIN(NT_MAX(time - cost->last_throw, 0), THROW_GAP_MAX);
+/* Events come in order only for each thread, so the time since the last throw goes by the rate. */
+static double count_throw(struct cost *cost, uint64_t thread, int64_t time) {
+    cost->throws.now++;
 
-    cost->last_throw = NT_MAX(cost->last_throw, time);
-    return THROW_PRICE * sqrt((double)gap / NT_MILLISECOND);
+    int64_t gap = WINDOW / NT_MAX(cost->throws.now, cost->throws.before);
+    if (thread == cost->throws.thread)
+        gap = NT_MIN(gap, NT_MAX(time - cost->throws.time, 0));
+    cost->throws.thread = thread;
+    cost->throws.time = time;
+    return THROW_PRICE * sqrt((double)NT_MIN(gap, THROW_GAP_MAX) / NT_MILLISECOND);
 }
 
 /* Returns the price beyond that of any event, whose stack has cost `stack_price`. */
@@ -252,8 +258,6 @@ void cost_count(struct cost *cost, enum cost_source source, const nt_event *even
         advance(cost, time);
     if (source == COST_REQUESTS)
         price += count_request(cost, stack_price, time);
-    if (source == COST_EXCEPTIONS && event->metadata->event_id == NT_CLR_EXCEPTION_THROWN)
-        price += count_throw(cost, time);
     if (role == NT_ROLE_METHOD_LOAD || role == NT_ROLE_METHOD_UNLOAD)
         price += METHOD_NAME_PRICE;
     if (time - cost->last_event > COLD_AFTER)
@@ -264,6 +268,8 @@ void cost_count(struct cost *cost, enum cost_source source, const nt_event *even
         cost->way.new_threads[1] = cost->way.new_threads[0];
         cost->way.new_threads[0] = time;
     }
+    if (source == COST_EXCEPTIONS && event->metadata->event_id == NT_CLR_EXCEPTION_THROWN)
+        price += count_throw(cost, event->capture->tid, time);
     if (cost->crowd > CROWD_MIN)
         price += CROWD_PRICE * (cost->crowd - CROWD_MIN) * (cost->crowd - CROWD_MIN);
     charge(cost, source, price);
@@ -299,7 +305,7 @@ int64_t cost_end_burst(struct cost *cost, int64_t time) {
     return cost->limits.cpu ? (int64_t)NT_MIN(price / (cpu_budget(cost) / 4), (double)NT_DAY) : 0;
 }
 
-/* Dropping a source helps only if it is a fifth of the budget, as some source must be. */
+/* Whatever the others spend, a source may take a fifth of the budget. */
 static bool judge_cpu(struct cost *cost, enum cost_source source, struct cost_verdict *verdict) {
     double budget = cpu_budget(cost);
     double savings = budget * MEMORY_SPAN;
@@ -311,8 +317,10 @@ static bool judge_cpu(struct cost *cost, enum cost_source source, struct cost_ve
     if (source == COST_REQUESTS)
         cost->requests_halved =
             cost->busy >= BUSY_MIN && cost->time - cost->requests_resumed < SHORT_BURST;
+
     /* The pause pays back the debt and half of the savings, so that bursts meet the budget. */
-    *overspent = NT_MIN(*overspent, savings / 2 + budget * CPU_PAUSE_MAX);
+    double debt_max = NT_MIN(budget * CPU_PAUSE_MAX, 5 * cost->recent_cpu[source]);
+    *overspent = NT_MIN(*overspent, savings / 2 + debt_max);
     verdict->pause = NT_MAX((int64_t)((*overspent - savings / 2) / budget), CPU_PAUSE_MIN);
     if (source == COST_SAMPLES)
         snprintf(verdict->reason, sizeof(verdict->reason), "its samples cost more than cpu_budget");

@@ -58,10 +58,15 @@ struct cost {
     bool requests_halved;     /* They get only half of what the budget leaves them. */
     bool was_over_budget;
     int64_t last_event;
-    int64_t last_throw;
     double unwanted; /* Nanoseconds of CPU that COST_UNWANTED has taken in all. */
     double burst;    /* The same, for the allocation burst that is under way. */
     double recent_cpu[COST_SOURCES];
+
+    struct {
+        unsigned now, before; /* So many came in `window`, and in the one before. */
+        uint64_t thread;      /* These two are of the last in the stream. */
+        int64_t time;
+    } throws;
 
     struct {
         int64_t until; /* The pool's events are off until then, to leave requests the budget. */

@@ -143,21 +143,45 @@ TEST(cost, the_debt_of_a_storm_does_not_push_out_a_more_valuable_source) {
     CHECK_INT(it.recorded[COST_EXCEPTIONS], 30000);
 }
 
-/* Returns the share of ten minutes' throws that is recorded, if they come so often. */
-static double throws_recorded(int64_t every) {
+TEST(cost, a_source_that_becomes_costly_does_not_answer_for_hours_of_a_full_budget) {
     NT_CLEANUP(end) struct process it = begin();
-    const int64_t count = 10 * NT_MINUTE / every;
+
+    /* The exceptions would take 9.5 of the 5 ms a second, and the lock waits take 0.75. */
+    for (uint64_t i = 0; i < 200000; i++) {
+        write_event(&it, COST_CONTENTION, 1, 12 * NT_MILLISECOND);
+        for (int more = 0; more < 76; more++)
+            write_event(&it, COST_EXCEPTIONS, 1, 0);
+    }
+    CHECK(!it.off[COST_CONTENTION].until);
+    while (!it.off[COST_CONTENTION].until)
+        write_event(&it, COST_CONTENTION, 1, 100 * NT_MICROSECOND);
+    CHECK(it.verdict.pause < 40 * NT_SECOND);
+}
+
+/*
+ * Returns the share of ten minutes' throws that is recorded, if so many come in 100 ms. The threads
+ * throw in turn, but the stream has each one's throws of that time together.
+ */
+static double throws_recorded(int64_t throws, int64_t threads) {
+    NT_CLEANUP(end) struct process it = begin();
+    const int64_t flushes = 10 * NT_MINUTE / JUDGE_EVERY;
 
     it.event_id = NT_CLR_EXCEPTION_THROWN;
-    for (int64_t i = 0; i < count; i++)
-        write_event(&it, COST_EXCEPTIONS, 1, every);
-    return (double)it.recorded[COST_EXCEPTIONS] / (double)count;
+    for (int64_t flush = 0; flush < flushes; flush++)
+        for (int64_t thread = 0; thread < threads; thread++)
+            for (int64_t i = thread; i < throws; i += threads) {
+                it.time = NT_HOUR + flush * JUDGE_EVERY + i * JUDGE_EVERY / throws;
+                write_event(&it, COST_EXCEPTIONS, (uint64_t)thread + 1, 0);
+            }
+    return (double)it.recorded[COST_EXCEPTIONS] / (double)(flushes * throws);
 }
 
 TEST(cost, throws_with_other_work_between_them_are_priced_as_in_a_service) {
     /* There, 400 a second cost about 60 us each, which is five times the budget. */
-    CHECK(fabs(throws_recorded(2500 * NT_MICROSECOND) - 0.2) < 0.05);
-    CHECK(throws_recorded(40 * NT_MILLISECOND) == 1);
+    for (int64_t threads = 1; threads <= 32; threads *= 2) {
+        CHECK(fabs(throws_recorded(40, threads) - 0.22) < 0.05);
+        CHECK(throws_recorded(3, threads) == 1);
+    }
 }
 
 TEST(cost, what_was_asked_for_and_names_are_never_dropped) {
