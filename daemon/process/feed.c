@@ -199,6 +199,7 @@ static void count_since(struct feed *feed, nt_source before) {
     struct totals *totals = feed->feeds->totals;
 
     feed->delivered = NT_MAX(feed->delivered, NT_MIN(counts->watermark, now()));
+    feed->stream->last_event = nt_stream_source_latest(feed->source);
     feed->feeds->loads_missed |= feed->stream->names && counts->lost > before.lost;
     if (!feed->stream->recorded.count)
         return;
@@ -469,7 +470,10 @@ int64_t feed_watermark(struct feed *feed, int64_t swept) {
     if (feed->stream->state == STREAM_STARTING || feed_is_drained(feed))
         feed->empty_at = NT_MAX(feed->empty_at, swept);
 
+    /* The SessionOff events of a stream that is stopping will be dated back. */
     int64_t promised = nt_stream_source_base(feed->source)->watermark;
+    if (feed->stream->state == STREAM_STOPPING)
+        promised = NT_MIN(promised, stream_on_until(feed->stream) - 1);
     return NT_MAX(promised, feed->empty_at - feed->feeds->processes->config->limits->hold_back);
 }
 

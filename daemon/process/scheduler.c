@@ -46,6 +46,8 @@ static void emit(struct scheduler *scheduler, struct session *session, nt_record
         return;
     if (event.kind != NT_RECORDER_TRUNCATED)
         session->last_emitted = event.kind;
+    /* An event that is dated back must still follow the session's earlier ones. */
+    time = session->last_emitted_at = NT_MAX(time, session->last_emitted_at);
     conf_providers_format(&session->plan.providers, &providers);
     event.session = session->plan.name;
     event.providers = nt_buf_text(&providers);
@@ -459,7 +461,7 @@ static void fail_session(struct scheduler *scheduler, struct session *session, c
     session->failures++;
 }
 
-static void begin_waiting(struct scheduler *scheduler, struct session *session, int64_t time) {
+static void begin_waiting(struct session *session, int64_t time) {
     const struct session_policy *policy = session_policy(session);
 
     session->state = SESSION_WAITING;
@@ -470,14 +472,25 @@ static void begin_waiting(struct scheduler *scheduler, struct session *session, 
         session->start_at = NT_MAX(session->start_at, session->requested + session->plan.every);
         session->stop_at = SESSION_NEVER;
     }
-    if (session_is_shed(session) && !session->retired)
-        emit_shed(scheduler, session, time);
+}
+
+/*
+ * Returns the time that the file gives for a stream's end. The sessions of a recording that ends as
+ * a whole last until its Detach, or a short one would seem to have been recorded only in part.
+ */
+static int64_t date_end(const struct scheduler *scheduler, const struct stream *stream,
+                        int64_t time) {
+    if (stream->state != STREAM_STOPPING || stream_is_cpu(stream) ||
+        !scheduler_is_recording(scheduler))
+        return time;
+    return NT_MIN(stream_on_until(stream), time);
 }
 
 void scheduler_ended(struct scheduler *scheduler, struct stream *stream, struct stream_end end,
                      int64_t time) {
     size_t count = stream->session_count;
     bool truncated = end.truncated && !stream->cut_off;
+    int64_t off = date_end(scheduler, stream, time);
 
     /*
      * While other streams run, a runtime goes on preparing the events of one that has stopped,
@@ -506,9 +519,12 @@ void scheduler_ended(struct scheduler *scheduler, struct stream *stream, struct 
         }
         snprintf(reason, sizeof(reason), "%s%s", session->reason, truncated ? "; " TOO_LATE : "");
         if (!is_delivered(scheduler, session))
-            emit_off(scheduler, session, reason, time);
-        if (!newest_stream(scheduler, session))
-            begin_waiting(scheduler, session, time);
+            emit_off(scheduler, session, reason, off);
+        if (newest_stream(scheduler, session))
+            continue;
+        begin_waiting(session, time);
+        if (session_is_shed(session) && !session->retired)
+            emit_shed(scheduler, session, off);
     }
 }
 

@@ -106,6 +106,7 @@ struct session {
     bool wanted;                      /* The configuration that is being applied asks for it. */
     bool has_run;
     nt_recorder_event_kind last_emitted; /* The kind of its latest recorder event, or zero. */
+    int64_t last_emitted_at;
     bool changed; /* Its providers or omissions differ from those in its SessionOn. */
 
     int64_t start_at;

@@ -44,6 +44,7 @@ struct stream {
     nt_interval covered; /* When the runtime surely had it on. */
     nt_interval stopped; /* From our request to stop it until its end. */
     uint64_t stop_seen;  /* A bit for each stream that has heard of that stop. See tools.c. */
+    int64_t last_event;  /* The time of the latest that has come. */
     int64_t last_sample; /* Once it is not zero, a stream of CPU samples has none after this. */
 };
 
@@ -56,6 +57,14 @@ void stream_free(struct stream *stream);
 /* Whether it is no EventPipe session, but stands for the kernel's CPU samples. See cpu-feed.h. */
 static inline bool stream_is_cpu(const struct stream *stream) {
     return stream->asked.count == 1 && conf_provider_is_cpu(stream->asked.items);
+}
+
+/*
+ * Returns until when a stream that we have asked to stop was surely on. A runtime turns its events
+ * off at once, but ends the stream only when its sending thread next wakes, 0.1 to 0.2 s later.
+ */
+static inline int64_t stream_on_until(const struct stream *stream) {
+    return NT_MAX(stream->stopped.from, stream->last_event + 1);
 }
 
 bool stream_carries(const struct stream *stream, const struct session *session);

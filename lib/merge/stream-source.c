@@ -36,6 +36,7 @@ struct nt_stream_source {
     nt_parser *parser;
     int64_t shift;
     int64_t sorted_until; /* This is the watermark, on the stream's own timeline. */
+    int64_t latest;
     nt_interval credible;
     int64_t skip_until, lead_until;
     bool narrow; /* The stream's pointers are narrower than the merger's. */
@@ -379,6 +380,7 @@ static int on_event(void *context, const nt_event *event, nt_error *error) {
             return r;
         is_first = true;
     }
+    source->latest = NT_MAX(source->latest, time);
     if (event->sorted)
         source->sorted_until = NT_MAX(source->sorted_until, event->time);
     if (NT_UNLIKELY(time < source->skip_until) && !is_first && tells_nothing(source, event))
@@ -447,6 +449,7 @@ nt_stream_source *nt_stream_source_new(nt_merger *merger, const nt_stream_source
         .options = *options,
         .parser = nt_parser_new(&handler, source, limits),
         .sorted_until = -NT_TIME_MAX,
+        .latest = -NT_TIME_MAX,
         .skip_until = INT64_MIN,
         .lead_until = INT64_MIN,
         .credible = {-NT_TIME_MAX, NT_TIME_MAX + 1},
@@ -530,6 +533,10 @@ void nt_stream_source_revise(nt_stream_source *source, bool drop_exception_messa
     source->options.request_privacy = request_privacy;
     source->options.drop_exception_messages = drop_exception_messages;
     forget_plans(source);
+}
+
+int64_t nt_stream_source_latest(const nt_stream_source *source) {
+    return source->latest;
 }
 
 const nt_source *nt_stream_source_base(const nt_stream_source *source) {

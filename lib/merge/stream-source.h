@@ -89,6 +89,9 @@ void nt_stream_source_lead(nt_stream_source *source, int64_t until);
 void nt_stream_source_revise(nt_stream_source *source, bool drop_exception_messages,
                              nt_request_privacy request_privacy);
 
+/* Returns the latest time of its events so far, on the merger's timeline, or -NT_TIME_MAX. */
+int64_t nt_stream_source_latest(const nt_stream_source *source);
+
 /* Returns the source behind the parser, with its watermark and its counts. */
 const nt_source *nt_stream_source_base(const nt_stream_source *source);
 

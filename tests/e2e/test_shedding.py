@@ -1,14 +1,23 @@
 """Rate budgets, on a real exception storm. bench/shedding.py measures what they save."""
 
+import time
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 from support.cli import nettrace, printed
 from support.control import DEFAULT_SESSIONS, session_states
+from support.daemon import LOSSLESS
 from support.dotnet import runtimes
-from support.recorder_events import recorder_events
+from support.exporting import nanoseconds
+from support.recorder_events import marks, recorder_events
 from support.wait import wait_for
+from support.workload import EVENTS
 
 BUDGET = "[limits]\nexception_rate = 16K\n"
 STORM = 3000
+
+# The system's clock may be slewed after a file has noted it.
+CLOCK_ERROR = 10_000_000
 
 
 def exceptions_session(recorder, app):
@@ -74,3 +83,35 @@ def test_the_runtime_is_made_to_forget_a_stopped_sessions_keywords(fake_runtime,
     recorder.tell("detach", fake.pid)
     wait_for(lambda: stops() >= 2, "the stops of that session and of the empty one")
     assert set(session_states(recorder.listed(fake))) == set(DEFAULT_SESSIONS)
+
+
+@pytest.mark.parametrize("runtime", runtimes(6, 8, 10))
+def test_a_file_has_every_event_up_to_the_end_that_it_gives_a_session(workload, daemon, runtime):
+    """A runtime stops writing 0.1 s or more before it ends the stream."""
+    app = workload(runtime)
+    recorder = daemon(config=LOSSLESS)
+    recorder.wait_recording(app)
+    recorder.tell("attach", app.pid, "--providers", EVENTS)
+    app.run("wait-enabled")
+
+    def ends():
+        events = printed(recorder.output, "--event", "SessionOff", status=None)
+        return [nanoseconds(e["time"]) for e in events if e["fields"]["Session"] == "attach 1"]
+
+    def detach():
+        recorder.tell("detach", app.pid)
+        wait_for(ends, "the session's end to be written")
+
+    written_by = {}
+    with ThreadPoolExecutor(1) as pool:
+        detached = pool.submit(detach)
+        while not detached.done():
+            text = f"mark {len(written_by)}"
+            app.run("mark", text=text)
+            written_by[text] = time.time_ns()
+        detached.result()
+    files = recorder.stop()
+
+    (off,) = ends()
+    due = {text for text, by in written_by.items() if by < off - CLOCK_ERROR}
+    assert due - set(marks(files, app.pid)) == set()

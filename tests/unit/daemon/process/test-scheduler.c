@@ -47,6 +47,25 @@ TEST(scheduler, the_others_move_to_a_new_stream_before_a_shed_session_stops) {
         CHECK_INT(copies_kept(&rig, time), 1);
 }
 
+TEST(scheduler, a_session_is_shed_from_when_its_stream_was_last_known_to_be_on) {
+    for (int64_t delay = 0; delay <= NT_SECOND; delay += NT_SECOND) {
+        SETTLED(false, "");
+        struct stream *stream = NT_CONTAINER_OF(rig.scheduler.streams.next, struct stream, link);
+
+        storm(&rig);
+        process_rig_tick(&rig, 0);
+        while (stream->state != STREAM_STOPPING)
+            CHECK(process_rig_answer(&rig));
+
+        /* The runtime may go on writing until it gets round to the request. */
+        int64_t off = rig.time + delay;
+        stream->last_event = delay ? off - 1 : 0;
+        rig.time += 2 * NT_SECOND;
+        process_rig_settle(&rig);
+        CHECK_INT(rig.told_at, off);
+    }
+}
+
 TEST(scheduler, a_stream_that_lives_only_between_two_others_duplicates_neither) {
     SETTLED(false, "");
     int64_t before = rig.time;
