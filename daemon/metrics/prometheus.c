@@ -33,6 +33,8 @@ static const struct column service_columns[] = {
      SERVICE(traffic[NT_TRAFFIC_REQUESTS].recorded), true},
     {"calls_recorded_seconds_total", "The part of that in which calls were recorded.",
      SERVICE(traffic[NT_TRAFFIC_CALLS].recorded), true},
+    {"exceptions_recorded_seconds_total", "The part of that in which exceptions were recorded.",
+     SERVICE(exceptions_recorded), true},
 };
 
 /* Each has samples for each route, or each dependency, of each service. */

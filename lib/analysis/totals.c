@@ -62,6 +62,8 @@ static int count_traffic(nt_totals *totals, nt_service_totals *service, const nt
 
 static void count_coverage(nt_service_totals *service, const nt_derived *coverage) {
     add_time(&service->attached, coverage->duration);
+    if (coverage->coverage.topics & NT_TOPIC(NT_TOPIC_EXCEPTIONS))
+        add_time(&service->exceptions_recorded, coverage->duration);
     if (coverage->coverage.topics & NT_TOPIC(NT_TOPIC_REQUESTS))
         add_time(&service->traffic[NT_TRAFFIC_REQUESTS].recorded, coverage->duration);
     if (coverage->coverage.topics & NT_TOPIC(NT_TOPIC_CALLS))

@@ -28,6 +28,7 @@ typedef struct nt_service_totals {
     uint64_t pause_buckets[NT_PAUSE_BOUNDS + 1]; /* They are not cumulative. */
     int64_t paused;
     uint64_t exceptions;
+    int64_t exceptions_recorded; /* They were being recorded for this long. */
     uint64_t lock_waits;
     int64_t lock_waited;
     uint64_t starvations;

@@ -37,6 +37,8 @@ def test_the_metrics_agree_with_the_files_and_the_manual(workload, daemon):
     assert found[f"lock_waits_total{service}"] >= 2 and found[f"lock_wait_seconds_total{service}"]
     assert found[f"exceptions_total{service}"] == 0
     assert found['exceptions_total{service="Billing"}'] == 5
+    attached = found[f"attached_seconds_total{service}"]
+    assert 0 < found[f"exceptions_recorded_seconds_total{service}"] <= attached
     assert found["written_bytes_total"] == file.stat().st_size
     assert (found["finished_files_total"], found['labels_info{rack="7"}']) == (1, 1)
     assert found['lost_events_total{cause="runtime"}'] == 0
