@@ -59,24 +59,31 @@ def _latency_rows(work: str, rounds: Sequence[tuple[list[float], list[float]]]) 
     yield Row(f"Longest stall, {work}", *cells, more <= 20)
 
 
+def _lasting_cost(twins: Twins) -> Overhead:
+    """Turns cannot show this, since both twins then have it. Call it before any recording."""
+    before = [twins.measure(0).ratio for _ in range(CONTROL_SECONDS)]
+    twins.warm_up(0)
+    after = [twins.measure(0).ratio for _ in range(CONTROL_SECONDS)]
+    twins.warm_up(1)
+    return Overhead([later / earlier for earlier, later in zip(before, after)])
+
+
 def _busy(settings: Settings, twins: Twins, work: str) -> Iterator[Row]:
-    """The control compares the first twin after its recording with the same before. So it also
-    shows a cost that outlasts the detach.
-    """
-    rounds, window = settings.runs(5, 2), partial(time.sleep, CONTROL_SECONDS)
-    before = [twins.measure(0, window) for _ in range(rounds)]
-    first = twins.cycles(0, rounds)
-    after = [twins.measure(0, window) for _ in range(rounds)]
-    recorded, plain = list(zip(first, twins.cycles(1, rounds))), list(zip(before, after))
-    ratios = [ratio_of(*pair) for pair in recorded]
-    controls = [later.ratio / earlier.ratio for earlier, later in plain]
-    latencies = [
-        (
-            [ms for turn in ours for ms in turn.latencies[0]],
-            [ms for turn in theirs for each in turn.latencies for ms in each],
+    lasting = _lasting_cost(twins)
+    ratios, controls, latencies = [], [], []
+    for _ in range(settings.runs(5, 2)):
+        recorded, plain = [], []
+        for twin in range(2):
+            recorded.append(twins.cycle(twin))
+            plain.append(twins.measure(twin, partial(time.sleep, CONTROL_SECONDS)))
+        ratios.append(ratio_of(*recorded))
+        controls.append(ratio_of(*plain))
+        latencies.append(
+            (
+                [ms for turn in recorded for ms in turn.latencies[0]],
+                [ms for turn in plain for each in turn.latencies for ms in each],
+            )
         )
-        for ours, theirs in zip(recorded, plain)
-    ]
     ours, notes = Overhead(ratios), twins.notes()
     others: dict[str, Recorder] = {
         "dotnet-trace": twins.dotnet_trace,
@@ -88,6 +95,7 @@ def _busy(settings: Settings, twins: Twins, work: str) -> Iterator[Row]:
     )
     yield Row(f"CPU per request, {work}", str(ours), theirs, notes, "under 1%", ours.under(1))
     yield Row("The same with nothing attached, as a control", str(Overhead(controls)))
+    yield Row("What is left after a detach", str(lasting))
     yield from _latency_rows(work, latencies)
 
 
@@ -147,8 +155,8 @@ def _throwing(settings: Settings, path: str, work: str, target: int) -> Row:
     rounds = range(settings.runs(3, 2))
     with Sandbox() as sandbox:
         twins = Twins.minimal(sandbox, path=path)
-        cycles = [twins.cycles(twin, len(rounds), "exceptions") for twin in range(2)]
-        ours = Overhead([ratio_of(*pair) for pair in zip(*cycles)])
+        cycle = partial(twins.cycle, session="exceptions")
+        ours = Overhead([ratio_of(cycle(0), cycle(1)) for _ in rounds])
         notes = twins.notes()
         usual, least = (
             Overhead([twins.ratio(partial(twins.dotnet_trace, args=args)) for _ in rounds])

@@ -30,6 +30,7 @@ LENGTH = re.compile(rb"Content-Length: (\d+)")
 class Mark:
     """A moment at which both services have answered as many requests."""
 
+    time: float
     requests: int
     cpu: tuple[float, ...]  # in seconds, of each service
 
@@ -37,7 +38,7 @@ class Mark:
 def _is_whole(answer: bytes) -> bool:
     head, _, body = answer.partition(b"\r\n\r\n")
     length = LENGTH.search(head)
-    return len(body) == int(length[1]) if length else body.endswith(b"\r\n0\r\n\r\n")
+    return len(body) == int(length[1]) if length else answer.endswith(b"\r\n0\r\n\r\n")
 
 
 class Client:
@@ -50,8 +51,8 @@ class Client:
         address = (parts.hostname, parts.port or 0)
         self._connections = [socket.create_connection(address, DEADLINE) for _ in range(batch)]
 
-    def ask(self) -> None:
-        began = time.monotonic()
+    def ask(self, due: float) -> None:
+        """Latencies count from when the batch was due, so a stall also shows in later batches."""
         for connection in self._connections:
             connection.sendall(self._request)
         for connection in self._connections:
@@ -61,7 +62,7 @@ class Client:
                 assert more, "the service closed a connection"
                 answer += more
             assert answer.startswith(b"HTTP/1.1 200"), answer
-            self.latencies.append(1000 * (time.monotonic() - began))
+            self.latencies.append(1000 * (time.monotonic() - due))
 
     def close(self) -> None:
         for connection in self._connections:
@@ -85,13 +86,13 @@ class Pacer:
         due = time.monotonic()
         while not self._stopping:
             for client in self.clients:
-                client.ask()
+                client.ask(due)
                 due = max(due + self._gap, time.monotonic() - LAG_SECONDS_MAX)
                 time.sleep(max(due - time.monotonic(), 0))
             if self._wants_mark:
                 self._wants_mark = False
                 cpu = tuple(cpu_seconds([pid]) for pid in self._pids)
-                self._marks.append(Mark(len(self.clients[0].latencies), cpu))
+                self._marks.append(Mark(time.monotonic(), len(self.clients[0].latencies), cpu))
 
     def mark(self) -> Mark:
         self._wants_mark = True

@@ -90,6 +90,7 @@ class Twins:
         self.sandbox, self.path = sandbox, path
         self.services = [_start(sandbox, command, 0) for _ in range(2)]
         self.untraced: list[float] = []
+        self._rates: list[float] = []  # The pacer falls behind while a recorder is costly.
         for service in self.services:
             service.get(path)
         self.rate = rate or FIRST_RATE
@@ -101,6 +102,7 @@ class Twins:
         for _ in range(0 if rate else 4):
             self._set_rate(int(float(f"{BUSY_SHARE / self.measure(0).costs[0]:.2g}")))
         self.untraced.clear()
+        self._rates.clear()
 
     @classmethod
     def minimal(
@@ -144,14 +146,20 @@ class Twins:
             time.sleep(NAMING_SECONDS + QUIET_SECONDS)
             yield
 
-    def cycles(self, twin: int, count: int, session: str = "requests") -> list[Turn]:
-        """Turns under the default profile. Each is a whole cycle of the budget, from one shedding
-        of `session` to the next. They begin when the savings that a process starts with are spent.
+    def cycle(self, twin: int, session: str = "requests") -> Turn:
+        """A turn under the default profile. It is one whole cycle of the budget, from one shedding
+        of `session` to the next. So it begins once a new process's savings are spent.
         """
         with self.daemon(self.services[twin]) as daemon:
             wait = partial(_wait_next_shed, daemon, session)
             wait()
-            return [self.measure(twin, wait) for _ in range(count)]
+            return self.measure(twin, wait)
+
+    def warm_up(self, twin: int) -> None:
+        """Records it for a moment, so that the code that writes events is compiled."""
+        with self.daemon(self.services[twin]):
+            time.sleep(WARM_SECONDS)
+        time.sleep(QUIET_SECONDS)
 
     @contextlib.contextmanager
     def dotnet_trace(self, service: Service, args: Args = ()) -> Iterator[None]:
@@ -182,6 +190,7 @@ class Twins:
             latencies.append(self._pacer.clients[each].latencies[begin.requests : end.requests])
             costs.append((end.cpu[each] - begin.cpu[each]) / (end.requests - begin.requests))
         self.untraced.append(costs[1] * 1e6)
+        self._rates.append((end.requests - begin.requests) / (end.time - begin.time))
         return Turn((costs[0], costs[1]), (latencies[0], latencies[1]))
 
     def turn(self, recorder: Recorder, twin: int) -> Turn:
@@ -192,4 +201,4 @@ class Twins:
         return ratio_of(self.turn(recorder, 0), self.turn(recorder, 1))
 
     def notes(self) -> str:
-        return f"{self.rate:,} a second; untraced: {Sample(self.untraced, 'µs')}"
+        return f"{Sample(self._rates, 'a second')}; untraced: {Sample(self.untraced, 'µs')}"
