@@ -50,8 +50,8 @@ static struct cause why_hindered(const struct session *session) {
                                           ? "To allow more, raise exception_rate."
                                           : "To allow more, raise rate."};
     case SESSION_OVER_BUDGET:
-        return (struct cause){"budget", "To allow more, raise that budget and run 'nettrace "
-                                        "reload', or ask for these events by name."};
+        return (struct cause){"budget",
+                              "To allow more, raise that budget and run 'nettrace reload'."};
     case SESSION_OTHER_TOOL:
         return (struct cause){"other_tool", NULL};
     default:

@@ -47,6 +47,8 @@ int nt_digest_write(const nt_digest *digest, nt_buf *out);
  */
 int nt_digest_read(nt_digest *digest, nt_span bytes, nt_host *host);
 
-/* These two look only at the first bytes. The second is false for another version too. */
+/* Returns whether the bytes are of this version. That does not say that they are sound. */
 bool nt_digest_is_current(nt_span bytes);
+
+/* Returns whether they are current, and their trace ends before `time`. */
 bool nt_digest_ends_before(nt_span bytes, int64_t time);

@@ -5,7 +5,7 @@
 
 #include "lib/base/macros.h"
 
-/* A value keeps its first eight bits. Four choose a run, and the next four a count in it. */
+/* A value keeps its first eight bits. Four choose a run, and any others a count in it. */
 #define RUN_BITS 4
 #define KEPT_BITS (2 * RUN_BITS)
 #define RUN_LENGTH (1 << RUN_BITS)
