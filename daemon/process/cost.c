@@ -18,11 +18,13 @@
 #define CHURN_DOUBLINGS_MAX 6
 
 /*
- * A process that keeps this much of a core busy, and whose requests spend the budget this quickly,
- * has a good sample in half the time. So its requests get only half of the budget.
+ * If a process keeps this much of a core busy, and all its requests would cost so many budgets,
+ * then only a sample of them can be had, and a short burst gives a good one. Such requests count
+ * several times, so that they and the costs without a price stay within 1% of the process's own.
  */
 #define BUSY_MIN 0.25
-#define SHORT_BURST (5 * NT_SECOND)
+#define SAMPLED_BUDGETS_MIN 3
+#define SAMPLED_WEIGHT 4
 
 /* A starved pool begins no request for SILENCE_MAX, or gets two new threads within GROWTH_SPAN. */
 #define SILENCE_MAX (600 * NT_MILLISECOND)
@@ -210,12 +212,14 @@ static bool count_thread(struct cost *cost, enum cost_source source, uint64_t th
 
 static void charge(struct cost *cost, enum cost_source source, double price) {
     bool is_spaced_out = source == COST_STACK_SNAPSHOTS || source == COST_BURSTS;
-    double owed = source == COST_REQUESTS && cost->requests_halved ? 2 * price : price;
+    bool is_sampled = source == COST_REQUESTS && cost->requests.are_sampled;
 
     cost->recent_cpu[source] += price;
     if (is_budgeted(cost, source) || is_spaced_out)
         for (size_t i = 0; i <= source && i < COST_NAMES; i++)
-            cost->overspent[i] += owed;
+            cost->overspent[i] += is_sampled ? SAMPLED_WEIGHT * price : price;
+    if (source == COST_REQUESTS)
+        cost->requests.spent += price;
     if (source == COST_BURSTS)
         cost->burst += price;
     if (source == COST_UNWANTED)
@@ -235,16 +239,22 @@ static double count_throw(struct cost *cost, uint64_t thread, int64_t time) {
     return THROW_PRICE * sqrt((double)NT_MIN(gap, THROW_GAP_MAX) / NT_MILLISECOND);
 }
 
+static bool has_too_many_requests(const struct cost *cost, int64_t time) {
+    double earned = cpu_budget(cost) * (double)(time - cost->requests.resumed);
+
+    return cost->busy >= BUSY_MIN && cost->requests.spent > SAMPLED_BUDGETS_MIN * earned;
+}
+
 /* Returns the price beyond that of any event, whose stack has cost `stack_price`. */
 static double count_request(struct cost *cost, double stack_price, int64_t time) {
     double walk_price = stack_price > 0 ? REQUEST_STACK_PRICE : 0;
 
     cost->request_stacks += stack_price + walk_price;
     if (time - cost->way.last_request > CPU_PAUSE_MIN / 2)
-        cost->requests_resumed = time;
-    /* The load has fallen, and the whole budget may now be enough for every request. */
-    if (time - cost->requests_resumed >= SHORT_BURST)
-        cost->requests_halved = false;
+        cost->requests = (typeof(cost->requests)){time, 0, cost->requests.are_sampled};
+    /* If the load has fallen, the whole budget may now be enough for every request. */
+    if (cost->requests.are_sampled && time - cost->requests.resumed >= NT_SECOND)
+        cost->requests.are_sampled = has_too_many_requests(cost, time);
     cost->way.last_request = NT_MAX(cost->way.last_request, time);
     return REQUEST_EVENT_PRICE + walk_price;
 }
@@ -315,8 +325,7 @@ static bool judge_cpu(struct cost *cost, enum cost_source source, struct cost_ve
         return false;
     cost->was_over_budget = true;
     if (source == COST_REQUESTS)
-        cost->requests_halved =
-            cost->busy >= BUSY_MIN && cost->time - cost->requests_resumed < SHORT_BURST;
+        cost->requests.are_sampled = has_too_many_requests(cost, cost->time);
 
     /* The pause pays back the debt and half of the savings, so that bursts meet the budget. */
     double debt_max = NT_MIN(budget * CPU_PAUSE_MAX, 5 * cost->recent_cpu[source]);

@@ -53,14 +53,18 @@ struct cost {
      */
     double overspent[COST_NAMES];
 
-    double request_stacks;    /* Nanoseconds of CPU that their stacks have taken in all. */
-    int64_t requests_resumed; /* This is the first request after a pause. */
-    bool requests_halved;     /* They get only half of what the budget leaves them. */
+    double request_stacks; /* Nanoseconds of CPU that their stacks have taken in all. */
     bool was_over_budget;
     int64_t last_event;
     double unwanted; /* Nanoseconds of CPU that COST_UNWANTED has taken in all. */
     double burst;    /* The same, for the allocation burst that is under way. */
     double recent_cpu[COST_SOURCES];
+
+    struct {
+        int64_t resumed;  /* This is the first after a pause. */
+        double spent;     /* They have cost so many nanoseconds since then. */
+        bool are_sampled; /* They get only a part of what the budget leaves them. */
+    } requests;
 
     struct {
         unsigned now, before; /* So many came in `window`, and in the one before. */

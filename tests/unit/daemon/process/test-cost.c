@@ -278,11 +278,12 @@ static double spent_on_requests(double busy, int64_t every) {
            cost_figures(&it.cost, it.time).cpu_budget;
 }
 
-TEST(cost, a_busy_service_with_short_bursts_pays_half) {
+TEST(cost, a_busy_service_with_far_too_many_requests_pays_a_quarter) {
     const int64_t often = 50 * NT_MICROSECOND, seldom = 250 * NT_MICROSECOND;
 
-    CHECK(fabs(spent_on_requests(0.4, often) - 0.5) < 0.1);
-    CHECK(fabs(spent_on_requests(1, often / 2) - 0.5) < 0.1);
+    CHECK(fabs(spent_on_requests(0.4, often) - 0.25) < 0.1);
+    CHECK(fabs(spent_on_requests(0.4, 2 * often) - 0.25) < 0.1);
+    CHECK(fabs(spent_on_requests(1, often / 2) - 0.25) < 0.1);
     CHECK(fabs(spent_on_requests(0.1, often) - 1) < 0.1);
     CHECK(fabs(spent_on_requests(0.4, seldom) - 1) < 0.1);
 }
@@ -293,7 +294,7 @@ TEST(cost, requests_get_the_whole_budget_again_once_the_load_has_fallen) {
 
     it.cost.limits.requests_droppable = true;
     it.cost.busy = 0.4;
-    while (!it.cost.requests_halved || !is_off(&it, COST_REQUESTS))
+    while (!it.cost.requests.are_sampled || !is_off(&it, COST_REQUESTS))
         write_event(&it, COST_REQUESTS, 1, 50 * NT_MICROSECOND);
 
     int64_t resumed = it.off[COST_REQUESTS].until;
