@@ -44,6 +44,7 @@ GROUPS: dict[str, Callable[[Settings], Iterator[Row]]] = {
     "idle": recording.idle,
     "disk": storing.disk,
     "requests": application.requests,
+    "latency": application.latency,
     "quiet": application.quiet,
     "exceptions": application.exceptions,
     "storm": application.storm,

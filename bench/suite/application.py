@@ -68,22 +68,19 @@ def _lasting_cost(twins: Twins) -> Overhead:
     return Overhead([later / earlier for earlier, later in zip(before, after)])
 
 
+def _round(twins: Twins) -> tuple[list[Turn], list[Turn]]:
+    """Returns a recorded turn of each twin, and one of each with nothing attached."""
+    recorded, plain = [], []
+    for twin in range(2):
+        recorded.append(twins.cycle(twin))
+        plain.append(twins.measure(twin, partial(time.sleep, CONTROL_SECONDS)))
+    return recorded, plain
+
+
 def _busy(settings: Settings, twins: Twins, work: str) -> Iterator[Row]:
     lasting = _lasting_cost(twins)
-    ratios, controls, latencies = [], [], []
-    for _ in range(settings.runs(5, 2)):
-        recorded, plain = [], []
-        for twin in range(2):
-            recorded.append(twins.cycle(twin))
-            plain.append(twins.measure(twin, partial(time.sleep, CONTROL_SECONDS)))
-        ratios.append(ratio_of(*recorded))
-        controls.append(ratio_of(*plain))
-        latencies.append(
-            (
-                [ms for turn in recorded for ms in turn.latencies[0]],
-                [ms for turn in plain for each in turn.latencies for ms in each],
-            )
-        )
+    rounds = [_round(twins) for _ in range(settings.runs(5, 2))]
+    ratios, controls = ([ratio_of(*turns) for turns in each] for each in zip(*rounds))
     ours, notes = Overhead(ratios), twins.notes()
     others: dict[str, Recorder] = {
         "dotnet-trace": twins.dotnet_trace,
@@ -96,7 +93,6 @@ def _busy(settings: Settings, twins: Twins, work: str) -> Iterator[Row]:
     yield Row(f"CPU per request, {work}", str(ours), theirs, notes, "under 1%", ours.under(1))
     yield Row("The same with nothing attached, as a control", str(Overhead(controls)))
     yield Row("What is left after a detach", str(lasting))
-    yield from _latency_rows(work, latencies)
 
 
 def requests(settings: Settings) -> Iterator[Row]:
@@ -104,6 +100,25 @@ def requests(settings: Settings) -> Iterator[Row]:
         with Sandbox() as sandbox:
             twins = SERVICES[name](sandbox, runtime)
             yield from _busy(settings, twins, f"{name} service, .NET {runtime}")
+
+
+def latency(settings: Settings) -> Iterator[Row]:
+    """The load is halved. On a core that is nearly full, latencies only show the queue."""
+    for name, runtime in _cases(settings):
+        with Sandbox() as sandbox:
+            twins = SERVICES[name](sandbox, runtime)
+            twins.set_rate(twins.rate // 2)
+            for twin in range(2):
+                twins.warm_up(twin)
+            latencies = [
+                (
+                    [ms for turn in recorded for ms in turn.latencies[0]],
+                    [ms for turn in plain for each in turn.latencies for ms in each],
+                )
+                for recorded, plain in (_round(twins) for _ in range(settings.runs(5, 2)))
+            ]
+        work = f"{name} service at {twins.rate:,} a second, .NET {runtime}"
+        yield from _latency_rows(work, latencies)
 
 
 def _quiet(settings: Settings, name: str, runtime: int) -> list[Row]:

@@ -100,7 +100,7 @@ class Twins:
 
         # A request gets cheaper as more of them come together, so the rate is found in steps.
         for _ in range(0 if rate else 4):
-            self._set_rate(int(float(f"{BUSY_SHARE / self.measure(0).costs[0]:.2g}")))
+            self.set_rate(int(float(f"{BUSY_SHARE / self.measure(0).costs[0]:.2g}")))
         self.untraced.clear()
         self._rates.clear()
 
@@ -125,7 +125,7 @@ class Twins:
         command = [dotnet.host(runtime), basket, postgres.connection, stock.url]
         return cls(sandbox, command, "/basket/7", rate)
 
-    def _set_rate(self, rate: int) -> None:
+    def set_rate(self, rate: int) -> None:
         self._pacer.stop()
         self.rate = rate
         self._pacer = Pacer(self.services, self.path, rate)
