@@ -32,13 +32,6 @@ void nt_filter_deinit(nt_filter *filter) {
     *filter = (nt_filter){0};
 }
 
-static bool takes_pid(const nt_selection *selection, uint64_t pid) {
-    for (size_t i = 0; i < selection->pids.count; i++)
-        if (selection->pids.items[i] == pid)
-            return true;
-    return selection->pids.count == 0;
-}
-
 /* Returns whether a recorder event gives a selected name, with or without a unit's suffix. */
 static int takes_names(nt_filter *filter, const nt_record *record) {
     const nt_patterns *services = &filter->selection->services;
@@ -127,7 +120,7 @@ static int takes_process(nt_filter *filter, const nt_record *record) {
 
     if (pid == 0 && selection->with_context && nt_record_is_from_recorder(record))
         return 1;
-    if (!takes_pid(selection, pid))
+    if (!nt_selection_takes_pid(selection, pid))
         return 0;
 
     int owned = selection->owns ? is_owned(filter, nt_record_process(record)) : 1;

@@ -146,19 +146,23 @@ bool nt_patterns_take_unit(const nt_patterns *services, const char *unit) {
     return nt_patterns_match(services, unit) || nt_patterns_match(services, stem);
 }
 
+bool nt_selection_takes_pid(const nt_selection *selection, uint64_t pid) {
+    for (size_t i = 0; i < selection->pids.count; i++)
+        if (selection->pids.items[i] == pid)
+            return true;
+    return selection->pids.count == 0;
+}
+
 bool nt_selection_takes_process(const nt_selection *selection, uint64_t pid,
                                 const char *const labels[NT_PROCESS_LABELS]) {
     const char *name = labels[NT_PROCESS_SERVICE];
     const char *unit = labels[NT_PROCESS_UNIT];
-    bool has_pid = !selection->pids.count;
 
-    for (size_t i = 0; i < selection->pids.count; i++)
-        has_pid |= selection->pids.items[i] == pid;
     for (nt_process_label label = 0; label < NT_PROCESS_LABELS; label++)
         if (selection->labels[label].count &&
             (!labels[label] || !nt_patterns_match(&selection->labels[label], labels[label])))
             return false;
-    return has_pid &&
+    return nt_selection_takes_pid(selection, pid) &&
            (!selection->services.count || (name && nt_patterns_match(&selection->services, name)) ||
             (unit && nt_patterns_take_unit(&selection->services, unit)));
 }

@@ -81,6 +81,9 @@ nt_interval nt_selection_range(const nt_selection *selection, nt_clock clock);
 /* Returns whether `providers` and `events` take this type. */
 bool nt_selection_takes_type(const nt_selection *selection, const nt_metadata *metadata);
 
+/* Returns whether `pids` takes this one. */
+bool nt_selection_takes_pid(const nt_selection *selection, uint64_t pid);
+
 /* Returns whether it takes a process with this pid and these labels, which are NULL if unknown. */
 bool nt_selection_takes_process(const nt_selection *selection, uint64_t pid,
                                 const char *const labels[NT_PROCESS_LABELS]);
