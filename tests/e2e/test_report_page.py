@@ -120,7 +120,9 @@ def check_timeline(page):
 def check_markup(page):
     for view in texts(page, "#views button"):
         click(page, f"#views [value={view}]")
-        assert "Lost events: 0." in texts(page, "#tables")[0]
+        # A slow machine can lose CPU samples, which the text then says too.
+        loss = re.search(r"Lost events: 0\b.*?\.", nettrace("report", view, page.spool).stdout)
+        assert loss[0] in texts(page, "#tables")[0]
     click(page, "#views [value=exceptions]")
     assert MARKUP in texts(page, "#tables td")
     assert "Throw (from /src/Commands/Exceptions.cs:" in texts(page, "#tables summary")[0]
