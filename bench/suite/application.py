@@ -108,8 +108,7 @@ def latency(settings: Settings) -> Iterator[Row]:
         with Sandbox() as sandbox:
             twins = SERVICES[name](sandbox, runtime)
             twins.set_rate(twins.rate // 2)
-            for twin in range(2):
-                twins.warm_up(twin)
+            twins.warm_up(0, 1)
             latencies = [
                 (
                     [ms for turn in recorded for ms in turn.latencies[0]],
@@ -193,6 +192,7 @@ def storm(settings: Settings) -> Iterator[Row]:
 def profiles(settings: Settings) -> Iterator[Row]:
     with Sandbox() as sandbox:
         twins = Twins.minimal(sandbox)
+        twins.warm_up(0, 1)
         turns = {name: partial(twins.ratio, partial(twins.profile, name)) for name in PROFILES}
         for name, ratios in interleave(settings.runs(3, 2), turns).items():
             yield Row(f"CPU per request, profile `{name}`", str(Overhead(ratios)))

@@ -82,6 +82,7 @@ def _under_perf(sandbox: Sandbox, service: Service) -> Iterator[None]:
 def _application(settings: Settings) -> Row:
     with Sandbox() as sandbox:
         twins = Twins.minimal(sandbox)
+        twins.warm_up(0, 1)
         rounds = range(settings.runs(16, 2))
         ours = Overhead([twins.ratio(partial(_sampled, sandbox)) for _ in rounds])
         turns = {

@@ -155,10 +155,11 @@ class Twins:
             wait()
             return self.measure(twin, wait)
 
-    def warm_up(self, twin: int) -> None:
-        """Records it for a moment, so that the code that writes events is compiled."""
-        with self.daemon(self.services[twin]):
-            time.sleep(WARM_SECONDS)
+    def warm_up(self, *twins: int) -> None:
+        """Records each for a moment, so that the code that writes events is compiled."""
+        for twin in twins:
+            with self.daemon(self.services[twin]):
+                time.sleep(WARM_SECONDS)
         time.sleep(QUIET_SECONDS)
 
     @contextlib.contextmanager
