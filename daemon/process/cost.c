@@ -20,7 +20,7 @@
 /*
  * If a process keeps this much of a core busy, and all its requests would cost so many budgets,
  * then only a sample of them can be had, and a short burst gives a good one. Such requests count
- * several times, so that they and the costs without a price stay within 1% of the process's own.
+ * several times, which leaves most of the budget for the costs that have no price.
  */
 #define BUSY_MIN 0.25
 #define SAMPLED_BUDGETS_MIN 3
