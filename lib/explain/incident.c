@@ -153,7 +153,9 @@ void nt_explanation_render_text(nt_buf *out, const nt_explanation *explanation, 
         nt_buf_printf(out, " in %zu process%s, from ", explanation->processes,
                       explanation->processes == 1 ? "" : "es");
         nt_wording_span(out, explanation->span, look);
-        nt_buf_put_text(out, ".\n");
+        nt_buf_put_text(out, !count && explanation->incomplete
+                                 ? ", but one could have been missed, as said below.\n"
+                                 : ".\n");
     }
     for (size_t i = 0; i < explanation->notes.count; i++) {
         nt_text_printable(out, nt_span_of(explanation->notes.items[i]));

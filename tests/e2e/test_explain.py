@@ -31,6 +31,7 @@ def test_a_stopped_process_is_frozen_and_an_idle_one_is_not(workload, daemon):
     text = nettrace("explain", "--pid", idle.pid, "--event", "GC/Start", *files).stdout
     assert "exceptions" not in text.partition("Looked at:")[2].partition(".")[0]
     assert "Only some providers or events were selected" in text
+    assert "but one could have been missed" in text
 
 
 def test_a_trace_of_dotnet_trace_shows_a_deadlock_and_what_it_lacks(sandbox, workload):
