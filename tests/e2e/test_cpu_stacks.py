@@ -62,8 +62,9 @@ def test_each_burn_lands_on_its_caller_with_the_time_that_the_kernel_counts(
 ):
     app = workload(runtime, wrapper=FAVOURED)
     # If the inspector falls behind, only a burn's first samples are kept. Those must not all be
-    # of the JIT, which has much to do for the first regex.
-    app.run("burn", what="Regex", ms=1)
+    # of the JIT, or in a library of which the inspector has not yet heard.
+    for what in TIMED:
+        app.run("burn", what=what, ms=1)
     recorder = daemon(config=FAST)
     recorder.wait_recording(app)
     if cpu.goes_without_samples(recorder, app.pid):
