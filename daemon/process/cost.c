@@ -19,12 +19,15 @@
 
 /*
  * If a process keeps this much of a core busy, and all its requests would cost so many budgets,
- * then only a sample of them can be had, and a short burst gives a good one. Such requests count
- * several times, which leaves most of the budget for the costs that have no price.
+ * then only a few of them can be had, and a short burst shows them well. Such requests are
+ * rationed: they count several times, which leaves most of the budget for the costs that have no
+ * price. It must also have been that busy for minutes, or a CPU burn would cut the evidence of
+ * itself.
  */
 #define BUSY_MIN 0.25
-#define SAMPLED_BUDGETS_MIN 3
-#define SAMPLED_WEIGHT 4
+#define USUAL_SPAN (10 * NT_MINUTE)
+#define RATIONED_BUDGETS_MIN 3
+#define RATIONED_WEIGHT 4
 
 /* A starved pool begins no request for SILENCE_MAX, or gets two new threads within GROWTH_SPAN. */
 #define SILENCE_MAX (600 * NT_MILLISECOND)
@@ -102,6 +105,7 @@ bool cost_set_limits(struct cost *cost, struct cost_limits limits) {
         return false;
     cost->limits = limits;
     memset(cost->overspent, 0, sizeof(cost->overspent));
+    memset(&cost->requests, 0, sizeof(cost->requests));
     cost->way.until = 0;
     return true;
 }
@@ -156,6 +160,9 @@ void cost_take_usage(struct cost *cost, int64_t used, int64_t started, int64_t t
         return;
     advance(cost, time);
     cost->busy = (double)(used - cost->used) / (double)(time - since);
+
+    double kept = cost->used_at ? exp(-(double)(time - since) / USUAL_SPAN) : 0;
+    cost->usually_busy = kept * cost->usually_busy + (1 - kept) * cost->busy;
     cost->used = used;
     cost->used_at = time;
 }
@@ -212,13 +219,13 @@ static bool count_thread(struct cost *cost, enum cost_source source, uint64_t th
 
 static void charge(struct cost *cost, enum cost_source source, double price) {
     bool is_spaced_out = source == COST_STACK_SNAPSHOTS || source == COST_BURSTS;
-    bool is_sampled = source == COST_REQUESTS && cost->requests.are_sampled;
+    bool is_rationed = source == COST_REQUESTS && cost->requests.are_rationed;
 
     cost->recent_cpu[source] += price;
     if (is_budgeted(cost, source) || is_spaced_out)
         for (size_t i = 0; i <= source && i < COST_NAMES; i++)
-            cost->overspent[i] += is_sampled ? SAMPLED_WEIGHT * price : price;
-    if (source == COST_REQUESTS)
+            cost->overspent[i] += is_rationed ? RATIONED_WEIGHT * price : price;
+    if (source == COST_REQUESTS && cost->way.last_request >= cost->requests.since)
         cost->requests.spent += price;
     if (source == COST_BURSTS)
         cost->burst += price;
@@ -239,10 +246,12 @@ static double count_throw(struct cost *cost, uint64_t thread, int64_t time) {
     return THROW_PRICE * sqrt((double)NT_MIN(gap, THROW_GAP_MAX) / NT_MILLISECOND);
 }
 
-static bool has_too_many_requests(const struct cost *cost, int64_t time) {
-    double earned = cpu_budget(cost) * (double)(time - cost->requests.resumed);
+/* It goes by the time of the last request, since later ones may not have been delivered yet. */
+static bool has_too_many_requests(const struct cost *cost) {
+    double earned = cpu_budget(cost) * (double)(cost->way.last_request - cost->requests.since);
 
-    return cost->busy >= BUSY_MIN && cost->requests.spent > SAMPLED_BUDGETS_MIN * earned;
+    return NT_MIN(cost->busy, cost->usually_busy) >= BUSY_MIN &&
+           cost->requests.spent > RATIONED_BUDGETS_MIN * earned;
 }
 
 /* Returns the price beyond that of any event, whose stack has cost `stack_price`. */
@@ -250,12 +259,12 @@ static double count_request(struct cost *cost, double stack_price, int64_t time)
     double walk_price = stack_price > 0 ? REQUEST_STACK_PRICE : 0;
 
     cost->request_stacks += stack_price + walk_price;
-    if (time - cost->way.last_request > CPU_PAUSE_MIN / 2)
-        cost->requests = (typeof(cost->requests)){time, 0, cost->requests.are_sampled};
-    /* If the load has fallen, the whole budget may now be enough for every request. */
-    if (cost->requests.are_sampled && time - cost->requests.resumed >= NT_SECOND)
-        cost->requests.are_sampled = has_too_many_requests(cost, time);
     cost->way.last_request = NT_MAX(cost->way.last_request, time);
+    if (!cost->requests.since)
+        cost->requests.since = time;
+    /* If the load has fallen, the whole budget may now be enough for every request. */
+    if (cost->requests.are_rationed && time - cost->requests.since >= NT_SECOND)
+        cost->requests.are_rationed = has_too_many_requests(cost);
     return REQUEST_EVENT_PRICE + walk_price;
 }
 
@@ -315,6 +324,14 @@ int64_t cost_end_burst(struct cost *cost, int64_t time) {
     return cost->limits.cpu ? (int64_t)NT_MIN(price / (cpu_budget(cost) / 4), (double)NT_DAY) : 0;
 }
 
+/* The events that arrive after a verdict can bring another, and say nothing of the rate. */
+static void pause_requests(struct cost *cost, int64_t pause) {
+    if (cost->way.last_request >= cost->requests.since)
+        cost->requests.are_rationed = has_too_many_requests(cost);
+    cost->requests.since = NT_MAX(cost->requests.since, cost->time + pause);
+    cost->requests.spent = 0;
+}
+
 /* Whatever the others spend, a source may take a fifth of the budget. */
 static bool judge_cpu(struct cost *cost, enum cost_source source, struct cost_verdict *verdict) {
     double budget = cpu_budget(cost);
@@ -324,13 +341,13 @@ static bool judge_cpu(struct cost *cost, enum cost_source source, struct cost_ve
     if (!cost->limits.cpu || *overspent <= savings || cost->recent_cpu[source] < savings / 5)
         return false;
     cost->was_over_budget = true;
-    if (source == COST_REQUESTS)
-        cost->requests.are_sampled = has_too_many_requests(cost, cost->time);
 
     /* The pause pays back the debt and half of the savings, so that bursts meet the budget. */
     double debt_max = NT_MIN(budget * CPU_PAUSE_MAX, 5 * cost->recent_cpu[source]);
     *overspent = NT_MIN(*overspent, savings / 2 + debt_max);
     verdict->pause = NT_MAX((int64_t)((*overspent - savings / 2) / budget), CPU_PAUSE_MIN);
+    if (source == COST_REQUESTS)
+        pause_requests(cost, verdict->pause);
     if (source == COST_SAMPLES)
         snprintf(verdict->reason, sizeof(verdict->reason), "its samples cost more than cpu_budget");
     else if (cost->crowd > CROWD_MIN)
@@ -346,12 +363,16 @@ static bool pool_may_starve(const struct cost *cost, int64_t time) {
            time - cost->way.new_threads[1] < GROWTH_SPAN;
 }
 
-/* The pool's events make way while half of the savings are left, so that requests have no gap. */
+/*
+ * The pool's events make way while half of the savings are left, so that requests have no gap.
+ * Rationed ones have gaps in any case.
+ */
 static bool judge_pool(struct cost *cost, int64_t time, struct cost_verdict *verdict) {
     double savings = cpu_budget(cost) * MEMORY_SPAN;
 
-    if (!cost->limits.cpu || !is_budgeted(cost, COST_REQUESTS) || time < cost->way.until ||
-        time < cost->way.not_before || cost->overspent[COST_REQUESTS] <= savings / 2 ||
+    if (!cost->limits.cpu || !is_budgeted(cost, COST_REQUESTS) || cost->requests.are_rationed ||
+        time < cost->way.until || time < cost->way.not_before ||
+        cost->overspent[COST_REQUESTS] <= savings / 2 ||
         cost->recent_cpu[COST_THREADS] < savings / 5 ||
         cost->recent_cpu[COST_REQUESTS] < savings / 5 || pool_may_starve(cost, time))
         return false;

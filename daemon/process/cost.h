@@ -43,8 +43,9 @@ struct cost {
     struct cost_limits limits;
     int64_t time; /* When the figures were last brought up to date. */
 
-    double busy;  /* How many cores the process keeps busy. */
-    int64_t used; /* Its CPU time at the last reading. */
+    double busy;         /* How many cores the process keeps busy. */
+    double usually_busy; /* This is the same over many minutes. */
+    int64_t used;        /* Its CPU time at the last reading. */
     int64_t used_at;
 
     /*
@@ -61,9 +62,9 @@ struct cost {
     double recent_cpu[COST_SOURCES];
 
     struct {
-        int64_t resumed;  /* This is the first after a pause. */
-        double spent;     /* They have cost so many nanoseconds since then. */
-        bool are_sampled; /* They get only a part of what the budget leaves them. */
+        int64_t since; /* Their last pause ends then. Before any, it is the time of the first. */
+        double spent;  /* They have cost so many nanoseconds since then. */
+        bool are_rationed; /* They get only a part of what the budget leaves them. */
     } requests;
 
     struct {

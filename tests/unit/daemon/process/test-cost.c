@@ -271,7 +271,7 @@ static double spent_on_requests(double busy, int64_t every) {
     const int64_t span = 10 * NT_MINUTE;
 
     it.cost.limits.requests_droppable = true;
-    it.cost.busy = busy;
+    it.cost.busy = it.cost.usually_busy = busy;
     for (int64_t i = 0; i < span / every; i++)
         write_event(&it, COST_REQUESTS, 1, every);
     return (double)it.recorded[COST_REQUESTS] * 2 * NT_MICROSECOND / (double)span /
@@ -286,21 +286,64 @@ TEST(cost, a_busy_service_with_far_too_many_requests_pays_a_quarter) {
     CHECK(fabs(spent_on_requests(1, often / 2) - 0.25) < 0.1);
     CHECK(fabs(spent_on_requests(0.1, often) - 1) < 0.1);
     CHECK(fabs(spent_on_requests(0.4, seldom) - 1) < 0.1);
+
+    /* These would cost 3.3 budgets, and 2.8. */
+    CHECK(fabs(spent_on_requests(0.4, 121 * NT_MICROSECOND) - 0.25) < 0.1);
+    CHECK(fabs(spent_on_requests(0.4, 143 * NT_MICROSECOND) - 1) < 0.1);
+}
+
+/* Gives a busy service far too many requests, until they are rationed and off. */
+static void overload(struct process *it) {
+    it->cost.limits.requests_droppable = true;
+    it->cost.busy = it->cost.usually_busy = 0.4;
+    for (int i = 0; i < 1000000 && !is_off(it, COST_REQUESTS); i++)
+        write_event(it, COST_REQUESTS, 1, 50 * NT_MICROSECOND);
+    CHECK(it->cost.requests.are_rationed);
 }
 
 TEST(cost, requests_get_the_whole_budget_again_once_the_load_has_fallen) {
     NT_CLEANUP(end) struct process it = begin();
     const int64_t rarely = 600 * NT_MICROSECOND; /* They then cost two thirds of the budget. */
 
-    it.cost.limits.requests_droppable = true;
-    it.cost.busy = 0.4;
-    while (!it.cost.requests.are_sampled || !is_off(&it, COST_REQUESTS))
-        write_event(&it, COST_REQUESTS, 1, 50 * NT_MICROSECOND);
+    overload(&it);
 
     int64_t resumed = it.off[COST_REQUESTS].until;
     while (it.time < resumed + 5 * NT_MINUTE)
         write_event(&it, COST_REQUESTS, 1, rarely);
     CHECK_INT(it.off[COST_REQUESTS].until, resumed);
+}
+
+TEST(cost, clumps_of_requests_that_fit_the_budget_do_not_stay_rationed) {
+    NT_CLEANUP(end) struct process it = begin();
+    const int clump = 15000; /* They take 30 ms, of the 50 that ten seconds earn. */
+
+    overload(&it);
+    for (int i = 0; i < 60 * clump; i++) {
+        if (i == 30 * clump)
+            it.recorded[COST_REQUESTS] = 0;
+        write_event(&it, COST_REQUESTS, 1, i % clump ? 60 * NT_MICROSECOND : 9100 * NT_MILLISECOND);
+    }
+    CHECK_INT(it.recorded[COST_REQUESTS], 30 * clump);
+}
+
+/* The requests would cost four budgets. */
+static void serve_on_cores(struct process *it, double cores, int seconds) {
+    it->cost.limits.requests_droppable = true;
+    for (int second = 0; second < seconds; second++) {
+        for (int i = 0; i < 10000; i++)
+            write_event(it, COST_REQUESTS, 1, 100 * NT_MICROSECOND);
+        cost_take_usage(&it->cost, it->cost.used + (int64_t)(cores * NT_SECOND), NT_HOUR, it->time);
+    }
+}
+
+TEST(cost, a_cpu_burn_does_not_ration_requests_until_it_has_become_usual) {
+    NT_CLEANUP(end) struct process it = begin();
+
+    serve_on_cores(&it, 0.15, 60);
+    serve_on_cores(&it, 0.5, 120);
+    CHECK(!it.cost.requests.are_rationed);
+    serve_on_cores(&it, 0.5, 180);
+    CHECK(it.cost.requests.are_rationed);
 }
 
 /* Each second, 200 requests take 2.4 ms of the 5, and workers that go to sleep 4. */
