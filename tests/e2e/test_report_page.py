@@ -88,7 +88,7 @@ def check_timeline(page):
 
     # A busy machine makes incidents of its own, and their services come first.
     found = nettrace_json("explain", page.spool)["incidents"]
-    assert (texts(page, "#incident-count") == ["No incident was found"]) == (not found)
+    assert texts(page, "#incident-count")[0].startswith("No incident was found") == (not found)
     names = ["Billing", "Orders", "Store"]
     assert sorted(texts(page, ".service b")) == names
     billing, orders, store = (f".lane:has(.service[title={name}])" for name in names)
@@ -121,8 +121,8 @@ def check_markup(page):
     for view in texts(page, "#views button"):
         click(page, f"#views [value={view}]")
         # A slow machine can lose CPU samples, which the text then says too.
-        loss = re.search(r"Lost events: 0\b.*?\.", nettrace("report", view, page.spool).stdout)
-        assert loss[0] in texts(page, "#tables")[0]
+        (loss,) = re.findall(r"Lost events: .*?\.", nettrace("report", view, page.spool).stdout)
+        assert loss.startswith("Lost events: 0") and loss in texts(page, "#tables")[0]
     click(page, "#views [value=exceptions]")
     assert MARKUP in texts(page, "#tables td")
     assert "Throw (from /src/Commands/Exceptions.cs:" in texts(page, "#tables summary")[0]

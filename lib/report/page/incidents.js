@@ -36,7 +36,7 @@ function incidentItem(incident) {
 
 function drawIncidents() {
   const count = data.incidents.length;
-  const none = data.verdict === null ? "Incidents were not looked for, as the input could be read only once" : "No incident was found";
+  const none = data.verdict === null ? "Incidents were not looked for, as the input could be read only once" : "No incident was found in what was recorded";
   byId("incident-count").textContent = count ? `${count} ${count > 1 ? "incidents, the most serious first" : "incident"}` : none;
   byId("verdict").textContent = data.verdict ?? "";
   fillInParts(byId("incidents"), data.incidents, INCIDENTS_AT_ONCE, incidentItem, (button) => element("li", {}, button));
