@@ -41,6 +41,9 @@
 /* So long above a fixed level is not normal, if it then ends. */
 #define EXCESS_MIN (15 * NT_SECOND)
 
+/* An episode that came with the first load is taken for normal once it has lasted this long. */
+#define SETTLED_LOAD_MIN 15.0
+
 /* A fault can begin this long before any sign of it. */
 #define ONSET (3 * NT_SECOND)
 
@@ -226,17 +229,25 @@ const char *nt_signs_deployed_over(const nt_observed *observed) {
     return *version && *before && strcmp(version, before) != 0 ? before : NULL;
 }
 
-/* Leaves out episodes, unless too little would remain. Then it leaves out only the last seconds. */
+/*
+ * Leaves out episodes, unless too little would remain, or only an idle time before the first load.
+ * Then it leaves out only the last seconds.
+ */
 static int sum_before(const nt_observed *observed, int64_t time, unsigned subjects, nt_sum *sum) {
-    nt_interval span = {NT_MAX(time - NT_NORMAL_MAX, settled_at(observed)), time};
+    const nt_interval span = {NT_MAX(time - NT_NORMAL_MAX, settled_at(observed)), time};
+    const nt_interval early = {span.from, NT_MAX(time - ONSET, span.from)};
+    nt_sum all = {0}; /* Without subjects it needs no memory. */
 
     if (nt_timeline_sum(&observed->timeline, span, true, subjects, sum) < 0)
         return -ENOMEM;
-    if (sum->figures[NT_ON_ANY] >= NT_NORMAL_MIN)
+    nt_timeline_sum(&observed->timeline, early, false, 0, &all);
+
+    double left_out = all.figures[NT_ON_ANY] - sum->figures[NT_ON_ANY];
+    if (sum->figures[NT_ON_ANY] >= NT_NORMAL_MIN &&
+        (left_out < SETTLED_LOAD_MIN || nt_signs_knows_load(&all, sum)))
         return 0;
     nt_sum_deinit(sum);
-    span.until = NT_MAX(span.until - ONSET, span.from);
-    return nt_timeline_sum(&observed->timeline, span, false, subjects, sum);
+    return nt_timeline_sum(&observed->timeline, early, false, subjects, sum);
 }
 
 /* Two runs of one program without requests may have different jobs, unless they are a deploy. */

@@ -276,6 +276,18 @@ TEST(explain, sees_no_incident_in_more_load_or_a_first_load_or_a_job) {
     expect(0, "");
 }
 
+TEST(explain, takes_no_idle_start_for_normal_because_the_load_waited_for_cpus) {
+    const struct second loaded = {20, 10, calm.route, .cpu = 150, .runnable = 500};
+
+    begin(0);
+    run(start("Shop", 0), 0, 8, (struct second){.cpu = 0});
+    run(services, 8, 40, loaded);
+    run(services, 40, 55,
+        (struct second){20, 90, calm.route, .cpu = 150, .burn = 600, .runnable = 500});
+    run(services, 55, 70, loaded);
+    expect(1, "CPU: 0.75 cores, against 0.13 normally");
+}
+
 TEST(explain, judges_what_was_always_there_by_fixed_limits) {
     begin(0);
     run(start("Shop", 0), 0, 30, (struct second){20, 200, calm.route, .locked = 4000});
