@@ -45,8 +45,12 @@ void nt_cpu_sum_merge(nt_cpu_sum *sum, const nt_cpu_sum *more) {
 static void append(nt_cpu_stretch *stretch, nt_cpu_stretch *later) {
     if (!later->seconds)
         return;
-    if (!stretch->seconds)
-        stretch->span.from = later->span.from;
+    if (!stretch->seconds) {
+        *stretch = *later;
+        *later = (nt_cpu_stretch){0};
+        return;
+    }
+    stretch->between += later->before + later->between;
     stretch->span.until = later->span.until;
     stretch->seconds += later->seconds;
     nt_cpu_sum_merge(&stretch->sum, &later->sum);
@@ -60,7 +64,8 @@ static void describe(const nt_cpu_stretch *episode, nt_buf *text) {
     char used[NT_UNITS_TEXT_SIZE];
     char span[NT_UNITS_TEXT_SIZE];
 
-    nt_buf_printf(text, "Used %s of CPU within %s, ", nt_format_duration((int64_t)sum->time, used),
+    nt_buf_printf(text, "Used %s of CPU within %s, ",
+                  nt_format_duration((int64_t)(sum->time + episode->between), used),
                   nt_format_duration(episode->span.until - episode->span.from, span));
     if (part_names[part])
         nt_buf_printf(text, "%.0f%% of it in %s; ",
@@ -122,8 +127,12 @@ static int end_second(nt_cpu_episodes *episodes) {
     int r = 0;
 
     episodes->second = (nt_cpu_stretch){0};
-    if (second.sum.time < BUSY)
+    if (second.sum.time < BUSY) {
+        episodes->quiet += second.sum.time;
         return 0;
+    }
+    second.before = episodes->quiet;
+    episodes->quiet = 0;
     if (last->seconds && second.span.from - last->span.until > NT_EPISODE_BREAK) {
         append(&episodes->current, &episodes->next);
         r = end_episode(episodes);

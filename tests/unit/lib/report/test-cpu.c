@@ -254,6 +254,18 @@ TEST(cpu_report, a_spike_in_a_busy_service_is_a_finding_of_its_own) {
     end();
 }
 
+TEST(cpu_report, an_episodes_time_includes_its_lulls_and_nothing_around_it) {
+    begin(&nt_view_overview);
+    burn(8 * SECONDS, 8 * SECONDS + 300, 1, PRICE);
+    burn(10 * SECONDS, 13 * SECONDS, 1, PRICE);
+    burn(13 * SECONDS, 13 * SECONDS + 400, 1, PRICE);
+    burn(14 * SECONDS, 17 * SECONDS, 1, PRICE);
+    burn(17 * SECONDS, 17 * SECONDS + 200, 1, PRICE);
+    finish();
+    CHECK_CONTAINS(TEXT(overview), "Used 6.4 s of CPU within 6.95 s");
+    end();
+}
+
 TEST(cpu_report, an_episode_ends_when_another_method_takes_over_for_good) {
     begin(&nt_view_overview);
     burn(10 * SECONDS, 14 * SECONDS, 1, PRICE);
