@@ -1,5 +1,6 @@
 #include <inttypes.h>
 
+#include "lib/base/dict.h"
 #include "lib/base/units.h"
 #include "lib/report/history.h"
 #include "lib/report/process.h"
@@ -67,6 +68,8 @@ struct state {
     size_t history_omitted;
     nt_finding freeze;    /* Later events may prolong it. Its text is NULL if there is none. */
     size_t freeze_listed; /* This is its place in the history, from 1, or zero for none. */
+    nt_dict
+        sheds; /* For each session that is shed, this has the index of its entry in `history`. */
     nt_episodes throttling, loss;
 };
 
@@ -77,6 +80,7 @@ static void release(void *context) {
     nt_series_deinit(&state->metered);
     free(state->exit_reason);
     free(state->freeze.text);
+    nt_dict_deinit(&state->sheds);
     for (size_t i = 0; i < state->history.count; i++)
         free(state->history.items[i].text);
     free(state->history.items);
@@ -158,6 +162,30 @@ static int note_freeze(nt_reported *reported, struct state *state, nt_finding en
     return state->freeze.text ? 0 : -ENOMEM;
 }
 
+/* Adds the length of a session's pause to what was said of its shedding. */
+static int note_start(nt_reported *reported, struct state *state, const char *session,
+                      int64_t time) {
+    NT_CLEANUP(nt_buf_deinit) nt_buf more = {0};
+    size_t *index = nt_dict_find(&state->sheds, nt_span_of(session));
+    char pause[NT_UNITS_TEXT_SIZE];
+
+    if (!index)
+        return 0;
+
+    nt_finding *entry = &state->history.items[*index];
+    nt_dict_remove(&state->sheds, index);
+    nt_buf_printf(&more, "; it came back after %s",
+                  nt_format_duration(time - entry->span.from, pause));
+    for (size_t i = 0; i < reported->findings.list.count; i++) {
+        nt_finding *finding = &reported->findings.list.items[i];
+
+        if (finding->span.from == entry->span.from && strcmp(finding->text, entry->text) == 0 &&
+            nt_finding_extend(finding, &more) < 0)
+            return -ENOMEM;
+    }
+    return nt_finding_extend(entry, &more);
+}
+
 static int note_recorder_event(nt_reported *reported, struct state *state,
                                const nt_recorder_event *event, int64_t time) {
     nt_buf *text = &reported->shared->scratch;
@@ -165,6 +193,8 @@ static int note_recorder_event(nt_reported *reported, struct state *state,
 
     if (event->kind == NT_RECORDER_FROZEN)
         return note_freeze(reported, state, entry, text);
+    if (event->kind == NT_RECORDER_SESSION_START)
+        return note_start(reported, state, event->session, entry.span.from);
     if (event->kind == NT_RECORDER_CRASH)
         state->crash = nt_crash_kind_name(nt_crash_kind_of(&event->crash));
     if (event->kind == NT_RECORDER_EXIT) {
@@ -185,10 +215,18 @@ static int note_recorder_event(nt_reported *reported, struct state *state,
         return 0;
     }
     entry.text = nt_buf_steal_text(text);
-    if (entry.text && NT_ARRAY_PUSH(&state->history, entry))
+    if (!entry.text || !NT_ARRAY_PUSH(&state->history, entry)) {
+        free(entry.text);
+        return -ENOMEM;
+    }
+    if (event->kind != NT_RECORDER_SHED)
         return 0;
-    free(entry.text);
-    return -ENOMEM;
+
+    size_t *index = nt_dict_insert(&state->sheds, nt_span_of(event->session), sizeof(*index));
+    if (!index)
+        return -ENOMEM;
+    *index = state->history.count - 1;
+    return 0;
 }
 
 static int notice(nt_reported *reported, void *context, const nt_derived *derived) {

@@ -38,6 +38,24 @@ static void begin(void) {
     attach(0, 0);
 }
 
+TEST(report, says_when_a_shed_session_came_back) {
+    nt_recorder_event event = {NT_RECORDER_SHED, .session = "exceptions",
+                               .providers = EXCEPTIONS_ON, .reason = "too many"};
+
+    begin();
+    scene_recorder_event(&s, 4 * SECONDS, event);
+    event.kind = NT_RECORDER_SESSION_START;
+    scene_recorder_event(&s, 19 * SECONDS, event);
+    event.kind = NT_RECORDER_SHED;
+    scene_recorder_event(&s, 25 * SECONDS, event);
+    usage(30 * SECONDS, 0, 0);
+    finish();
+    CHECK_CONTAINS(TEXT(processes), "too many; it came back after 15 s\n");
+    CHECK_CONTAINS(TEXT(overview), "too many; it came back after 15 s\n");
+    CHECK_CONTAINS(TEXT(overview), "too many\n");
+    end();
+}
+
 TEST(report, tells_none_from_not_recorded_and_from_shed) {
     begin();
     scene_recorder_event(&s, 4 * SECONDS,
