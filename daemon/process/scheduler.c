@@ -404,7 +404,10 @@ void scheduler_set_buffer_size(struct scheduler *scheduler, uint64_t size, int64
         replace_stream(scheduler, stream, "its buffer's size changed", time);
 }
 
-/* A new buffer is an eighth of the room, so it takes a fourfold change to replace one. */
+/*
+ * A new buffer is an eighth of the room. It is replaced when the room has halved, since a process
+ * has several, and all can fill at once. It grows only once the room is four times as large.
+ */
 void scheduler_set_room(struct scheduler *scheduler, uint64_t room, int64_t time) {
     scheduler->room = room;
     scheduler->room_until = time + ROOM_LIFETIME;
@@ -412,7 +415,7 @@ void scheduler_set_room(struct scheduler *scheduler, uint64_t room, int64_t time
     NT_LIST_FOR_EACH (struct stream, stream, &scheduler->streams, link) {
         uint64_t size = buffer_size_for(scheduler, stream->kind);
 
-        if (size < stream->buffer_size && stream->buffer_size > room / 2)
+        if (size < stream->buffer_size && stream->buffer_size > room / 4)
             replace_stream(scheduler, stream, "its buffer no longer fits the free memory", time);
         else if (size >= 4 * stream->buffer_size && stream_can_hand_over(stream))
             stream->outdated = true;

@@ -139,15 +139,19 @@ def test_a_process_near_its_memory_limit_survives(sandbox, workload, daemon, run
         cgroup.fill(app, 90)
     recorder = daemon()
     recorder.wait_named(app.pid)
+    sockets = proc.sockets(app.pid)
     if fills == "after it":
         cgroup.fill(app, 90)
         wait_for(lambda: last_noted_rss(recorder, app) > 0.8 * LIMIT, "the growth to be noted")
     run_unseen_code(recorder, app)
 
+    def has_settled():
+        names = {each["name"] for each in recorder.listed(app)["sessions"]}
+        return proc.sockets(app.pid) <= sockets + 1 + ("allocation burst" in names)
+
     # While nobody reads, a session fills the whole of its buffer.
-    sockets = proc.sockets(app.pid)
     recorder.tell("attach", app.pid, "--providers", EVENTS)
-    wait_for(lambda: proc.sockets(app.pid) <= sockets + 1, "no session to be stopping")
+    wait_for(has_settled, "no session to be stopping")
     recorder.freeze()
     app.run("storm", count=50_000)
     app.run("flood", count=1_000_000)

@@ -174,8 +174,11 @@ TEST(scheduler, buffers_follow_the_memory_that_is_free_now) {
     SETTLED(false, "");
 
     CHECK_INT(process_rig_stream(&rig, "baseline")->buffer_size, 64 * NT_MIB);
-    scheduler_set_room(&rig.scheduler, 200 * NT_MIB, rig.time);
+    scheduler_set_room(&rig.scheduler, 300 * NT_MIB, rig.time);
     CHECK_TEXT(process_rig_settle(&rig), "");
+    scheduler_set_room(&rig.scheduler, 200 * NT_MIB, rig.time);
+    process_rig_settle(&rig);
+    CHECK_INT(process_rig_stream(&rig, "baseline")->buffer_size, 25 * NT_MIB);
     scheduler_set_room(&rig.scheduler, 40 * NT_MIB, rig.time);
     CHECK(!strstr(process_rig_settle(&rig), "off("));
     CHECK_INT(process_rig_stream(&rig, "baseline")->buffer_size, 5 * NT_MIB);
