@@ -67,6 +67,9 @@ def is_whole(daemon: Daemon, sent: int) -> bool:
     written = nettrace_json("info", "--event", "Flood", daemon.output)["events"]
     print(*(f"{everything[key]} {key}," for key in ("files", "events", "lost", "late")), end=" ")
     print(f"{written} of {sent} ticks")
+    for process in everything["processes"]:
+        if process["lost"]:
+            print(nettrace("report", "overview", "--pid", process["pid"], daemon.output).stdout)
     return bool(written == sent and not everything["lost"])
 
 
