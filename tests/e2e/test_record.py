@@ -37,6 +37,7 @@ def test_it_warns_of_a_provider_that_has_sent_nothing(workload, record):
     app = workload()
     recording = record("-p", app.pid, "--providers", "Test-Worklod")
     app.run("wait-enabled")
+    app.ask_runtime()
     app.run("mark", text="heard")
     app.finish()
     assert recording.wait() == 0
@@ -68,6 +69,7 @@ def test_it_ends_with_the_named_process_and_keeps_a_log_plain(workload, record, 
     wanted, other = workload(name="Orders"), workload(name="Billing")
     recording = record("-n", "Orders")
     wanted.run("wait-enabled")
+    wanted.ask_runtime()
     for app in (other, wanted):
         app.run("mark", text=app.name)
     wanted.finish()

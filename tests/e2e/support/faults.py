@@ -3,8 +3,6 @@
 import os
 import re
 import signal
-import socket
-import struct
 import time
 from pathlib import Path
 from typing import Any, Sequence
@@ -15,7 +13,7 @@ from .environment import built
 from .namespaces import unshare
 from .process import Process, run
 from .sandbox import Sandbox
-from .wait import DEADLINE, wait_for
+from .wait import wait_for
 from .workload import PROVIDER, Workload
 
 # Set by scripts/faults and scripts/test-platforms.
@@ -23,8 +21,6 @@ FULL_SIZE = os.environ.get("NETTRACED_FULL_SIZE") == "1"
 
 # For `config`, which may go on with more of [limits].
 PROMPT = f"{LOSSLESS}hold_back = 200ms\n"
-
-PROCESS_INFO = b"DOTNET_IPC_V1\0" + struct.pack("<HBBH", 20, 4, 0, 0)
 
 
 def sized(usual: int, full: int) -> int:
@@ -38,11 +34,7 @@ def let_the_fault_last() -> None:
 def assert_unharmed(app: Workload) -> None:
     """It still runs, answers another diagnostic tool, and exits when told to."""
     app.run("gc")
-    with socket.socket(socket.AF_UNIX) as tool:
-        tool.settimeout(DEADLINE)
-        tool.connect(str(app.socket))
-        tool.sendall(PROCESS_INFO)
-        assert tool.makefile("rb").read().startswith(b"DOTNET_IPC_V1")
+    app.ask_runtime()
     app.finish()
 
 

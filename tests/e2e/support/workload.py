@@ -1,6 +1,8 @@
 """Real .NET processes to trace: tests/dotnet/Workload and tests/dotnet/Service."""
 
 import json
+import socket
+import struct
 import urllib.parse
 import urllib.request
 from pathlib import Path
@@ -19,6 +21,8 @@ EVENTS = f"{PROVIDER}:0xFFFFFFFFFFFFFFFF:4,{SHAPES_PROVIDER}:0xFFFFFFFFFFFFFFFF:
 
 # A session needs this for Start and Stop events to carry activity ids.
 ACTIVITY_IDS = "System.Threading.Tasks.TplEventSource:0x80:4"
+
+PROCESS_INFO = b"DOTNET_IPC_V1\0" + struct.pack("<HBBH", 20, 4, 0, 0)
 
 
 class DotnetProcess(Process):
@@ -41,6 +45,15 @@ class DotnetProcess(Process):
     def socket(self) -> Path:
         (path,) = self.tmpdir.glob(f"dotnet-diagnostic-{self.hello['pid']}-*-socket")
         return path
+
+    def ask_runtime(self) -> None:
+        """Gets an answer from its diagnostics server, which has then done all earlier commands. A
+        provider is enabled before its session streams, and an exit in between delivers nothing."""
+        with socket.socket(socket.AF_UNIX) as tool:
+            tool.settimeout(DEADLINE)
+            tool.connect(str(self.socket))
+            tool.sendall(PROCESS_INFO)
+            assert tool.makefile("rb").read().startswith(b"DOTNET_IPC_V1")
 
     def finish(self) -> None:
         """Has it exit normally, which also makes the runtime flush and end its sessions."""
