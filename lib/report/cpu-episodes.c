@@ -46,12 +46,11 @@ static void append(nt_cpu_stretch *stretch, nt_cpu_stretch *later) {
     if (!later->seconds)
         return;
     if (!stretch->seconds) {
-        *stretch = *later;
-        *later = (nt_cpu_stretch){0};
-        return;
+        stretch->span.from = later->span.from;
+        stretch->used_from = later->used_from;
     }
-    stretch->between += later->before + later->between;
     stretch->span.until = later->span.until;
+    stretch->used_until = later->used_until;
     stretch->seconds += later->seconds;
     nt_cpu_sum_merge(&stretch->sum, &later->sum);
     *later = (nt_cpu_stretch){0};
@@ -65,7 +64,7 @@ static void describe(const nt_cpu_stretch *episode, nt_buf *text) {
     char span[NT_UNITS_TEXT_SIZE];
 
     nt_buf_printf(text, "Used %s of CPU within %s, ",
-                  nt_format_duration((int64_t)(sum->time + episode->between), used),
+                  nt_format_duration((int64_t)(episode->used_until - episode->used_from), used),
                   nt_format_duration(episode->span.until - episode->span.from, span));
     if (part_names[part])
         nt_buf_printf(text, "%.0f%% of it in %s; ",
@@ -127,12 +126,8 @@ static int end_second(nt_cpu_episodes *episodes) {
     int r = 0;
 
     episodes->second = (nt_cpu_stretch){0};
-    if (second.sum.time < BUSY) {
-        episodes->quiet += second.sum.time;
+    if (second.sum.time < BUSY)
         return 0;
-    }
-    second.before = episodes->quiet;
-    episodes->quiet = 0;
     if (last->seconds && second.span.from - last->span.until > NT_EPISODE_BREAK) {
         append(&episodes->current, &episodes->next);
         r = end_episode(episodes);
@@ -161,7 +156,9 @@ int nt_cpu_episodes_add(nt_cpu_episodes *episodes, int64_t utc, const nt_derived
     int r = utc - second->span.from >= NT_SECOND ? end_second(episodes) : 0;
 
     if (!second->seconds)
-        *second = (nt_cpu_stretch){.span = {utc, utc}, .seconds = 1};
+        *second = (nt_cpu_stretch){.span = {utc, utc}, .seconds = 1, .used_from = episodes->used};
+    episodes->used += sample->cpu.time;
+    second->used_until = episodes->used;
     second->span.until = NT_MAX(second->span.until, utc);
     nt_cpu_sum_add(&second->sum, sample, caller);
     return r;

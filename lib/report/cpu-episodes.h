@@ -21,15 +21,16 @@ typedef struct nt_cpu_stretch {
     nt_interval span; /* This is UTC. */
     uint64_t seconds; /* So many of its seconds were busy. */
     nt_cpu_sum sum;   /* It is of those seconds. */
-    uint64_t before,
-        between; /* The quiet seconds just before them and among them used this much. */
+
+    /* These are the episodes' `used` at its two ends, so they include its quiet seconds. */
+    uint64_t used_from, used_until;
 } nt_cpu_stretch;
 
 /* Zero it, and set `findings`. */
 typedef struct nt_cpu_episodes {
     nt_findings *findings;
     int64_t started; /* The owner sets this to when the process did, if that is known. */
-    uint64_t quiet;  /* This much CPU time was used since the last busy second. */
+    uint64_t used;   /* This is the CPU time of all samples so far. */
     nt_cpu_stretch second, current;
     nt_cpu_stretch next; /* These seconds are unlike `current`, but too few to end it yet. */
 } nt_cpu_episodes;
