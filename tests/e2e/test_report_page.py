@@ -88,7 +88,8 @@ def check_timeline(page):
 
     # A busy machine makes incidents of its own, and their services come first.
     found = nettrace_json("explain", page.spool)["incidents"]
-    assert texts(page, "#incident-count")[0].startswith("No incident was found") == (not found)
+    none = ["No incident was found in what was recorded"]
+    assert (texts(page, "#incident-count") == none) == (not found)
     names = ["Billing", "Orders", "Store"]
     assert sorted(texts(page, ".service b")) == names
     billing, orders, store = (f".lane:has(.service[title={name}])" for name in names)
