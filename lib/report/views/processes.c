@@ -68,8 +68,7 @@ struct state {
     size_t history_omitted;
     nt_finding freeze;    /* Later events may prolong it. Its text is NULL if there is none. */
     size_t freeze_listed; /* This is its place in the history, from 1, or zero for none. */
-    nt_dict
-        sheds; /* For each session that is shed, this has the index of its entry in `history`. */
+    nt_dict sheds;        /* This maps a shed session to its index in `history`. */
     nt_episodes throttling, loss;
 };
 
